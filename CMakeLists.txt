@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(tandem VERSION 0.1.0 LANGUAGES CXX)
+
+option(TANDEM_TESTS "Build the unit tests" OFF)
+option(TANDEM_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(TANDEM_WERROR "Treat warnings as errors" OFF)
+set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Library.cmake)
+
+add_subdirectory(src)
+if(TANDEM_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()
+if(TANDEM_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()

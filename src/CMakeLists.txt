@@ -1,0 +1,9 @@
+# Each library depends only on those above it.
+tandem_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::hwloc)
+tandem_library(quant PUBLIC tandem_base)
+tandem_library(formats PUBLIC tandem_quant PRIVATE nlohmann_json::nlohmann_json)
+tandem_library(tokenizer PUBLIC tandem_formats PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
+tandem_library(sampling PUBLIC tandem_base)
+tandem_library(convert PUBLIC tandem_formats PRIVATE nlohmann_json::nlohmann_json)
+tandem_library(hub PUBLIC tandem_convert PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
+tandem_library(http PUBLIC tandem_base PRIVATE Boost::headers)

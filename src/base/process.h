@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tandem {
+
+/// Empty if the variable is unset or blank.
+std::optional<std::string> environment_variable(std::string_view name);
+
+bool stderr_is_terminal();
+bool stdout_is_terminal();
+
+/// Writes and flushes. A closed pipe or a full disk is an Error.
+void write_stdout(std::string_view text);
+
+/// Turns the signals for a closed pipe and an oversized file into failed writes, and the one for a mapped file that
+/// was cut short into a message and exit status 1.
+void tame_fatal_signals();
+
+/// Holds back SIGINT and SIGTERM from this thread and those it starts, for wait_for_termination() to receive.
+void defer_termination_signals();
+void wait_for_termination();
+
+}  // namespace tandem

@@ -1,0 +1,141 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "base/sizes.h"
+
+namespace tandem {
+namespace {
+
+/// How many bytes the first character of `text` should have, and how many of them are present and well-formed.
+struct Utf8Progress {
+  size_t wanted = 0;
+  size_t valid = 0;
+};
+
+Utf8Progress scan_character(std::string_view text) {
+  if (text.empty()) return {};
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return {1, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {};
+  Utf8Progress progress{lead < 0xE0 ? 2U : lead < 0xF0 ? 3U : 4U, 1};
+  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
+  uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (; progress.valid < std::min(progress.wanted, text.size()); ++progress.valid) {
+    const auto byte = static_cast<uint8_t>(text[progress.valid]);
+    if (byte < low || byte > high) break;
+    low = 0x80;
+    high = 0xBF;
+  }
+  return progress;
+}
+
+template <class Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number value{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value);
+  return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j] ? 0 : 1);
+      diagonal = row[j + 1];
+      row[j + 1] = std::min({replaced, row[j] + 1, diagonal + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string format_bytes(uint64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (bytes >= kGiB) return fmt::format("{:.2f} GiB", size / kGiB);
+  if (bytes >= kMiB) return fmt::format("{:.1f} MiB", size / kMiB);
+  if (bytes >= kKiB) return fmt::format("{:.1f} KiB", size / kKiB);
+  return fmt::format("{} byte{}", bytes, bytes == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text[0]);
+    const size_t length = utf8_length(text);
+    const bool is_c1_control = length == 2 && lead == 0xC2 && static_cast<uint8_t>(text[1]) < 0xA0;
+    if (length == 0 || lead < 0x20 || lead == 0x7F || is_c1_control) {
+      result += lead == '\n' ? "\\n" : lead == '\t' ? "\\t" : fmt::format("\\x{:02x}", lead);
+      text.remove_prefix(1);
+    } else {
+      result += text.substr(0, length);
+      text.remove_prefix(length);
+    }
+  }
+  return result;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t kLongest = 120;
+  if (text.size() <= kLongest) return fmt::format("'{}'", printable(text));
+  return fmt::format("'{}...'", printable(text.substr(0, utf8_complete_prefix(text.substr(0, kLongest)))));
+}
+
+size_t utf8_length(std::string_view text) {
+  const Utf8Progress progress = scan_character(text);
+  return progress.valid == progress.wanted ? progress.wanted : 0;
+}
+
+size_t utf8_complete_prefix(std::string_view text) {
+  for (size_t tail = 1; tail <= std::min<size_t>(3, text.size()); ++tail) {
+    const Utf8Progress progress = scan_character(text.substr(text.size() - tail));
+    if (progress.valid == tail && progress.wanted > tail) return text.size() - tail;
+  }
+  return text.size();
+}
+
+std::string to_lower(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) { return parse_whole<int64_t>(text); }
+std::optional<double> parse_real(std::string_view text) { return parse_whole<double>(text); }
+
+std::optional<std::string_view> nearest_word(std::string_view word, std::span<const std::string_view> candidates) {
+  std::optional<std::string_view> nearest;
+  size_t shortest = std::clamp<size_t>(word.size() / 3, 1, 3) + 1;
+  for (const std::string_view candidate : candidates) {
+    const size_t distance = edit_distance(word, candidate);
+    if (distance < shortest) {
+      shortest = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest;
+}
+
+}  // namespace tandem

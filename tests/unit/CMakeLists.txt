@@ -1,0 +1,21 @@
+find_package(GTest 1.11 REQUIRED CONFIG)
+
+# The tests' own code needs no speed, and compiles several times faster unoptimised.
+add_compile_options(-O0)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json)
+
+# One program for each folder, which tests the library of the same name.
+add_custom_target(unit_tests)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources AND TARGET tandem_${folder})
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE tandem_${folder} test_support)
+    add_dependencies(unit_tests ${folder}_test)
+    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  endif()
+endforeach()
