@@ -1,6 +1,7 @@
 # Each library depends only on those above it.
 tandem_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::hwloc)
 tandem_library(quant PUBLIC tandem_base)
+target_compile_options(tandem_quant PRIVATE $<$<CONFIG:Release>:-O3>) # The decoders rely on the vectoriser.
 tandem_library(formats PUBLIC tandem_quant PRIVATE nlohmann_json::nlohmann_json)
 tandem_library(tokenizer PUBLIC tandem_formats PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 tandem_library(sampling PUBLIC tandem_base)
