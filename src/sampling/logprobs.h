@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+
+namespace tandem::sampling {
+
+struct TokenLogprob {
+  Token token;
+  float logprob;
+};
+
+/// What to subtract from a logit to get a log-probability. NaN logits are an Error.
+double log_sum_exp(std::span<const float> logits);
+
+/// The `count` likeliest tokens, best first and the lower id first in a tie. Impossible tokens are left out.
+std::vector<TokenLogprob> top_logprobs(std::span<const float> logits, size_t count);
+
+}  // namespace tandem::sampling
