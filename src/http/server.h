@@ -74,7 +74,7 @@ struct Limits {
   std::chrono::milliseconds body_time = std::chrono::seconds(120);   ///< To send the whole body: 408.
   /// Between requests. It outlasts the pools of common clients, so that they do not send into a closing connection.
   std::chrono::milliseconds idle_time = std::chrono::seconds(120);
-  /// A client that accepts no byte of its answer for this long is dropped.
+  /// A client that leaves the socket full for this long is dropped.
   std::chrono::milliseconds write_time = std::chrono::seconds(60);
 };
 
