@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+namespace tandem {
+
+/// Zeroed, page-aligned memory that costs nothing until it is touched.
+class Region {
+ public:
+  Region() = default;
+  /// `purpose` names the memory in the Error for a refusal.
+  Region(uint64_t bytes, std::string_view purpose);
+  Region(Region&& other) noexcept;
+  Region& operator=(Region&& other) noexcept;
+  ~Region();
+
+  std::byte* data() const { return data_; }
+  uint64_t size() const { return size_; }
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+ private:
+  std::byte* data_ = nullptr;
+  uint64_t size_ = 0;
+};
+
+/// What this process could use without swapping: the least of the system's figure and its control groups'.
+uint64_t available_memory(const std::filesystem::path& root = "/");
+
+}  // namespace tandem

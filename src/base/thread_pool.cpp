@@ -1,0 +1,123 @@
+#include "base/thread_pool.h"
+
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "base/processors.h"
+#include "base/stopwatch.h"
+
+namespace tandem {
+namespace {
+
+constexpr uint64_t kOneAtBack = uint64_t{1} << 32;
+
+/// A claim that succeeds is valid even if the thread slept through several loops after reading the range: the loop
+/// is read only afterwards, and cannot end without the claimed task.
+std::optional<uint32_t> claim(std::atomic<uint64_t>& range, bool from_front) {
+  uint64_t seen = range.load(std::memory_order_relaxed);
+  while (true) {
+    const auto first = static_cast<uint32_t>(seen);
+    const auto end = static_cast<uint32_t>(seen >> 32);
+    if (first == end) return std::nullopt;
+    if (range.compare_exchange_weak(seen, from_front ? seen + 1 : seen - kOneAtBack, std::memory_order_acquire)) {
+      return from_front ? first : end - 1;
+    }
+  }
+}
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Waking a sleeper costs more than most loops take, so a thread stays awake over the gap between two tokens. It
+/// yields meanwhile, in case the thread that it waits for needs its core.
+void wait_for_change(const std::atomic<uint32_t>& value, uint32_t old, bool crowded) {
+  constexpr int kSpinsPerYield = 256;
+  constexpr double kAwakeSeconds = 2e-3;
+  const Stopwatch waiting;
+  while (!crowded && waiting.seconds() < kAwakeSeconds) {
+    for (int spin = 0; spin < kSpinsPerYield; ++spin) {
+      if (value.load(std::memory_order_acquire) != old) return;
+      relax();
+    }
+    std::this_thread::yield();
+  }
+  value.wait(old, std::memory_order_acquire);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(size_t threads) : shares_(threads), crowded_(threads > processors().hardware_threads) {
+  TANDEM_CHECK(threads > 0);
+  try {
+    for (size_t thread = 1; thread < threads; ++thread) workers_.emplace_back(&ThreadPool::work, this, thread);
+  } catch (const std::system_error& error) {
+    stop();
+    fail("cannot start {} threads: {}; use a smaller -t", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++loops_started_;
+  loops_started_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(size_t tasks, Loop loop) {
+  if (tasks <= 1 || size() == 1) {
+    for (size_t task = 0; task < tasks; ++task) loop.call(loop.body, task, 0);
+    return;
+  }
+  TANDEM_CHECK(tasks <= UINT32_MAX);
+  loop_ = loop;
+  unfinished_.store(static_cast<uint32_t>(tasks), std::memory_order_relaxed);
+  for (size_t thread = 0; thread < size(); ++thread) {
+    const uint64_t first = tasks * thread / size();
+    const uint64_t end = tasks * (thread + 1) / size();
+    shares_[thread].range.store(first + end * kOneAtBack, std::memory_order_release);
+  }
+  ++loops_started_;
+  loops_started_.notify_all();
+  drain(0);
+  while (const uint32_t left = unfinished_.load(std::memory_order_acquire)) {
+    wait_for_change(unfinished_, left, crowded_);
+  }
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::work(size_t thread) {
+  for (uint32_t seen = 0;;) {
+    wait_for_change(loops_started_, seen, crowded_);
+    seen = loops_started_.load();
+    if (stopping_) return;
+    drain(thread);
+  }
+}
+
+void ThreadPool::drain(size_t thread) {
+  uint32_t finished = 0;
+  for (size_t distance = 0; distance < size(); ++distance) {
+    Share& share = shares_[(thread + distance) % size()];
+    while (const auto task = claim(share.range, distance == 0)) {
+      try {
+        loop_.call(loop_.body, *task, thread);
+      } catch (...) {
+        const std::lock_guard lock(failure_mutex_);
+        if (!failure_) failure_ = std::current_exception();
+      }
+      ++finished;
+    }
+  }
+  if (finished > 0 && unfinished_.fetch_sub(finished) == finished) unfinished_.notify_one();
+}
+
+}  // namespace tandem

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace tandem {
+
+/// Persistent threads for short parallel loops, driven by one thread at a time.
+///
+/// Each thread takes tasks from the front of its own contiguous share, which keeps its memory reads one stream, and
+/// then from the back of the others'. A loop ends when its tasks are done, not when every thread has turned up, so
+/// threads that have no core to run on hold nobody back.
+class ThreadPool {
+ public:
+  /// The calling thread counts as one of `threads`.
+  explicit ThreadPool(size_t threads);
+  ~ThreadPool();
+
+  size_t size() const { return shares_.size(); }
+
+  /// Calls `body(task, thread)` for every task below `tasks`, with `thread` below size(). If bodies throw, the first
+  /// exception is rethrown when all have ended.
+  template <class Body>
+  void for_each(size_t tasks, const Body& body) {
+    run(tasks, {&body, [](const void* erased, size_t task, size_t thread) {
+                  (*static_cast<const Body*>(erased))(task, thread);
+                }});
+  }
+
+ private:
+  static constexpr size_t kCacheLine = 64;
+
+  struct Loop {
+    const void* body = nullptr;
+    void (*call)(const void*, size_t, size_t) = nullptr;
+  };
+
+  /// The unclaimed tasks: the first in the low half, the end in the high half.
+  struct alignas(kCacheLine) Share {
+    std::atomic<uint64_t> range{0};
+  };
+
+  void run(size_t tasks, Loop loop);
+  void work(size_t thread);
+  void drain(size_t thread);
+  void stop();
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  bool crowded_;
+  Loop loop_;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+  std::atomic<bool> stopping_{false};
+  alignas(kCacheLine) std::atomic<uint32_t> loops_started_{0};
+  alignas(kCacheLine) std::atomic<uint32_t> unfinished_{0};
+};
+
+}  // namespace tandem

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "base/thread_pool.h"
+#include "cpu/kernels.h"
+#include "ops/device.h"
+
+namespace tandem::cpu {
+
+/// What this machine can do at best, measured on the spot.
+struct Ceilings {
+  double bytes_per_second = 0;  ///< Reading memory.
+  double macs_per_second = 0;   ///< 8-bit multiply-adds between registers, summed in 16 bits.
+};
+
+class Device final : public ops::Device {
+ public:
+  Device(const Kernels& kernels, size_t threads);
+
+  std::string description() const override;
+  uint64_t available_bytes() const override;
+  ops::Footprint footprint(const ops::Program& program, const ops::Capacity& capacity) const override;
+  std::unique_ptr<ops::Executor> load(const ops::Program& program, const ops::Capacity& capacity,
+                                      const ops::Allocation& allocation) override;
+
+  /// Takes a fraction of a second, and `bytes` of memory meanwhile, which should be several times the caches.
+  Ceilings measure_ceilings(uint64_t bytes);
+
+ private:
+  const Kernels& kernels_;
+  std::unique_ptr<ThreadPool> threads_;
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,99 @@
+#include "cpu/executor.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "quant/codec.h"
+
+namespace tandem::cpu {
+
+Executor::Executor(const ops::Program& program, const ops::Capacity& capacity, const ops::Allocation& allocation,
+                   const Kernels& kernels, ThreadPool& threads, uint64_t scratch_bytes)
+    : program_(program),
+      capacity_(capacity),
+      pages_(allocation.pages),
+      kernels_(kernels),
+      threads_(threads),
+      scratch_(scratch_bytes, "scratch memory"),
+      arena_(scratch_.data()),
+      workspace_(program, capacity, kernels, threads, arena_),
+      kv_pool_(allocation.pages * workspace_.attention.layout().page_bytes(), "the KV cache"),
+      weights_(program, allocation.resident, threads) {
+  places_.reserve(capacity.rows);
+  active_.reserve(capacity.rows);
+}
+
+void Executor::check(const ops::Batch& batch) const {
+  TANDEM_CHECK(batch.rows.size() <= capacity_.rows);
+  TANDEM_CHECK(std::cmp_less_equal(std::ranges::count_if(batch.rows, &ops::Row::wants_logits), capacity_.logit_rows));
+  for (const ops::Row& row : batch.rows) TANDEM_CHECK(static_cast<size_t>(row.token) < program_.vocabulary_size());
+  for (const ops::Span& span : batch.spans) {
+    for (const ops::PageId page : span.pages) TANDEM_CHECK(page < pages_);
+  }
+}
+
+void Executor::run(const ops::Batch& batch) {
+  check(batch);
+  ops::place_rows(batch, places_);
+  active_.resize(batch.rows.size());
+  std::iota(active_.begin(), active_.end(), 0);
+  workspace_.attention.begin_batch(places_, kv_pool_.data());
+
+  const std::vector<Buffer>& buffers = workspace_.buffers;
+  const Overloaded run_step{
+      [&](const ops::Embed& step) { embed(step, batch); },
+      [&](const ops::Normalise& step) { normalise(step); },
+      [&](const ops::Linear& step) { workspace_.products.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::GatedUp& step) { workspace_.products.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::StoreKv& step) { workspace_.attention.run(step, buffers, {places_, active_}); },
+      [&](const ops::Attend& step) { workspace_.attention.run(step, buffers, {places_, active_}); },
+      [&](const ops::Route& step) { workspace_.mixture.run(step, buffers, active_.size()); },
+      [&](const ops::Experts& step) { workspace_.mixture.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::SelectRows& step) { select_rows(step, batch); },
+  };
+  for (const ops::Step& step : program_.steps) {
+    if (active_.empty()) return;
+    std::visit(run_step, step);
+  }
+}
+
+std::span<const float> Executor::logits(size_t index) const {
+  TANDEM_CHECK(index < active_.size());
+  return {workspace_.buffers[program_.logits].row(index), program_.vocabulary_size()};
+}
+
+/// The table stays in the file, since a run uses few of its rows.
+void Executor::embed(const ops::Embed& step, const ops::Batch& batch) {
+  const ops::Matrix& table = step.table;
+  threads_.for_each(active_.size(), [&](size_t row, size_t thread) {
+    const std::span bytes(workspace_.embedding_rows + thread * table.row_bytes(), table.row_bytes());
+    table.tensor.file->read(table.file_offset(0, static_cast<size_t>(batch.rows[active_[row]].token)), bytes);
+    quant::decode(table.tensor.type, bytes.data(), {workspace_.buffers[step.out].row(row), table.columns});
+  });
+}
+
+void Executor::normalise(const ops::Normalise& step) {
+  const Buffer& in = workspace_.buffers[step.in];
+  threads_.for_each(active_.size(), [&](size_t row, size_t /*thread*/) {
+    kernels_.normalise(in.row(row), step.norm.weights.data(), step.norm.epsilon, in.width,
+                       workspace_.buffers[step.out].row(row));
+  });
+}
+
+void Executor::select_rows(const ops::SelectRows& step, const ops::Batch& batch) {
+  size_t kept = 0;
+  for (size_t row = 0; row < active_.size(); ++row) {
+    if (!batch.rows[active_[row]].wants_logits) continue;
+    for (const ops::BufferId id : step.buffers) {
+      const Buffer& buffer = workspace_.buffers[id];
+      if (kept != row) std::copy_n(buffer.row(row), buffer.width, buffer.row(kept));
+    }
+    active_[kept++] = active_[row];
+  }
+  active_.resize(kept);
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,141 @@
+#include "cpu/experts.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tandem::cpu {
+namespace {
+
+/// Tasks for each thread: enough to even out their loads, and no more, since each starts a new stream from memory.
+constexpr size_t kTasksPerThread = 8;
+
+struct Slice {
+  size_t first;
+  size_t end;
+
+  Slice(size_t index, size_t slices, size_t panels)
+      : first(panels * index / slices), end(panels * (index + 1) / slices) {}
+};
+
+}  // namespace
+
+Mixture::Mixture(const ops::Program& program, size_t max_rows, const Kernels& kernels, ThreadPool& threads,
+                 Products& products, Arena& arena)
+    : kernels_(kernels), threads_(threads), products_(products) {
+  size_t pairs = 0;
+  size_t hidden_width = 0;
+  uint64_t encoded_bytes = 0;
+  uint64_t gathered_bytes = 0;
+  for (const ops::Step& any : program.steps) {
+    const auto* step = std::get_if<ops::Experts>(&any);
+    if (step == nullptr) continue;
+    const ops::Matrix& down = program.matrices[step->down];
+    pairs = std::max(pairs, max_rows * program.buffer_widths[step->choices] / 2);
+    hidden_width = std::max(hidden_width, down.columns);
+    encoded_bytes = std::max(encoded_bytes, Activations::bytes(down, pairs));
+    for (const ops::MatrixId id : {step->gate, step->up}) {
+      gathered_bytes = std::max(gathered_bytes, Activations::bytes(program.matrices[id], kChunkTokens));
+    }
+    next_pair_.resize(std::max(next_pair_.size(), down.experts));
+  }
+  groups_.reserve(next_pair_.size() + pairs / kChunkTokens);
+  pair_rows_ = arena.take<uint32_t>(pairs);
+  pair_weights_ = arena.take<float>(pairs);
+  hidden_ = Buffer::take(arena, pairs, hidden_width);
+  encoded_hidden_ = arena.take<std::byte>(encoded_bytes);
+  for (size_t thread = 0; thread < threads.size(); ++thread) {
+    gathered_.push_back({arena.take<std::byte>(gathered_bytes), arena.take<std::byte>(gathered_bytes)});
+  }
+}
+
+void Mixture::run(const ops::Route& step, std::span<const Buffer> buffers, size_t rows) {
+  const Buffer& logits = buffers[step.logits];
+  threads_.for_each(rows, [&](size_t row, size_t /*thread*/) {
+    const std::span<float> odds(logits.row(row), logits.width);
+    float* indices = buffers[step.out].row(row);
+    float* weights = indices + step.used;
+    const float total = kernels_.exponentiate(odds.data(), odds.size());
+    float chosen_total = 0;
+    for (size_t i = 0; i < step.used; ++i) {
+      // A taken expert is negative. NaN is not, so even a broken model's choices are distinct and in range.
+      auto best = std::ranges::find_if_not(odds, [](float odd) { return odd < 0; });
+      best = std::max_element(best, odds.end());
+      indices[i] = static_cast<float>(best - odds.begin());
+      weights[i] = std::exchange(*best, -1.0F);
+      chosen_total += weights[i];
+    }
+    for (size_t i = 0; i < step.used; ++i) weights[i] /= step.renormalise ? chosen_total : total;
+  });
+}
+
+void Mixture::run(const ops::Experts& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const Buffer& choices = buffers[step.choices];
+  group_by_expert(choices, rows);
+  project_up(weights[step.gate], weights[step.up], buffers[step.in], rows);
+  project_down(weights[step.down], buffers[step.out], rows * choices.width / 2);
+}
+
+void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
+  const size_t used = choices.width / 2;
+  std::ranges::fill(next_pair_, 0);
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t i = 0; i < used; ++i) ++next_pair_[static_cast<size_t>(choices.row(row)[i])];
+  }
+  groups_.clear();
+  for (size_t expert = 0, first = 0; expert < next_pair_.size(); ++expert) {
+    const size_t count = std::exchange(next_pair_[expert], first);
+    for (size_t done = 0; done < count; done += kChunkTokens) {
+      groups_.push_back({expert, first + done, std::min(kChunkTokens, count - done)});
+    }
+    first += count;
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    for (size_t i = 0; i < used; ++i) {
+      const size_t pair = next_pair_[static_cast<size_t>(choices.row(row)[i])]++;
+      pair_rows_[pair] = static_cast<uint32_t>(row);
+      pair_weights_[pair] = choices.row(row)[used + i];
+    }
+  }
+}
+
+void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const Buffer& in, size_t rows) {
+  const auto inputs = products_.encode_for_gate(in, rows, gate, up);
+  const size_t slices = std::min(gate.panels(), ceil_div(4 * kTasksPerThread * threads_.size(), groups_.size()));
+  threads_.for_each(groups_.size() * slices, [&](size_t task, size_t thread) {
+    const Group& group = groups_[task / slices];
+    const std::span<const uint32_t> members(pair_rows_ + group.first_pair, group.pairs);
+    const Activations for_gate = inputs[0].gather(members, gathered_[thread][0]);
+    const Activations for_up =
+        inputs[1].data == inputs[0].data ? for_gate : inputs[1].gather(members, gathered_[thread][1]);
+    const Group& next = groups_[std::min(task / slices + 1, groups_.size() - 1)];
+    const Slice slice(task % slices, slices, gate.panels());
+    for (size_t index = slice.first; index < slice.end; ++index) {
+      const std::byte* following = index + 1 < gate.panels() ? nullptr : gate.address(next.expert, 0);
+      products_.multiply_gated({&gate, group.expert, index}, {&up, group.expert, index, following}, {for_gate, for_up},
+                               thread, hidden_, group.first_pair);
+    }
+  });
+}
+
+/// A task owns a slice of the output and visits the experts in order, which fixes the order of each sum.
+void Mixture::project_down(const PackedMatrix& down, const Buffer& out, size_t pairs) {
+  const Activations hidden = products_.encode(hidden_, pairs, down, encoded_hidden_);
+  const size_t slices = std::min(down.panels(), kTasksPerThread * threads_.size());
+  threads_.for_each(slices, [&](size_t task, size_t thread) {
+    const Slice slice(task, slices, down.panels());
+    for (size_t g = 0; g < groups_.size(); ++g) {
+      const Group& group = groups_[g];
+      const Activations chunk = hidden.chunk(group.first_pair, group.pairs);
+      const std::byte* next_stream = g + 1 < groups_.size() ? down.address(groups_[g + 1].expert, slice.first)
+                                                            : down.address(groups_[0].expert, slice.end);
+      for (size_t index = slice.first; index < slice.end; ++index) {
+        const float* sums = products_.multiply(
+            {&down, group.expert, index, index + 1 < slice.end ? nullptr : next_stream}, chunk, thread);
+        kernels_.scatter_add(sums, pair_rows_ + group.first_pair, pair_weights_ + group.first_pair, group.pairs,
+                             out.data + index * kPanelRows, out.stride);
+      }
+    }
+  });
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "cpu/kernels.h"
+
+namespace tandem::cpu {
+
+/// The kernel sets that this processor can run, fastest first.
+std::vector<const Kernels*> runnable_kernels();
+
+/// The set called `name`, or the fastest for "auto". An Error if it is unknown or cannot run here.
+const Kernels& choose_kernels(std::string_view name);
+
+}  // namespace tandem::cpu

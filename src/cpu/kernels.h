@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/layout.h"
+#include "ops/kv_type.h"
+#include "quant/type.h"
+
+namespace tandem::cpu {
+
+/// The product of one packed panel with some tokens' activations.
+struct PanelProduct {
+  const std::byte* panel;
+  size_t columns;
+  const std::byte* activations;  ///< The tokens' first slabs, side by side.
+  size_t slab_stride;            ///< Bytes from there to their second slabs.
+  size_t tokens;
+  float* sums;                 ///< Receives kPanelRows values for each token.
+  const std::byte* following;  ///< The panel that this thread will probably take next, to prefetch.
+};
+
+/// Where one KV head lies in one page.
+struct HeadPage {
+  std::byte* keys;    ///< [strip of 16 tokens][channel][16]
+  std::byte* values;  ///< [strip of 16 channels][token][16]
+};
+
+/// Softmax attention over some of the keys: `out` is not yet divided by `total`.
+struct PartialAttention {
+  float* peak;   ///< For each query, its highest score.
+  float* total;  ///< For each query, the sum of exp(score - peak).
+  float* out;    ///< For each query, padded_size values.
+};
+
+/// Attention of several queries to one chunk of one KV head.
+struct AttentionChunk {
+  const float* queries;     ///< Already scaled; padded_size apart.
+  const uint32_t* visible;  ///< For each query, how many of the chunk's keys it sees. Never decreasing.
+  size_t query_count;
+  size_t head_size;
+  size_t padded_size;
+  ops::KvTypes types;
+  const HeadPage* pages;  ///< The chunk's pages and one more, which is only prefetched.
+  float* scores;          ///< Scratch: kChunkKeys for each query.
+  PartialAttention result;
+};
+
+/// One instruction set's kernels. `sums` always means kPanelRows values for each token.
+struct Kernels {
+  const char* name;
+
+  void (*multiply)(quant::Type type, const PanelProduct& product);
+  /// Writes one token's slabs, `slab_stride` bytes apart.
+  void (*encode)(Encoding encoding, const float* values, size_t columns, std::byte* slabs, size_t slab_stride);
+  /// Writes silu(gate) * up over `gate`.
+  void (*gate)(float* gate, const float* up, size_t count);
+  /// out[rows[t]] += factors[t] * sums[t]
+  void (*scatter_add)(const float* sums, const uint32_t* rows, const float* factors, size_t tokens, float* out,
+                      size_t out_stride);
+
+  void (*normalise)(const float* in, const float* weights, float epsilon, size_t count, float* out);
+  /// Writes exp(value - the highest) over the values, and returns their sum.
+  float (*exponentiate)(float* values, size_t count);
+
+  /// Converts floats to a KV type. `count` is a multiple of kPanelRows.
+  void (*narrow)(ops::KvType type, const float* values, size_t count, std::byte* out);
+  void (*attend)(const AttentionChunk& chunk);
+
+  /// For measuring ceilings. The first reads memory; the second returns how many 8-bit multiply-adds it did.
+  uint32_t (*read_memory)(const std::byte* bytes, size_t count);
+  uint64_t (*multiply_in_registers)(uint64_t rounds);
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,184 @@
+#pragma once
+
+#include "cpu/kernels/prefetch.h"
+#include "cpu/kernels/vector_math.h"
+
+/// What the integer products share.
+///
+/// A weight format turns a packed slab into small unsigned codes, four neighbouring columns to a lane. Those meet four
+/// broadcast activations, and are summed in 16 bits for as long as that cannot overflow: one pass. A format has
+///   kBytes (for one row of a slab), Scheme (SlabScheme or GroupScheme),
+///   codes(slab, group, plane, step, vector), and scales(slab, groups, out).
+namespace tandem::cpu::TANDEM_ISA {
+
+inline constexpr size_t kGroupSteps = kGroupColumns / 4;
+
+/// How a group's 32 columns are summed.
+enum class Passes {
+  Whole,          ///< Codes below 16: one pass.
+  Halves,         ///< Codes below 32: a pass for each 16 columns.
+  CentredHalves,  ///< Codes below 64, less 32: the same, starting from SlabScaled::centring.
+  Planes,         ///< 8-bit codes: a pass for the low nibbles and one for the high.
+};
+
+template <Passes P>
+struct PassShape {
+  static constexpr size_t kCount = P == Passes::Whole ? 1 : 2;
+  static constexpr size_t kPlanes = P == Passes::Planes ? 2 : 1;
+  static constexpr size_t kSteps = kGroupSteps * kPlanes / kCount;
+};
+
+/// Word `index` of each of eight rows, in a block that pack_panel() has interleaved.
+TANDEM_INLINE Bits packed_word(const std::byte* block, size_t index, size_t vector) {
+  return load<Bits>(block + (index * kPanelVectors + vector) * sizeof(Bits));
+}
+
+/// The half-precision scale that follows a block's `words` interleaved words.
+TANDEM_INLINE Floats packed_half(const std::byte* block, size_t words, size_t vector) {
+  return load_halves(block + words * kPanelVectors * sizeof(Bits) + vector * kLanes * 2);
+}
+
+/// Converts the half in each lane's low word.
+TANDEM_INLINE Floats low_half(Bits words) {
+  uint16_t halves[kLanes];
+  store_words(halves, words & 0xFFFF);
+  return load_halves(halves);
+}
+
+/// `count` bits of each byte, from bit `first` up.
+TANDEM_INLINE Bits byte_field(Bits bytes, size_t first, uint32_t count) {
+  return bytes >> splat_bits(static_cast<uint32_t>(first)) & ((1U << count) - 1) * 0x01010101U;
+}
+
+/// The nibbles of a 32-column block that has its first 16 columns in the low ones, from word `first` on.
+TANDEM_INLINE Bits split_nibbles(const std::byte* block, size_t first, size_t step, size_t vector) {
+  return byte_field(packed_word(block, first + step % 4, vector), step / 4 * 4, 4);
+}
+
+/// A signed 16-entry codebook, shifted up to be unsigned, as one or two planes of codes.
+template <Passes P, int Shift>
+struct Codebook {
+  uint8_t planes[PassShape<P>::kPlanes][16] = {};
+
+  template <class Values>
+  consteval explicit Codebook(const Values& values) {
+    for (size_t i = 0; i < 16; ++i) {
+      const auto code = static_cast<uint8_t>(values[i] + Shift);
+      planes[0][i] = P == Passes::Planes ? code & 15 : code;
+      if constexpr (P == Passes::Planes) planes[1][i] = code >> 4;
+    }
+  }
+};
+
+/// Takes codes straight from a packed slab, for a few tokens. It prefetches as it goes.
+template <class Format>
+struct PackedCodes {
+  const std::byte* slab;
+  const std::byte* ahead;
+
+  TANDEM_INLINE Bits get(size_t group, size_t plane, size_t step, size_t vector) const {
+    return Format::codes(slab, group, plane, step, vector);
+  }
+
+  TANDEM_INLINE void begin_group(size_t group) const {
+    constexpr size_t kGroupBytes = Format::kBytes * kPanelRows / kSlabGroups;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kGroupBytes; i += kCacheLine) __builtin_prefetch(ahead + group * kGroupBytes + i);
+  }
+};
+
+/// A slab's codes unpacked once, for many tokens.
+template <Passes P>
+struct UnpackedCodes {
+  Bits codes[kSlabGroups][PassShape<P>::kPlanes][kGroupSteps][kPanelVectors];
+
+  TANDEM_INLINE Bits get(size_t group, size_t plane, size_t step, size_t vector) const {
+    return codes[group][plane][step][vector];
+  }
+  TANDEM_INLINE void begin_group(size_t /*group*/) const {}
+
+  template <class Format>
+  TANDEM_INLINE void unpack(const std::byte* slab, size_t groups) {
+    for (size_t group = 0; group < groups; ++group) {
+#pragma GCC unroll 32
+      for (size_t i = 0; i < PassShape<P>::kPlanes * kGroupSteps * kPanelVectors; ++i) {
+        const size_t plane = i / kPanelVectors / kGroupSteps;
+        const size_t step = i / kPanelVectors % kGroupSteps;
+        codes[group][plane][step][i % kPanelVectors] = Format::codes(slab, group, plane, step, i % kPanelVectors);
+      }
+    }
+  }
+};
+
+template <Passes P, size_t Tokens, class Codes, class Slab>
+TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, size_t pass,
+                            Words (&sums)[Tokens][kPanelVectors]) {
+  using Shape = PassShape<P>;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < Shape::kSteps; ++i) {
+    const size_t step = (pass * Shape::kSteps + i) % kGroupSteps;
+    const size_t plane = pass % Shape::kPlanes;
+    Bits weights[kPanelVectors] = {codes.get(group, plane, step, 0), codes.get(group, plane, step, 1)};
+    keep_in_register(weights[0]);
+    keep_in_register(weights[1]);
+#pragma GCC unroll 4
+    for (size_t t = 0; t < Tokens; ++t) {
+      if constexpr (P == Passes::CentredHalves) {
+        if (i == 0) sums[t][0] = sums[t][1] = Words(broadcast_four_bytes(x[t].centring[2 * group + pass]));
+      } else {
+        if (i == 0) sums[t][0] = sums[t][1] = Words{};
+      }
+      const Bits activations = broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step);
+#pragma GCC unroll 2
+      for (size_t v = 0; v < kPanelVectors; ++v) {
+        sums[t][v] += multiply_bytes(weights[v], activations);
+        keep_in_register(sums[t][v]);
+      }
+    }
+  }
+}
+
+/// Shares each unpacking among all tokens, and spreads the prefetch of the next slab over their tiles.
+template <class Scheme>
+[[gnu::noinline]] void multiply_unpacked(const UnpackedCodes<Scheme::kPasses>& codes,
+                                         const typename Scheme::Scales& scales, size_t groups,
+                                         const typename Scheme::Slab* x, const PanelProduct& product,
+                                         const std::byte* ahead, size_t ahead_bytes) {
+  const size_t tiles = (product.tokens + kIntegerTileTokens - 1) / kIntegerTileTokens;
+  const size_t share = ahead_bytes / tiles + 1;
+  size_t fetched = 0;
+  for (size_t tile = 0; tile < tiles; ++tile) {
+    for (; fetched < (tile + 1) * share; fetched += kCacheLine) __builtin_prefetch(ahead + fetched, 0, 2);
+    const size_t first = tile * kIntegerTileTokens;
+    with_count<kIntegerTileTokens>(product.tokens - first, [&]<size_t N>(Count<N>) {
+      Scheme::template tile<N>(codes, scales, groups, x + first, product.sums + first * kPanelRows);
+    });
+  }
+}
+
+template <class Format>
+[[gnu::noinline]] bool multiply_integers(const PanelProduct& product) {
+  using Scheme = typename Format::Scheme;
+  constexpr size_t kSlabBytes = Format::kBytes * kPanelRows;
+  const size_t all_groups = product.columns / kGroupColumns;
+  typename Scheme::Scales scales;
+  UnpackedCodes<Scheme::kPasses> unpacked;
+  for (size_t index = 0; index * kSlabGroups < all_groups; ++index) {
+    const std::byte* slab = product.panel + index * kSlabBytes;
+    const std::byte* ahead = slab_ahead(product, index * kSlabBytes, kSlabBytes, all_groups * kSlabBytes / kSlabGroups);
+    const auto* x = reinterpret_cast<const typename Scheme::Slab*>(product.activations + index * product.slab_stride);
+    const size_t groups = smaller(kSlabGroups, all_groups - index * kSlabGroups);
+    Format::scales(slab, groups, scales);
+    if (product.tokens <= kIntegerTileTokens) {
+      with_count<kIntegerTileTokens>(product.tokens, [&]<size_t N>(Count<N>) {
+        Scheme::template tile<N>(PackedCodes<Format>{slab, ahead}, scales, groups, x, product.sums);
+      });
+    } else {
+      unpacked.template unpack<Format>(slab, groups);
+      multiply_unpacked<Scheme>(unpacked, scales, groups, x, product, ahead, kSlabBytes);
+    }
+  }
+  return true;
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

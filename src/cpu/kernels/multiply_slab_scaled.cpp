@@ -1,0 +1,234 @@
+// Products with the types whose 256-value blocks have integer scales inside. A slab is summed exactly, in integers.
+
+#include "cpu/kernels/entry_points.h"
+#include "cpu/kernels/integer_tile.h"
+#include "quant/codebooks.h"
+
+namespace tandem::cpu::TANDEM_ISA {
+namespace {
+
+/// What multiples of the activations' sums a format subtracts.
+enum class Minima {
+  None,
+  PerGroup,  ///< Paired with SlabScaled::group_sums.
+  PerHalf,   ///< Paired with SlabScaled::centring.
+};
+
+/// weight = step * scale * code - minimum_step * minimum
+struct SlabScales {
+  Bits scale[2 * kSlabGroups][kPanelVectors];  ///< For each pass, in both words.
+  Bits minimum[2 * kSlabGroups][kPanelVectors];
+  Floats step[kPanelVectors];
+  Floats minimum_step[kPanelVectors];
+};
+
+template <Passes P, Minima M>
+struct SlabScheme {
+  using Slab = SlabScaled;
+  using Scales = SlabScales;
+  static constexpr Passes kPasses = P;
+
+  TANDEM_INLINE static Ints sum_minima(const Scales& scales, const Slab& x, size_t vector) {
+    constexpr size_t kTerms = M == Minima::PerGroup ? kSlabGroups / 2 : 2 * kSlabGroups;
+    Ints total{};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kTerms; ++i) {
+      const Bits sums = broadcast_four_bytes(M == Minima::PerGroup ? x.group_sums + 2 * i : x.centring[i]);
+      total += multiply_words(Words(sums), scales.minimum[i][vector]);
+    }
+    return total;
+  }
+
+  template <size_t Tokens, class Codes>
+  TANDEM_INLINE static void tile(const Codes& codes, const Scales& scales, size_t /*groups*/, const Slab* x,
+                                 float* out) {
+    Ints totals[Tokens][kPanelVectors] = {};
+#pragma GCC unroll 1
+    for (size_t group = 0; group < kSlabGroups; ++group) {
+      codes.begin_group(group);
+#pragma GCC unroll 2
+      for (size_t pass = 0; pass < PassShape<P>::kCount; ++pass) {
+        Words sums[Tokens][kPanelVectors];
+        sum_pass<P>(codes, x, group, pass, sums);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
+          const size_t v = i / Tokens;
+          totals[i % Tokens][v] +=
+              multiply_words(sums[i % Tokens][v], scales.scale[group * PassShape<P>::kCount + pass][v]);
+        }
+      }
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
+      const size_t t = i / kPanelVectors;
+      const size_t v = i % kPanelVectors;
+      Floats sum = to_floats(totals[t][v]) * scales.step[v];
+      if constexpr (M != Minima::None) {
+        sum = multiply_add(to_floats(sum_minima(scales, x[t], v)), -scales.minimum_step[v], sum);
+      }
+      store(out + i * kLanes, multiply_add(sum, splat(x[t].scale), load<Floats>(out + i * kLanes)));
+    }
+  }
+};
+
+/// Spreads four bytes of scales over the passes from `first` on, `Repeat` passes for each.
+template <size_t Repeat = 1>
+TANDEM_INLINE void spread(Bits bytes, Bits (*first)[kPanelVectors], size_t vector) {
+#pragma GCC unroll 8
+  for (uint32_t i = 0; i < 4 * Repeat; ++i) first[i][vector] = bytes_to_words(bytes, i / Repeat, i / Repeat);
+}
+
+/// The steps in word 0, and eight 6-bit scales and minima in words 1 to 3.
+template <size_t PassesPerGroup>
+TANDEM_INLINE void six_bit_scales(const std::byte* slab, SlabScales& out) {
+#pragma GCC unroll 2
+  for (size_t v = 0; v < kPanelVectors; ++v) {
+    out.step[v] = low_half(packed_word(slab, 0, v));
+    out.minimum_step[v] = low_half(packed_word(slab, 0, v) >> 16);
+    const Bits scales = packed_word(slab, 1, v);
+    const Bits minima = packed_word(slab, 2, v);
+    const Bits nibbles = packed_word(slab, 3, v);
+    spread<PassesPerGroup>(byte_field(scales, 0, 6), out.scale, v);
+    spread<PassesPerGroup>(byte_field(nibbles, 0, 4) | (scales >> 2 & 0x30303030), out.scale + 4 * PassesPerGroup, v);
+    const Bits fours[2] = {byte_field(minima, 0, 6), byte_field(nibbles, 4, 4) | (minima >> 2 & 0x30303030)};
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < 4; ++i) out.minimum[i][v] = bytes_to_words(fours[i / 2], i % 2 * 2, i % 2 * 2 + 1);
+  }
+}
+
+/// The 2-bit codes of a slab, in 16 words from `first` on.
+TANDEM_INLINE Bits two_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector) {
+  return byte_field(packed_word(slab, first + group / 4 * 8 + step, vector), group % 4 * 2, 2);
+}
+
+/// The 4-bit codes of a slab, in 32 words from `first` on.
+TANDEM_INLINE Bits four_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector) {
+  return byte_field(packed_word(slab, first + group / 2 * 8 + step, vector), group % 2 * 4, 4);
+}
+
+struct Q2K {
+  using Scheme = SlabScheme<Passes::Halves, Minima::PerHalf>;
+  static constexpr size_t kBytes = 84;
+
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
+    return two_bit_codes(slab, 4, group, step, v);
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      out.step[v] = low_half(packed_word(slab, 20, v));
+      out.minimum_step[v] = low_half(packed_word(slab, 20, v) >> 16) * (-1.0F / 32);  // Undoes the centring's factor.
+      for (size_t i = 0; i < 4; ++i) {
+        spread(byte_field(packed_word(slab, i, v), 0, 4), out.scale + 4 * i, v);
+        spread(byte_field(packed_word(slab, i, v), 4, 4), out.minimum + 4 * i, v);
+      }
+    }
+  }
+};
+
+struct Q3K {
+  using Scheme = SlabScheme<Passes::CentredHalves, Minima::None>;
+  static constexpr size_t kBytes = 110;
+
+  /// The codes are centred on 4, and moved to 32.
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
+    return (two_bit_codes(slab, 8, group, step, v) | byte_field(packed_word(slab, step, v), group, 1) << 2) +
+           0x1C1C1C1C;
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      out.step[v] = packed_half(slab, 27, v);
+      for (size_t i = 0; i < 4; ++i) {
+        const Bits six_bits = byte_field(packed_word(slab, 24 + i % 2, v), i / 2 * 4, 4) |
+                              byte_field(packed_word(slab, 26, v), 2 * i, 2) << 4;
+        spread((six_bits + 0x60606060) ^ 0x80808080, out.scale + 4 * i, v);  // Each byte less 32, with no borrow.
+      }
+    }
+  }
+};
+
+struct Q4K {
+  using Scheme = SlabScheme<Passes::Whole, Minima::PerGroup>;
+  static constexpr size_t kBytes = 144;
+
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
+    return four_bit_codes(slab, 4, group, step, v);
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
+    six_bit_scales<1>(slab, out);
+  }
+};
+
+struct Q5K {
+  using Scheme = SlabScheme<Passes::Halves, Minima::PerGroup>;
+  static constexpr size_t kBytes = 176;
+
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
+    return four_bit_codes(slab, 12, group, step, v) | byte_field(packed_word(slab, 4 + step, v), group, 1) << 4;
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
+    six_bit_scales<2>(slab, out);
+  }
+};
+
+struct Q6K {
+  using Scheme = SlabScheme<Passes::CentredHalves, Minima::None>;
+  static constexpr size_t kBytes = 210;
+
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
+    const Bits low = byte_field(packed_word(slab, group / 4 * 16 + group % 2 * 8 + step, v), group % 4 / 2 * 4, 4);
+    return low | two_bit_codes(slab, 32, group, step, v) << 4;
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      out.step[v] = packed_half(slab, 52, v);
+      for (size_t i = 0; i < 4; ++i) spread(packed_word(slab, 48 + i, v), out.scale + 4 * i, v);
+    }
+  }
+};
+
+struct Iq4Xs {
+  using Scheme = SlabScheme<Passes::Planes, Minima::PerGroup>;
+  static constexpr size_t kBytes = 136;
+  static constexpr Codebook<Passes::Planes, 128> kCodebook{quant::kIq4Values};
+
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {
+    return look_up(kCodebook.planes[plane], split_nibbles(slab, 2 + 4 * group, step, v));
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      out.step[v] = low_half(packed_word(slab, 0, v));
+      out.minimum_step[v] = out.step[v] * 128;
+#pragma GCC unroll 8
+      for (uint32_t group = 0; group < kSlabGroups; ++group) {
+        const Bits high = packed_word(slab, 0, v) >> (16 + 2 * group) & 3;
+        const Bits scale = ((packed_word(slab, 1, v) >> 4 * group & 15) | high << 4) - 32;
+        const Bits both = bytes_to_words(scale, 0, 0);
+        out.scale[size_t{2} * group][v] = both;
+        out.scale[2 * group + 1][v] = Bits(Words(both) << 4);
+        out.minimum[group / 2][v] = group % 2 == 0 ? both & 0xFFFF : out.minimum[group / 2][v] | both << 16;
+      }
+    }
+  }
+};
+
+}  // namespace
+
+bool multiply_slab_scaled(quant::Type type, const PanelProduct& product) {
+  switch (type) {
+    case quant::Type::Q2_K: return multiply_integers<Q2K>(product);
+    case quant::Type::Q3_K: return multiply_integers<Q3K>(product);
+    case quant::Type::Q4_K: return multiply_integers<Q4K>(product);
+    case quant::Type::Q5_K: return multiply_integers<Q5K>(product);
+    case quant::Type::Q6_K: return multiply_integers<Q6K>(product);
+    case quant::Type::IQ4_XS: return multiply_integers<Iq4Xs>(product);
+    default: return false;
+  }
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

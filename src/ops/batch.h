@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+
+namespace tandem::ops {
+
+/// KV lives in pages of this many tokens. A page holds every layer.
+inline constexpr size_t kPageTokens = 32;
+using PageId = uint32_t;
+
+struct Row {
+  Token token = 0;
+  size_t subtree_end = 0;  ///< One past the last row that descends from this one, counted within the span.
+  bool wants_logits = false;
+};
+
+/// One sequence's share of a batch. Its rows are a tree in pre-order: row i sees the past, and each row j of the span
+/// with j <= i < subtree_end[j]. Its position is past_length plus its depth, and its KV goes to slot past_length + i.
+struct Span {
+  size_t first_row = 0;
+  size_t row_count = 0;
+  size_t past_length = 0;
+  std::span<const PageId> pages;  ///< Covers the past and the rows.
+};
+
+/// Which rows of a chain want logits.
+enum class Logits { None, Last, All };
+
+struct Batch {
+  std::vector<Row> rows;
+  std::vector<Span> spans;
+
+  void clear();
+
+  /// Adds a span in which each token follows the one before.
+  void add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages, Logits logits);
+};
+
+/// What follows from a row's place in its span's tree.
+struct RowPlace {
+  static constexpr size_t kNoParent = SIZE_MAX;
+
+  const Span* span = nullptr;
+  size_t position = 0;
+  size_t slot = 0;
+  size_t parent = kNoParent;  ///< Counted within the batch.
+
+  /// Whether the row sees exactly the slots up to its own.
+  bool on_chain() const { return position == slot; }
+};
+
+/// Fills `places` with an entry for each row.
+void place_rows(const Batch& batch, std::vector<RowPlace>& places);
+
+}  // namespace tandem::ops

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ops/batch.h"
+#include "ops/kv_type.h"
+#include "ops/program.h"
+
+namespace tandem::ops {
+
+/// The largest batch that an executor must take, and how it keeps KV.
+struct Capacity {
+  size_t rows = 0;
+  size_t logit_rows = 0;
+  KvTypes kv_types;
+};
+
+/// What a program costs on a device, in bytes.
+struct Footprint {
+  std::vector<uint64_t> matrices;  ///< For each of the program's matrices, if it is resident.
+  uint64_t kv_page = 0;
+  uint64_t scratch = 0;
+};
+
+/// What the memory plan grants.
+struct Allocation {
+  size_t pages = 0;
+  std::vector<bool> resident;  ///< For each matrix. The others are read from the file's mapping at every use.
+};
+
+/// A program loaded on a device. It allocates nothing after it is made.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  virtual void run(const Batch& batch) = 0;
+
+  /// The logits of the `index`th row that wanted them in the last batch.
+  virtual std::span<const float> logits(size_t index) const = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// For logs: "CPU (avx2, 8 threads)".
+  virtual std::string description() const = 0;
+  virtual uint64_t available_bytes() const = 0;
+  virtual Footprint footprint(const Program& program, const Capacity& capacity) const = 0;
+
+  /// The device and the program must outlive the executor.
+  virtual std::unique_ptr<Executor> load(const Program& program, const Capacity& capacity,
+                                         const Allocation& allocation) = 0;
+};
+
+}  // namespace tandem::ops

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "formats/tensor.h"
+
+namespace tandem::ops {
+
+/// A weight matrix, or a stack of them with one for each expert. It may be a part of its tensor.
+struct Matrix {
+  formats::Tensor tensor;
+  size_t rows = 0;
+  size_t columns = 0;
+  size_t experts = 1;
+  size_t first_row = 0;  ///< Within each expert's rows of the tensor.
+
+  uint64_t row_bytes() const;
+  uint64_t bytes() const { return row_bytes() * rows * experts; }
+  uint64_t file_offset(size_t expert, size_t row) const;
+};
+
+/// Rotary position embedding, with any scaling already folded in.
+struct Rope {
+  enum class Pairing { Adjacent, Halves };
+
+  Pairing pairing = Pairing::Halves;
+  std::vector<double> frequencies;  ///< Radians per position, for each rotated pair.
+  double magnitude = 1;             ///< Multiplies both cosine and sine.
+};
+
+struct AttentionShape {
+  size_t heads = 0;
+  size_t kv_heads = 0;
+  size_t head_size = 0;
+};
+
+using MatrixId = size_t;  ///< Indexes Program::matrices.
+using BufferId = size_t;  ///< Indexes Program::buffer_widths. A buffer holds one vector of floats for each row.
+
+struct Projection {
+  MatrixId matrix = 0;
+  std::vector<float> bias;  ///< May be empty.
+};
+
+struct RmsNorm {
+  std::vector<float> weights;  ///< Empty for no norm.
+  float epsilon = 0;
+};
+
+/// out = the table's row for each token.
+struct Embed {
+  Matrix table;
+  BufferId out;
+};
+
+struct Normalise {
+  BufferId in;
+  RmsNorm norm;
+  BufferId out;
+};
+
+/// Several products with one input.
+struct Linear {
+  struct Product {
+    Projection weights;
+    BufferId out;
+    bool accumulate = false;  ///< Add to `out`, as for a residual connection.
+  };
+  BufferId in;
+  std::vector<Product> products;
+};
+
+/// out = silu(gate in) * (up in)
+struct GatedUp {
+  BufferId in;
+  Projection gate, up;
+  BufferId out;
+};
+
+/// Normalises and rotates each key head, and writes keys and values to each row's slot.
+struct StoreKv {
+  BufferId keys, values;
+  RmsNorm key_norm;
+  size_t kv_layer;
+};
+
+/// Normalises and rotates each query head, and attends to what each row may see.
+struct Attend {
+  BufferId queries;
+  RmsNorm query_norm;
+  size_t kv_layer;
+  BufferId out;
+};
+
+/// Softmax, then the `used` likeliest experts; ties go to the lower index. `out` holds their indices, then their
+/// weights.
+struct Route {
+  BufferId logits;
+  size_t used;
+  bool renormalise;
+  BufferId out;
+};
+
+/// Adds each chosen expert's weighted feed-forward result to `out`, in the order of the experts' indices.
+struct Experts {
+  BufferId in, choices;
+  MatrixId gate, up, down;
+  BufferId out;
+};
+
+/// Keeps only the rows that want logits, in these buffers and for all later steps.
+struct SelectRows {
+  std::vector<BufferId> buffers;
+};
+
+using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Route, Experts, SelectRows>;
+
+/// A forward pass as a flat list of steps.
+struct Program {
+  std::vector<Matrix> matrices;
+  std::vector<size_t> buffer_widths;
+  std::vector<Step> steps;
+  AttentionShape attention;
+  size_t kv_layers = 0;
+  Rope rope;
+  BufferId logits = 0;
+
+  size_t vocabulary_size() const { return buffer_widths[logits]; }
+};
+
+}  // namespace tandem::ops
