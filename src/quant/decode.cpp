@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/error.h"
@@ -19,10 +21,14 @@ void widen(const std::byte* bytes, std::span<float> out) {
 
 template <class Block>
 void decode_blocks(const std::byte* blocks, size_t block_weights, std::span<float> out) {
-  for (size_t first = 0; first < out.size(); first += block_weights, blocks += sizeof(Block)) {
-    Block aligned;
-    std::memcpy(&aligned, blocks, sizeof(Block));
-    decode_block(aligned, out.data() + first);
+  // Several blocks are copied at once because reading a small one straight after its copy stalls the processor.
+  std::array<Block, 8> aligned;
+  while (!out.empty()) {
+    const size_t count = std::min(aligned.size(), out.size() / block_weights);
+    std::memcpy(aligned.data(), blocks, count * sizeof(Block));
+    for (size_t i = 0; i < count; ++i) decode_block(aligned[i], out.data() + i * block_weights);
+    blocks += count * sizeof(Block);
+    out = out.subspan(count * block_weights);
   }
 }
 

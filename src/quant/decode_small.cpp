@@ -39,12 +39,11 @@ void decode_block(const BlockQ80& block, float* out) {
 }
 
 void decode_block(const BlockIq4Nl& block, float* out) {
-  apply_scales(looked_up(unpack_fields<4, 16>(block.codes), kIq4Values), std::array{half_to_float(block.scale)}, out);
+  apply_scales(look_up_nibbles<kIq4Values>(block.codes), std::array{half_to_float(block.scale)}, out);
 }
 
 void decode_block(const BlockMxfp4& block, float* out) {
-  apply_scales(looked_up(unpack_fields<4, 16>(block.codes), kMxfp4Values), std::array{mxfp4_scale(block.exponent)},
-               out);
+  apply_scales(look_up_nibbles<kMxfp4Values>(block.codes), std::array{mxfp4_scale(block.exponent)}, out);
 }
 
 }  // namespace tandem::quant

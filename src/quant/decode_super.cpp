@@ -74,7 +74,7 @@ void decode_block(const BlockIq4Xs& block, float* out) {
     const int high = (block.group_scales_high >> (2 * group)) & 3;
     scales[group] = scale * static_cast<float>((field_at<4>(block.group_scales, group) | (high << 4)) - 32);
   }
-  apply_scales(looked_up(unpack_fields<4, 16>(block.codes), kIq4Values), scales, out);
+  apply_scales(look_up_nibbles<kIq4Values>(block.codes), scales, out);
 }
 
 }  // namespace tandem::quant

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
 #include "quant/blocks.h"
 
 /// What the decoders share. Each unpacks a block to one byte for each weight and then scales those bytes: two simple
-/// loops, which compilers vectorise where they would not vectorise one that did both.
+/// loops, which compilers vectorise where they would not vectorise one that did both. The pragmas stop GCC from
+/// unrolling a loop of 16 before it vectorises, which halves the speed.
 namespace tandem::quant {
 
 template <size_t kCount>
@@ -18,6 +20,7 @@ template <size_t kCount, size_t kGroups>
 void apply_scales(const Codes<kCount>& codes, const std::array<float, kGroups>& scales, float* __restrict out) {
   constexpr size_t kRun = kCount / kGroups;
   for (size_t group = 0; group < kGroups; ++group) {
+#pragma GCC unroll 1
     for (size_t i = 0; i < kRun; ++i)
       out[group * kRun + i] = scales[group] * static_cast<float>(codes[group * kRun + i]);
   }
@@ -29,6 +32,7 @@ void apply_scales(const Codes<kCount>& codes, const std::array<float, kGroups>& 
                   const std::array<float, kGroups>& offsets, float* __restrict out) {
   constexpr size_t kRun = kCount / kGroups;
   for (size_t group = 0; group < kGroups; ++group) {
+#pragma GCC unroll 1
     for (size_t i = 0; i < kRun; ++i) {
       out[group * kRun + i] = scales[group] * static_cast<float>(codes[group * kRun + i]) + offsets[group];
     }
@@ -42,6 +46,7 @@ Codes<kBytes * 8 / kBits> unpack_fields(const Bytes<kBytes>& packed) {
   constexpr size_t kFields = 8 / kBits;
   Codes<kBytes * kFields> codes;
   for (size_t first = 0; first < kBytes; first += kRun) {
+#pragma GCC unroll 1
     for (size_t i = 0; i < kRun; ++i) {
       for (size_t field = 0; field < kFields; ++field) {
         codes[first * kFields + field * kRun + i] =
@@ -65,9 +70,28 @@ Codes<kCount> centred(Codes<kCount> codes, int zero) {
   return codes;
 }
 
-template <size_t kCount>
-Codes<kCount> looked_up(Codes<kCount> codes, const std::array<int8_t, 16>& values) {
-  for (int8_t& code : codes) code = values[static_cast<uint8_t>(code)];
+/// For each byte, the values of its low nibble and, above that, of its high one.
+template <const std::array<int8_t, 16>& kValues>
+inline constexpr auto kValuePairs = [] {
+  std::array<uint16_t, 256> table{};
+  for (size_t byte = 0; byte < table.size(); ++byte) {
+    table[byte] = std::bit_cast<uint16_t>(std::array{kValues[byte & 15], kValues[byte >> 4]});
+  }
+  return table;
+}();
+
+/// The values of the nibbles, in the order of unpack_fields<4, 16>.
+template <const std::array<int8_t, 16>& kValues, size_t kBytes>
+Codes<2 * kBytes> look_up_nibbles(const Bytes<kBytes>& packed) {
+  Codes<2 * kBytes> codes;
+  for (size_t first = 0; first < kBytes; first += 16) {
+#pragma GCC unroll 1
+    for (size_t i = 0; i < 16; ++i) {
+      const uint16_t pair = kValuePairs<kValues>[packed[first + i]];
+      codes[2 * first + i] = static_cast<int8_t>(pair);
+      codes[2 * first + 16 + i] = static_cast<int8_t>(pair >> 8);
+    }
+  }
   return codes;
 }
 
