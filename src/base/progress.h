@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace tandem {
+
+/// Shows on stderr how many of `total` bytes are done: as a bar that is redrawn in place on a terminal, and otherwise
+/// as a log line at the start and at each quarter.
+class Progress {
+ public:
+  Progress(std::string label, uint64_t total, uint64_t done = 0);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  /// `done` may go down, when work starts over.
+  void update(uint64_t done);
+
+  /// Ends the bar's line, so that a message can follow.
+  void end_line();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string figures() const;
+  void draw();
+
+  std::string label_;
+  uint64_t total_;
+  uint64_t done_;
+  uint64_t moved_ = 0;  ///< Since `started_`, for the speed.
+  bool terminal_;
+  bool line_open_ = false;
+  int quarters_logged_;
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point drawn_;
+};
+
+}  // namespace tandem
