@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <vector>
 
 #include <utf8proc.h>
 
 #include "base/error.h"
+#include "tokenizer/recent_characters.h"
 
 namespace tandem::tokenizer {
 namespace {
@@ -34,13 +36,13 @@ CharClass classify(int32_t code) {
   if (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME) return CharClass::Mark;
   if (category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO) return CharClass::Number;
   if (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) return CharClass::Space;
-  return CharClass::Other;
+  return category == UTF8PROC_CATEGORY_CN ? recent_character_class(code).value_or(CharClass::Other) : CharClass::Other;
 }
 
 /// Whether NFC neither changes this character nor joins anything to it.
 bool is_inert(int32_t code) {
   // Older versions of utf8proc take U+11A7 for a trailing Hangul consonant, and lose it after a syllable.
-  return code == kInvalid || code == 0x11A7;
+  return code == kInvalid || code == 0x11A7 || recent_character_class(code).has_value();
 }
 
 int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
@@ -52,11 +54,24 @@ void append_decomposed(int32_t code, std::vector<int32_t>& codes) {
   for (int part = 0; part < count; ++part) codes.push_back(parts[part]);
 }
 
-/// Moves decomposed `codes` to `out`. The marks are ordered here because utf8proc takes quadratic time over that.
+/// A stable sort by combining class, for which utf8proc takes quadratic time.
+void order_marks(std::span<int32_t> marks) {
+  constexpr unsigned kCodeBits = 21;
+  std::vector<uint64_t> keys;  // Class, position and code, from the top bit down.
+  keys.reserve(marks.size());
+  for (const int32_t mark : marks) {
+    keys.push_back((static_cast<uint64_t>(combining_class(mark)) << 32U | keys.size()) << kCodeBits | mark);
+  }
+  std::ranges::sort(keys);
+  std::ranges::transform(keys, marks.begin(),
+                         [](uint64_t key) { return static_cast<int32_t>(key % (1U << kCodeBits)); });
+}
+
+/// Composes decomposed `codes` and moves them to `out`.
 void flush_composed(std::vector<int32_t>& codes, std::string& out) {
   for (auto marks = codes.begin(); marks != codes.end();) {
     const auto end = std::find_if(marks, codes.end(), [](int32_t code) { return combining_class(code) == 0; });
-    if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, combining_class);
+    if (!std::ranges::is_sorted(marks, end, {}, combining_class)) order_marks({marks, end});
     marks = end == codes.end() ? end : end + 1;
   }
   const auto count = utf8proc_normalize_utf32(codes.data(), std::ssize(codes),
