@@ -1,0 +1,102 @@
+#include "convert/weight.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "quant/codec.h"
+
+namespace tandem::convert {
+namespace {
+
+using quant::Type;
+
+constexpr size_t kPieceValues = size_t{1} << 17;  // Small enough to stay in the cache between passes.
+
+/// The least magnitude that `type` would turn into infinity.
+float overflow_threshold(Type type) {
+  constexpr float kF16 = 65520.0F;
+  switch (type) {
+    case Type::F16: return kF16;
+    case Type::Q8_0: return 127 * kF16;  // A block's scale is an F16.
+    case Type::BF16: return std::bit_cast<float>(0x7F7F8000U);
+    default: return std::numeric_limits<float>::infinity();
+  }
+}
+
+void check_range(std::span<const float> values, const formats::Tensor& source, Type type) {
+  const float threshold = overflow_threshold(type);
+  const auto fits = [threshold](float value) { return std::fabs(value) < threshold; };
+  // Counting vectorises, where a search would not.
+  if (static_cast<size_t>(std::ranges::count_if(values, fits)) == values.size()) return;
+  const float value = *std::ranges::find_if_not(values, fits);
+  if (!std::isfinite(value)) {
+    fail("{}: the tensor {} holds {}; the checkpoint is damaged: download or export it again",
+         source.file->path().string(), quote(source.name), std::isnan(value) ? "NaN" : "infinity");
+  }
+  fail("{}: the tensor {} holds {}, which overflows {}; {}", source.file->path().string(), quote(source.name), value,
+       quant::info(type).name, type == Type::BF16 ? "check the checkpoint" : "convert to bf16 instead");
+}
+
+/// Gathers runs into pieces of whole blocks, and passes each on encoded.
+class Encoder {
+ public:
+  Encoder(Type type, const formats::ByteSink& sink) : type_(type), sink_(sink) {}
+
+  void add(const formats::Tensor& source, uint64_t first, uint64_t count) {
+    TANDEM_CHECK(first + count <= source.elements());
+    while (count > 0) {
+      const size_t taken = std::min<uint64_t>(count, kPieceValues - filled_);
+      const std::span<float> values = std::span(values_).subspan(filled_, taken);
+      const std::span<std::byte> raw = std::span(raw_).first(quant::bytes_for(source.type, taken));
+      source.file->read(source.offset + quant::bytes_for(source.type, first), raw);
+      quant::decode(source.type, raw.data(), values);
+      check_range(values, source, type_);
+      if (source.type == type_ && filled_ == 0) {
+        sink_(raw);
+      } else {
+        filled_ += taken;
+        if (filled_ == kPieceValues) flush();
+      }
+      first += taken;
+      count -= taken;
+    }
+  }
+
+  void flush() {
+    if (filled_ == 0) return;
+    quant::encode(type_, std::span(values_).first(filled_), raw_.data());
+    sink_(std::span(raw_).first(quant::bytes_for(type_, filled_)));
+    filled_ = 0;
+  }
+
+ private:
+  Type type_;
+  const formats::ByteSink& sink_;
+  std::vector<float> values_ = std::vector<float>(kPieceValues);
+  std::vector<std::byte> raw_ = std::vector<std::byte>(kPieceValues * sizeof(float));
+  size_t filled_ = 0;
+};
+
+Type storage_type(const Weight& weight, Type wanted) {
+  if (weight.full_precision || weight.dims.size() < 2) return Type::F32;
+  return weight.dims.front() % quant::info(wanted).block_weights == 0 ? wanted : Type::F16;
+}
+
+}  // namespace
+
+formats::TensorToWrite encode_weight(Weight weight, Type type) {
+  const Type stored = storage_type(weight, type);
+  return {
+      std::move(weight.name), stored, std::move(weight.dims),
+      [stored, runs = std::move(weight.runs)](const formats::ByteSink& sink) {
+        Encoder encoder(stored, sink);
+        runs([&](const formats::Tensor& source, uint64_t first, uint64_t count) { encoder.add(source, first, count); });
+        encoder.flush();
+      }};
+}
+
+}  // namespace tandem::convert
