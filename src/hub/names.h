@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// What the names of repositories and of their files mean.
+namespace tandem::hub {
+
+struct Reference {
+  std::string repository;  ///< "user/repo"
+  std::string quant;       ///< Empty if none is named.
+
+  std::string_view name() const { return std::string_view(repository).substr(repository.find('/') + 1); }
+};
+
+/// Parses user/repo[:quant].
+Reference parse_reference(std::string_view text);
+
+/// Whether `path` is relative, printable and free of "." and "..", and so stays inside any folder it is joined to.
+bool is_contained_path(std::string_view path);
+
+/// The quantisation that a file's name, or else its folder's, states, in upper case: "Q4_K_M", "UD-Q4_K_XL", "BF16".
+std::string quant_label(std::string_view path);
+
+/// One GGUF file, or the shards of a split set.
+struct GgufSet {
+  std::vector<std::string> paths;  ///< In order, as far as the first that is missing.
+  std::optional<std::string> first_missing;
+};
+
+/// The models among `paths`: not other kinds of file, vision projectors or importance matrices.
+std::vector<GgufSet> find_models(std::span<const std::string> paths);
+
+/// The set that `file` belongs to. It is a path, or the name of just one of the files.
+std::optional<GgufSet> choose_by_file(std::span<const std::string> paths, std::string_view file);
+
+/// The model with this quantisation; for an empty one, with Q4_K_M or the nearest. Among equals, a complete set comes
+/// first and then the shortest name.
+std::optional<GgufSet> choose_by_quant(std::span<const GgufSet> models, std::string_view quant);
+
+/// "Q4_K_M, Q8_0", for messages. Models without a label are given by file name.
+std::string list_quants(std::span<const GgufSet> models);
+
+}  // namespace tandem::hub
