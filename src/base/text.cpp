@@ -104,6 +104,16 @@ size_t utf8_complete_prefix(std::string_view text) {
   return text.size();
 }
 
+std::string valid_utf8(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = utf8_length(text);
+    result += length > 0 ? text.substr(0, length) : "\uFFFD";
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
 std::string to_lower(std::string_view text) {
   std::string result(text);
   for (char& c : result) {

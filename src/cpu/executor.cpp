@@ -35,7 +35,7 @@ void Executor::check(const ops::Batch& batch) const {
   }
 }
 
-void Executor::run(const ops::Batch& batch) {
+bool Executor::run(const ops::Batch& batch, const std::function<bool()>& abandon) {
   check(batch);
   ops::place_rows(batch, places_);
   active_.resize(batch.rows.size());
@@ -55,9 +55,11 @@ void Executor::run(const ops::Batch& batch) {
       [&](const ops::SelectRows& step) { select_rows(step, batch); },
   };
   for (const ops::Step& step : program_.steps) {
-    if (active_.empty()) return;
+    if (active_.empty()) break;
+    if (abandon && abandon()) return false;
     std::visit(run_step, step);
   }
+  return true;
 }
 
 std::span<const float> Executor::logits(size_t index) const {

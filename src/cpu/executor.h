@@ -12,7 +12,7 @@ class Executor final : public ops::Executor {
   Executor(const ops::Program& program, const ops::Capacity& capacity, const ops::Allocation& allocation,
            const Kernels& kernels, ThreadPool& threads, uint64_t scratch_bytes);
 
-  void run(const ops::Batch& batch) override;
+  bool run(const ops::Batch& batch, const std::function<bool()>& abandon) override;
   std::span<const float> logits(size_t index) const override;
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -37,7 +38,8 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  virtual void run(const Batch& batch) = 0;
+  /// Asks `abandon` between steps, and returns false if it said so. The batch's KV slots are then undefined.
+  virtual bool run(const Batch& batch, const std::function<bool()>& abandon = {}) = 0;
 
   /// The logits of the `index`th row that wanted them in the last batch.
   virtual std::span<const float> logits(size_t index) const = 0;

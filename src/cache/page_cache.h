@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "ops/batch.h"
+
+namespace tandem::cache {
+
+/// The pages of one sequence, in order.
+struct Lease {
+  std::vector<ops::PageId> pages;
+  size_t shared = 0;  ///< This many, from the first, are in the tree and never change. The rest are the sequence's own.
+
+  size_t shared_tokens() const { return shared * ops::kPageTokens; }
+};
+
+struct PageCounts {
+  size_t free = 0;
+  size_t cached = 0;  ///< In the tree and in no lease, so they can be evicted.
+  size_t leased = 0;
+  size_t total = 0;
+};
+
+/// The pool of KV pages, and a prefix tree of the full ones that all sequences share. Each edge is a page's tokens.
+/// This is bookkeeping alone: the pages' contents are on a device.
+class PageCache {
+ public:
+  explicit PageCache(size_t pages);
+
+  /// Extends the shared part with every whole page of `tokens` that the tree has, in place of the lease's own.
+  void reuse(Lease& lease, std::span<const Token> tokens);
+
+  /// Adds pages until the lease covers `tokens`, evicting the least recently used. If they cannot all be had, it
+  /// changes nothing and returns false.
+  bool reserve(Lease& lease, size_t tokens);
+
+  /// Shares the whole pages of `computed`, up to the first that the tree already has.
+  void publish(Lease& lease, std::span<const Token> computed);
+
+  /// Empties the lease. Its shared pages stay in the tree until they are evicted.
+  void release(Lease& lease);
+
+  struct Overlap {
+    size_t tokens = 0;      ///< How many leading tokens agree with some cached sequence.
+    bool diverges = false;  ///< Whether a cached sequence goes on differently from there.
+  };
+
+  /// For explaining a miss. `lease` must have reused what it could of `tokens`.
+  Overlap overlap(const Lease& lease, std::span<const Token> tokens) const;
+
+  PageCounts counts() const;
+
+ private:
+  static constexpr ops::PageId kRoot = UINT32_MAX;
+
+  struct Edge {
+    ops::PageId parent;
+    std::array<Token, ops::kPageTokens> tokens;
+
+    auto operator<=>(const Edge&) const = default;
+  };
+  using Edges = std::map<Edge, ops::PageId>;
+
+  struct Page {
+    size_t leases = 0;
+    Edges::iterator edge;                    ///< Valid while it is in the tree.
+    std::list<ops::PageId>::iterator place;  ///< Valid while it is evictable.
+  };
+
+  static Edge next_edge(const Lease& lease, std::span<const Token> tokens);
+  ops::PageId take_page();
+  void free_page(ops::PageId page);
+
+  std::vector<Page> pages_;
+  std::vector<ops::PageId> free_;
+  Edges edges_;
+  /// Oldest first. A page joins after all its descendants, so the first is always a leaf.
+  std::list<ops::PageId> evictable_;
+  size_t leased_ = 0;
+};
+
+}  // namespace tandem::cache

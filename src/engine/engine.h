@@ -1,0 +1,71 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "engine/generation.h"
+#include "engine/scheduler.h"
+#include "engine/status.h"
+#include "exec/runner.h"
+#include "tokenizer/tokenizer.h"
+
+namespace tandem::engine {
+
+struct EngineOptions {
+  size_t queue_length = 256;  ///< Requests beyond those that can run at once.
+  /// Called on the engine's thread for each request that finishes.
+  std::function<void(const Progress&)> on_finish;
+};
+
+/// Serves requests from any thread, in shared batches, on a thread of its own. The runner's logit rows are how many
+/// run at once. A request's results do not depend on the others, nor on the cache.
+class Engine {
+ public:
+  Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, EngineOptions options = {});
+  /// Requests that are still open fail with Unavailable.
+  ~Engine();
+
+  const exec::Runner& runner() const { return runner_; }
+  const tokenizer::Tokenizer& tokenizer() const { return tokenizer_; }
+  size_t context() const { return runner_.plan().context; }
+
+  /// Throws ContextOverflow, Unavailable, or an Error for any other fault in the request.
+  Generation submit(Request request);
+
+  Status status() const;
+
+ private:
+  void serve();
+  bool take_arrivals();
+  void step();
+  bool compute(const std::vector<Scheduler::Share>& shares);
+  void account(const std::vector<Scheduler::Share>& shares, double seconds);
+  void publish_status(const std::vector<std::unique_ptr<Sequence>>& finished);
+
+  exec::Runner& runner_;
+  const tokenizer::Tokenizer& tokenizer_;
+  EngineOptions options_;
+
+  // The engine thread's own.
+  Scheduler scheduler_;
+  Pacer pacer_;
+  Totals totals_;
+  ops::Batch batch_;
+  std::vector<float> masked_logits_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::vector<std::unique_ptr<Sequence>> arrivals_;
+  size_t open_requests_ = 0;
+  Status status_;
+  std::atomic<uint64_t> next_id_ = 1;
+  std::atomic<bool> stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace tandem::engine

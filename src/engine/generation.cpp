@@ -1,0 +1,27 @@
+#include "engine/generation.h"
+
+#include <utility>
+
+namespace tandem::engine {
+
+void Channel::post(const Progress& progress, std::optional<GeneratedToken> token, std::exception_ptr failure) {
+  const std::lock_guard lock(mutex_);
+  if (token) pending_.tokens.push_back(std::move(*token));
+  if (failure) {
+    failure_ = std::move(failure);
+  } else {
+    pending_.progress = progress;
+  }
+  has_news_ = true;
+  changed_.notify_one();
+}
+
+Update Channel::wait(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, patience, [&] { return has_news_ || failure_ || pending_.progress.finish; });
+  if (failure_ && pending_.tokens.empty()) std::rethrow_exception(failure_);
+  has_news_ = false;
+  return {std::exchange(pending_.tokens, {}), pending_.progress};
+}
+
+}  // namespace tandem::engine

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/request.h"
+
+namespace tandem::engine {
+
+struct Update {
+  std::vector<GeneratedToken> tokens;  ///< New since the last update.
+  Progress progress;                   ///< The generation is over when this has a finish.
+};
+
+/// Carries one request's results from the engine's thread to the caller's. Posting never waits for the reader.
+class Channel {
+ public:
+  void post(const Progress& progress, std::optional<GeneratedToken> token = {}, std::exception_ptr failure = {});
+  Update wait(std::chrono::milliseconds patience);
+
+  void cancel() { cancelled_ = true; }
+  bool cancelled() const { return cancelled_; }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Update pending_;
+  bool has_news_ = false;
+  std::exception_ptr failure_;
+  std::atomic<bool> cancelled_ = false;
+};
+
+/// The caller's end of a request. Dropping it cancels the request.
+class Generation {
+ public:
+  explicit Generation(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+  Generation(Generation&&) = default;
+  ~Generation() { cancel(); }
+
+  /// Returns as soon as there is news, and otherwise after `patience`. Throws what made the request fail, once the
+  /// tokens before the failure have been taken.
+  Update wait(std::chrono::milliseconds patience) { return channel_->wait(patience); }
+
+  void cancel() {
+    if (channel_) channel_->cancel();
+  }
+
+ private:
+  std::shared_ptr<Channel> channel_;
+};
+
+}  // namespace tandem::engine

@@ -1,0 +1,36 @@
+#include "engine/pacer.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tandem::engine {
+namespace {
+
+/// Long enough for a chunk to run near full speed, and short enough for a stream to look alive.
+constexpr double kStepSeconds = 0.4;
+
+}  // namespace
+
+double Pacer::cost(size_t rows, size_t past, bool wants_logits) const {
+  const auto count = static_cast<double>(rows);
+  return count * (work_.row_macs + work_.macs_per_past_token * (static_cast<double>(past) + count / 2)) +
+         (wants_logits ? work_.logit_macs : 0);
+}
+
+size_t Pacer::rows_within(double macs, size_t past) const {
+  if (macs <= 0) return 0;
+  // The positive root of cost(rows) = macs, in a form that holds when attention costs nothing.
+  const double first_row = work_.row_macs + work_.macs_per_past_token * static_cast<double>(past);
+  const double rows = 2 * macs / (first_row + std::sqrt(first_row * first_row + 2 * work_.macs_per_past_token * macs));
+  return static_cast<size_t>(std::min(rows, 1e9));
+}
+
+// Where a decoding step alone is that slow, prompts still get half of the time.
+double Pacer::step_budget() const { return macs_per_second_ * std::max(kStepSeconds, 2 * decode_seconds_); }
+
+void Pacer::record(double macs, double seconds, bool only_decoding) {
+  if (only_decoding) decode_seconds_ = seconds;
+  macs_per_second_ = macs / std::max(seconds, 1e-9);
+}
+
+}  // namespace tandem::engine

@@ -1,0 +1,35 @@
+#include "engine/request.h"
+
+#include <array>
+
+namespace tandem::engine {
+
+std::string_view name_of(Finish finish) {
+  constexpr std::array kNames{"end", "stop", "length", "context", "cancelled", "failed"};
+  return kNames.at(static_cast<size_t>(finish));
+}
+
+std::string_view name_of(Progress::State state) {
+  constexpr std::array kNames{"waiting", "reading", "generating", "paused", "finished"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+double Progress::prompt_speed() const {
+  return prompt_seconds > 0 ? static_cast<double>(read_tokens - reused_tokens) / prompt_seconds : 0;
+}
+
+// The first token comes from reading the prompt.
+double Progress::generation_speed() const {
+  return generated_tokens > 1 && generation_seconds > 0 ? static_cast<double>(generated_tokens - 1) / generation_seconds
+                                                        : 0;
+}
+
+// Agents decide to compact their history by matching parts of this wording.
+ContextOverflow::ContextOverflow(size_t prompt, size_t context)
+    : Error(fmt::format("prompt is too long: {} tokens > {} maximum. The request exceeds the available context size; "
+                        "maximum context length is {} tokens (context_length_exceeded). Shorten it, or raise -c",
+                        prompt, context - 1, context)),
+      prompt_tokens(prompt),
+      context_tokens(context) {}
+
+}  // namespace tandem::engine

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "sampling/logprobs.h"
+#include "sampling/settings.h"
+
+namespace tandem::engine {
+
+/// Limits which tokens may come next. It is called on the engine's thread, and may throw an Error.
+class Constraint {
+ public:
+  virtual ~Constraint() = default;
+
+  /// Asked of the token that was sampled freely.
+  virtual bool allows(Token token) = 0;
+  /// Called only after a refusal, for sampling again: sets the logit of each token not allowed to minus infinity.
+  virtual void mask(std::span<float> logits) = 0;
+  /// Told of each generated token, except one that ends the generation.
+  virtual void accept(Token token) = 0;
+};
+
+struct Request {
+  std::vector<Token> prompt;
+  size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only read into the cache.
+  sampling::Settings sampling;
+  std::unique_ptr<Constraint> constraint;
+  std::vector<std::string> stop_strings;     ///< The first to appear ends the text, and is left out of it.
+  std::vector<Token> visible_control_tokens;  ///< Other control tokens add no text.
+  std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.
+  bool ignore_end = false;                    ///< Ban the tokens that end a generation.
+  bool reuse_prompt = true;
+};
+
+struct GeneratedToken {
+  Token token = 0;
+  /// The text that has become certain with this token. It is valid UTF-8, and is held back while it may be the start
+  /// of a character or of a stop string.
+  std::string text;
+  float logprob = 0;  ///< From the raw logits, as are those below.
+  std::vector<sampling::TokenLogprob> top;
+};
+
+enum class Finish { EndToken, StopString, MaxTokens, ContextFull, Cancelled, Failed };
+
+/// "end", "stop", "length", "context", "cancelled" or "failed".
+std::string_view name_of(Finish finish);
+
+/// How far a request has got, or how it ended.
+struct Progress {
+  enum class State { Waiting, Reading, Generating, Paused, Finished };
+
+  uint64_t id = 0;
+  State state = State::Waiting;
+  size_t prompt_tokens = 0;
+  size_t reused_tokens = 0;  ///< Of the prompt, from the cache.
+  size_t read_tokens = 0;    ///< Of the prompt, the reused ones included.
+  /// The position at which the prompt left the cached sequence that it shares most with, if that went on differently.
+  std::optional<size_t> diverged_at;
+  size_t generated_tokens = 0;  ///< An end token counts.
+  double waiting_seconds = 0;
+  double prompt_seconds = 0;      ///< From the start of reading to the first token.
+  double generation_seconds = 0;  ///< From the first token to the latest.
+  uint64_t seed = 0;
+  std::optional<Finish> finish;
+  std::string stop_string;  ///< The one that ended it.
+
+  /// Tokens a second, or 0 if there is nothing to measure.
+  double prompt_speed() const;
+  double generation_speed() const;
+};
+
+/// "waiting", "reading", "generating", "paused" or "finished".
+std::string_view name_of(Progress::State state);
+
+/// The prompt leaves no room in the context.
+class ContextOverflow : public Error {
+ public:
+  ContextOverflow(size_t prompt, size_t context);
+
+  size_t prompt_tokens;
+  size_t context_tokens;
+};
+
+/// The queue is full, or the engine is stopping.
+class Unavailable : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace tandem::engine

@@ -1,0 +1,129 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace tandem::engine {
+namespace {
+
+/// So few rows cost little more than one, and keep a prompt moving on any machine.
+constexpr size_t kSmallestChunk = 4;
+
+}  // namespace
+
+Scheduler::Scheduler(size_t pages, const ops::Capacity& capacity) : cache_(pages), capacity_(capacity) {}
+
+std::vector<std::unique_ptr<Sequence>> Scheduler::remove_finished() {
+  std::vector<std::unique_ptr<Sequence>> finished;
+  const auto remove_from = [&](auto& sequences) {
+    for (std::unique_ptr<Sequence>& sequence : sequences) {
+      if (!sequence->finished() && sequence->channel()->cancelled()) sequence->finish(Finish::Cancelled);
+      if (!sequence->finished()) continue;
+      cache_.release(sequence->lease());
+      finished.push_back(std::move(sequence));
+    }
+    std::erase(sequences, nullptr);
+  };
+  remove_from(running_);
+  remove_from(waiting_);
+  return finished;
+}
+
+/// The last token is always computed, since its logits are not cached.
+void Scheduler::reuse_pages(Sequence& sequence) {
+  if (sequence.reuses_prompt()) cache_.reuse(sequence.lease(), sequence.tokens().first(sequence.tokens().size() - 1));
+}
+
+void Scheduler::keep_running_supplied() {
+  for (size_t index = 0; index < running_.size();) {
+    if (cache_.reserve(running_[index]->lease(), running_[index]->tokens().size())) {
+      ++index;
+      continue;
+    }
+    cache_.release(running_.back()->lease());
+    running_.back()->pause();
+    waiting_.push_front(std::move(running_.back()));
+    running_.pop_back();
+  }
+}
+
+void Scheduler::admit() {
+  while (!waiting_.empty() && running_.size() < capacity_.logit_rows) {
+    Sequence& sequence = *waiting_.front();
+    reuse_pages(sequence);
+    const auto overlap =
+        sequence.reuses_prompt() ? cache_.overlap(sequence.lease(), sequence.tokens()) : cache::PageCache::Overlap();
+    if (!cache_.reserve(sequence.lease(), sequence.tokens().size())) return cache_.release(sequence.lease());
+    sequence.start(overlap);
+    running_.push_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+  }
+}
+
+const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
+  keep_running_supplied();
+  admit();
+  step_.clear();
+  for (const auto& sequence : running_) {
+    reuse_pages(*sequence);
+    sequence->skip_shared();
+    if (sequence->uncomputed() == 1) step_.push_back({sequence.get(), 1});
+  }
+  add_prompt_chunks(pacer);
+  return step_;
+}
+
+/// If so, the sequence does better to wait and find that page in the cache.
+bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
+  const size_t end = (sequence.computed() / ops::kPageTokens + 1) * ops::kPageTokens;
+  if (!sequence.reuses_prompt() || end >= sequence.tokens().size()) return false;
+  return std::ranges::any_of(step_, [&](const Share& share) {
+    const std::span<const Token> other = share.sequence->tokens();
+    return share.sequence->reuses_prompt() && other.size() >= end &&
+           std::ranges::equal(other.first(end), sequence.tokens().first(end));
+  });
+}
+
+/// The oldest prompt is sure of half of the step, so it cannot starve. The rest goes to the shortest first, so that a
+/// small request does not wait behind a long one.
+void Scheduler::add_prompt_chunks(const Pacer& pacer) {
+  std::vector<Sequence*> readers;
+  for (const auto& sequence : running_) {
+    if (sequence->uncomputed() > 1) readers.push_back(sequence.get());
+  }
+  if (readers.empty()) return;
+  std::ranges::stable_sort(readers.begin() + 1, readers.end(), {}, &Sequence::uncomputed);
+
+  size_t rows_left = capacity_.rows - step_.size();
+  double macs_left = step_.empty() ? std::numeric_limits<double>::max() / 1e30 : pacer.step_budget();
+  for (const Share& share : step_) macs_left -= pacer.cost(1, share.sequence->computed(), true);
+  const auto grow = [&](Share& share, size_t parts, size_t at_least) {
+    const size_t past = share.sequence->computed() + share.rows;
+    const size_t affordable = pacer.rows_within(macs_left / static_cast<double>(parts), past);
+    const size_t rows = std::min({std::max(std::min(affordable, rows_left / parts), at_least), rows_left,
+                                  share.sequence->uncomputed() - share.rows});
+    share.rows += rows;
+    rows_left -= rows;
+    macs_left -= pacer.cost(rows, past, false);
+  };
+
+  const size_t oldest = step_.size();
+  for (Sequence* reader : readers) {
+    const bool is_oldest = reader == readers.front();
+    if (!is_oldest && next_page_is_in_step(*reader)) continue;
+    grow(step_.emplace_back(Share{reader, 0}), is_oldest ? 2 : 1, is_oldest ? kSmallestChunk : 0);
+  }
+  grow(step_[oldest], 1, 0);
+  std::erase_if(step_, [](const Share& share) { return share.rows == 0; });
+}
+
+void Scheduler::commit(const Share& share) {
+  Sequence& sequence = *share.sequence;
+  sequence.advance(share.rows);
+  const std::span<const Token> computed = sequence.tokens().first(sequence.computed());
+  // Another sequence may have published the same pages meanwhile. They hold the same bits, so one copy will do.
+  if (sequence.reuses_prompt()) cache_.reuse(sequence.lease(), computed);
+  cache_.publish(sequence.lease(), computed);
+}
+
+}  // namespace tandem::engine

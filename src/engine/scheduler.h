@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "cache/page_cache.h"
+#include "engine/pacer.h"
+#include "engine/sequence.h"
+#include "ops/device.h"
+
+namespace tandem::engine {
+
+/// Decides which sequences hold pages, and which rows make up each step. It runs no model and has no thread.
+///
+/// Sequences start in order of arrival, each when its whole prompt has pages. When the pool runs out, the youngest
+/// pauses and gives its pages to the cache, so the oldest always finishes.
+class Scheduler {
+ public:
+  struct Share {
+    Sequence* sequence;
+    size_t rows;
+  };
+
+  Scheduler(size_t pages, const ops::Capacity& capacity);
+
+  void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
+  bool idle() const { return running_.empty() && waiting_.empty(); }
+
+  /// Finishes the cancelled sequences, and hands over all that are finished.
+  std::vector<std::unique_ptr<Sequence>> remove_finished();
+
+  /// The next step: first a row for each decoding sequence, then chunks of prompts. Empty only when idle.
+  const std::vector<Share>& plan_step(const Pacer& pacer);
+
+  /// Notes that a share has been computed.
+  void commit(const Share& share);
+
+  template <class Visitor>
+  void for_each_sequence(const Visitor& visit) const {
+    for (const auto& sequence : running_) visit(*sequence);
+    for (const auto& sequence : waiting_) visit(*sequence);
+  }
+
+  cache::PageCounts page_counts() const { return cache_.counts(); }
+
+ private:
+  void reuse_pages(Sequence& sequence);
+  void keep_running_supplied();
+  void admit();
+  void add_prompt_chunks(const Pacer& pacer);
+  bool next_page_is_in_step(const Sequence& sequence) const;
+
+  cache::PageCache cache_;
+  ops::Capacity capacity_;
+  std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first, and all older than those waiting.
+  std::deque<std::unique_ptr<Sequence>> waiting_;
+  std::vector<Share> step_;
+};
+
+}  // namespace tandem::engine

@@ -1,0 +1,137 @@
+#include "engine/sequence.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace tandem::engine {
+namespace {
+
+sampling::Settings settings_for(const Request& request, const tokenizer::Tokenizer& tokenizer) {
+  sampling::Settings settings = request.sampling;
+  if (request.ignore_end) {
+    for (const Token token : tokenizer.end_tokens()) {
+      settings.logit_bias.push_back({token, -std::numeric_limits<float>::infinity()});
+    }
+  }
+  return settings;
+}
+
+bool contains(std::span<const Token> tokens, Token token) { return std::ranges::find(tokens, token) != tokens.end(); }
+
+}  // namespace
+
+Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id)
+    : request_(std::move(request)),
+      tokenizer_(tokenizer),
+      context_(context),
+      sampler_(settings_for(request_, tokenizer), tokenizer.size()),
+      text_(request_.stop_strings),
+      tokens_(std::move(request_.prompt)),
+      progress_{.id = id, .prompt_tokens = tokens_.size(), .seed = sampler_.seed()} {
+  if (tokens_.empty()) fail("the prompt is empty; give at least one token");
+  if (tokens_.size() >= context) throw ContextOverflow(tokens_.size(), context);
+  for (const Token token : tokens_) {
+    if (static_cast<size_t>(token) >= tokenizer.size()) {
+      fail("the prompt holds token {}, but this model's tokens run from 0 to {}", token, tokenizer.size() - 1);
+    }
+  }
+  post();
+}
+
+void Sequence::start(const cache::PageCache::Overlap& overlap) {
+  if (!started_ && overlap.diverges) progress_.diverged_at = overlap.tokens;
+  update_times();
+  started_ = true;
+  progress_.state = progress_.generated_tokens > 0 ? Progress::State::Generating : Progress::State::Reading;
+  skip_shared();
+  post();
+}
+
+// After a pause, the cache gives back what this sequence computed itself, which is no saving to report.
+void Sequence::skip_shared() {
+  computed_ = std::max(computed_, lease_.shared_tokens());
+  const size_t read = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
+  progress_.reused_tokens += read - progress_.read_tokens;
+  progress_.read_tokens = read;
+  if (progress_.diverged_at < read) progress_.diverged_at.reset();
+}
+
+void Sequence::advance(size_t rows) {
+  computed_ += rows;
+  progress_.read_tokens = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
+  if (uncomputed() > 0) post();
+}
+
+void Sequence::pause() {
+  computed_ = 0;
+  progress_.state = Progress::State::Paused;
+  post();
+}
+
+Token Sequence::choose(std::span<const float> logits, std::vector<float>& scratch) {
+  const Token token = sampler_.sample(logits, tokens_);
+  if (!request_.constraint || request_.constraint->allows(token)) return token;
+  scratch.assign(logits.begin(), logits.end());
+  request_.constraint->mask(scratch);
+  return sampler_.sample(scratch, tokens_);
+}
+
+std::optional<Finish> Sequence::reason_to_finish(bool is_end_token) const {
+  if (is_end_token) return Finish::EndToken;
+  if (text_.stopped_by()) return Finish::StopString;
+  if (progress_.generated_tokens >= request_.max_tokens) return Finish::MaxTokens;
+  if (tokens_.size() >= context_) return Finish::ContextFull;
+  return std::nullopt;
+}
+
+void Sequence::continue_from(std::span<const float> logits, std::vector<float>& scratch) {
+  if (request_.max_tokens == 0) return finish(Finish::MaxTokens);
+  GeneratedToken next{.token = choose(logits, scratch)};
+  if (request_.top_logprobs) {
+    next.logprob = static_cast<float>(logits[static_cast<size_t>(next.token)] - sampling::log_sum_exp(logits));
+    next.top = sampling::top_logprobs(logits, *request_.top_logprobs);
+    // The same token must show the same figure in both places.
+    const auto listed = std::ranges::find(next.top, next.token, &sampling::TokenLogprob::token);
+    if (listed != next.top.end()) next.logprob = listed->logprob;
+  }
+  const bool is_end_token = contains(tokenizer_.end_tokens(), next.token);
+  if (!is_end_token) {
+    if (request_.constraint) request_.constraint->accept(next.token);
+    next.text = text_.add(tokenizer_.piece(next.token, contains(request_.visible_control_tokens, next.token)));
+  }
+  update_times();
+  tokens_.push_back(next.token);
+  ++progress_.generated_tokens;
+  progress_.finish = reason_to_finish(is_end_token);
+  progress_.state = finished() ? Progress::State::Finished : Progress::State::Generating;
+  if (!finished()) return channel_->post(progress_, std::move(next));
+  next.text += text_.finish();
+  progress_.stop_string = text_.stopped_by().value_or("");
+  last_token_ = std::move(next);
+}
+
+void Sequence::finish(Finish reason, std::exception_ptr failure) {
+  progress_.state = Progress::State::Finished;
+  progress_.finish = reason;
+  failure_ = std::move(failure);
+  update_times();
+}
+
+void Sequence::post_end() { channel_->post(progress_, std::move(last_token_), failure_); }
+
+void Sequence::update_times() {
+  if (!started_) {
+    progress_.waiting_seconds = age_.seconds();
+  } else if (progress_.generated_tokens == 0) {
+    progress_.prompt_seconds = age_.seconds() - progress_.waiting_seconds;
+  } else {
+    progress_.generation_seconds = age_.seconds() - progress_.waiting_seconds - progress_.prompt_seconds;
+  }
+}
+
+void Sequence::post() {
+  update_times();
+  channel_->post(progress_);
+}
+
+}  // namespace tandem::engine

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/stopwatch.h"
+#include "cache/page_cache.h"
+#include "engine/generation.h"
+#include "engine/text_stream.h"
+#include "sampling/sampler.h"
+#include "tokenizer/tokenizer.h"
+
+namespace tandem::engine {
+
+/// A request inside the engine: its tokens so far, and how it turns logits into the next.
+class Sequence {
+ public:
+  /// A request that cannot be served is an Error.
+  Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id);
+
+  const std::shared_ptr<Channel>& channel() const { return channel_; }
+  const Progress& progress() const { return progress_; }
+  bool finished() const { return progress_.finish.has_value(); }
+  bool reuses_prompt() const { return request_.reuse_prompt; }
+
+  /// The prompt, then what has been generated.
+  std::span<const Token> tokens() const { return tokens_; }
+  /// How many of them have their KV in the lease.
+  size_t computed() const { return computed_; }
+  size_t uncomputed() const { return tokens_.size() - computed_; }
+  cache::Lease& lease() { return lease_; }
+
+  void start(const cache::PageCache::Overlap& overlap);
+  /// Catches up with pages that the lease has taken from the cache.
+  void skip_shared();
+  void advance(size_t rows);
+  /// Call after its lease has been released.
+  void pause();
+
+  /// Chooses and posts the next token, which may finish the sequence. `scratch` is for a copy of the logits.
+  void continue_from(std::span<const float> logits, std::vector<float>& scratch);
+  void finish(Finish reason, std::exception_ptr failure = {});
+  /// Tells the caller that the sequence has finished, with its last token.
+  void post_end();
+
+ private:
+  Token choose(std::span<const float> logits, std::vector<float>& scratch);
+  std::optional<Finish> reason_to_finish(bool is_end_token) const;
+  void update_times();
+  void post();
+
+  Request request_;
+  const tokenizer::Tokenizer& tokenizer_;
+  size_t context_;
+  sampling::Sampler sampler_;
+  TextStream text_;
+  std::vector<Token> tokens_;
+  size_t computed_ = 0;
+  cache::Lease lease_;
+  std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
+  Progress progress_;
+  std::optional<GeneratedToken> last_token_;
+  std::exception_ptr failure_;
+  Stopwatch age_;
+  bool started_ = false;
+};
+
+}  // namespace tandem::engine

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "cache/page_cache.h"
+#include "engine/request.h"
+
+namespace tandem::engine {
+
+/// Sums since the start. A step's time is divided between prompts and generation by their shares of its arithmetic.
+struct Totals {
+  uint64_t requests = 0;  ///< Finished in any way.
+  uint64_t failed_requests = 0;
+  uint64_t prompt_tokens = 0;  ///< Computed, so without the reused ones.
+  uint64_t reused_tokens = 0;  ///< Counted when a request finishes.
+  uint64_t generated_tokens = 0;
+  uint64_t steps = 0;
+  uint64_t sequences_in_steps = 0;
+  size_t longest_sequence = 0;
+  double prompt_seconds = 0;
+  double generation_seconds = 0;
+};
+
+/// The engine as of its last step. It holds no text.
+struct Status {
+  std::vector<Progress> live;   ///< Oldest first.
+  std::deque<Progress> recent;  ///< Finished, newest first.
+  cache::PageCounts pages;
+  Totals totals;
+};
+
+}  // namespace tandem::engine

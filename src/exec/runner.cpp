@@ -1,0 +1,49 @@
+#include "exec/runner.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace tandem::exec {
+namespace {
+
+/// A mixture of experts divides its rows among them, and needs a larger batch before reading their weights pays.
+ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options) {
+  const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
+  const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
+                                options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
+  return {.rows = rows, .logit_rows = std::min(rows, options.logit_rows), .kv_types = options.kv_types};
+}
+
+void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
+  if (!wishes.context && plan.context == wishes.trained_context) {
+    log::info("context: {} tokens, the model's trained length (-c sets another)", plan.context);
+  } else if (!wishes.context) {
+    log::info("context: {} tokens, the most that fits comfortably; the model was trained for {} (-c sets another)",
+              plan.context, wishes.trained_context);
+  } else if (plan.context > wishes.trained_context) {
+    log::warn("a context of {} tokens is more than the {} that the model was trained for; for sequences that long, see "
+              "--rope-scaling yarn, --rope-scale and --yarn-orig-ctx",
+              plan.context, wishes.trained_context);
+  }
+  log::info("memory: {}", plan.summary());
+  if (plan.mapped_bytes > 0) {
+    log::warn("the model is larger than the available memory, so {} of it is read from the file as it runs, slowly",
+              format_bytes(plan.mapped_bytes));
+  }
+}
+
+}  // namespace
+
+Runner::Runner(ops::Program program, std::unique_ptr<ops::Device> device, const RunnerOptions& options)
+    : program_(std::move(program)),
+      device_(std::move(device)),
+      capacity_(choose_capacity(program_, options)),
+      plan_(plan_memory(program_, device_->footprint(program_, capacity_), options.memory,
+                        std::min(device_->available_bytes(), options.memory_limit.value_or(UINT64_MAX)))) {
+  report(plan_, options.memory);
+  executor_ = device_->load(program_, capacity_, plan_.allocation);
+}
+
+}  // namespace tandem::exec

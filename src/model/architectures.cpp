@@ -1,0 +1,46 @@
+#include "model/architectures.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "model/transformer.h"
+
+namespace tandem::model {
+namespace {
+
+using Experts = TransformerTraits::Experts;
+using Pairing = ops::Rope::Pairing;
+
+struct Architecture {
+  std::string_view name;
+  TransformerTraits traits;
+};
+
+constexpr std::array kArchitectures{
+    Architecture{"llama", {.rope_pairing = Pairing::Adjacent, .experts = Experts::Optional}},
+    Architecture{"qwen2", {.rope_pairing = Pairing::Halves, .requires_qkv_bias = true}},
+    Architecture{"qwen3", {.rope_pairing = Pairing::Halves, .head_norms = true}},
+    Architecture{"qwen3moe", {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always}},
+};
+
+}  // namespace
+
+ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope) {
+  const std::optional<std::string_view> name = gguf.metadata().string("general.architecture");
+  if (!name) gguf.metadata().reject("general.architecture", "is missing");
+  std::string known;
+  for (const Architecture& architecture : kArchitectures) {
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", architecture.name);
+    if (architecture.name != *name) continue;
+    Reader reader(gguf, *name);
+    ModelSpec spec = read_transformer(reader, architecture.traits, rope);
+    spec.architecture = *name;
+    reader.warn_of_unused_tensors();
+    return spec;
+  }
+  fail("{}: the architecture {} is not supported; use a model of one of these: {}", gguf.path().string(), quote(*name),
+       known);
+}
+
+}  // namespace tandem::model

@@ -1,0 +1,107 @@
+#include "model/lower.h"
+
+namespace tandem::model {
+namespace {
+
+class Lowering {
+ public:
+  explicit Lowering(const ModelSpec& spec) {
+    program_.attention = spec.attention;
+    program_.rope = spec.rope;
+    residual_ = buffer(spec.width);
+    normed_ = buffer(spec.width);
+    program_.logits = buffer(spec.output.matrix.rows);
+
+    emit(ops::Embed{spec.embedding, residual_});
+    for (const Layer& layer : spec.layers) {
+      emit(ops::Normalise{residual_, layer.mixer_norm, normed_});
+      std::visit([&](const auto& mixer) { add(mixer, &layer == &spec.layers.back()); }, layer.mixer);
+      emit(ops::Normalise{residual_, layer.feed_forward_norm, normed_});
+      std::visit([&](const auto& feed_forward) { add(feed_forward); }, layer.feed_forward);
+    }
+    emit(ops::Normalise{residual_, spec.output_norm, normed_});
+    emit(ops::Linear{normed_, {{bind(spec.output), program_.logits}}});
+  }
+
+  ops::Program take() { return std::move(program_); }
+
+ private:
+  /// Layers share the buffer that has the same role and width.
+  enum class Role { Queries, Keys, Values, Attended, Hidden, RouterLogits, Choices };
+
+  struct SharedBuffer {
+    Role role;
+    ops::BufferId id;
+  };
+
+  void emit(ops::Step step) { program_.steps.push_back(std::move(step)); }
+
+  ops::BufferId buffer(size_t width) {
+    program_.buffer_widths.push_back(width);
+    return program_.buffer_widths.size() - 1;
+  }
+
+  ops::BufferId buffer(Role role, size_t width) {
+    for (const SharedBuffer& shared : shared_) {
+      if (shared.role == role && program_.buffer_widths[shared.id] == width) return shared.id;
+    }
+    return shared_.emplace_back(SharedBuffer{role, buffer(width)}).id;
+  }
+
+  ops::MatrixId bind(const ops::Matrix& matrix) {
+    program_.matrices.push_back(matrix);
+    return program_.matrices.size() - 1;
+  }
+
+  ops::Projection bind(const Projection& projection) { return {bind(projection.matrix), projection.bias}; }
+
+  ops::Linear::Product product(const Projection& projection, Role role) {
+    return {bind(projection), buffer(role, projection.matrix.rows)};
+  }
+
+  void add_to_residual(ops::BufferId in, const Projection& projection) {
+    emit(ops::Linear{in, {{bind(projection), residual_, true}}});
+  }
+
+  /// Of the last layer, a row that wants no logits needs only its keys and values.
+  void add(const Attention& attention, bool is_last) {
+    const size_t layer = program_.kv_layers++;
+    const auto query = product(attention.query, Role::Queries);
+    const auto key = product(attention.key, Role::Keys);
+    const auto value = product(attention.value, Role::Values);
+    emit(ops::Linear{normed_, is_last ? std::vector{key, value} : std::vector{query, key, value}});
+    emit(ops::StoreKv{key.out, value.out, attention.key_norm, layer});
+    if (is_last) {
+      emit(ops::SelectRows{{residual_, normed_}});
+      emit(ops::Linear{normed_, {query}});
+    }
+    const ops::BufferId attended = buffer(Role::Attended, attention.output.matrix.columns);
+    emit(ops::Attend{query.out, attention.query_norm, layer, attended});
+    add_to_residual(attended, attention.output);
+  }
+
+  void add(const Dense& dense) {
+    const ops::BufferId hidden = buffer(Role::Hidden, dense.gate.matrix.rows);
+    emit(ops::GatedUp{normed_, bind(dense.gate), bind(dense.up), hidden});
+    add_to_residual(hidden, dense.down);
+  }
+
+  void add(const Moe& moe) {
+    const auto router = product(moe.router, Role::RouterLogits);
+    const ops::BufferId choices = buffer(Role::Choices, 2 * moe.experts_used);
+    emit(ops::Linear{normed_, {router}});
+    emit(ops::Route{router.out, moe.experts_used, moe.renormalise, choices});
+    emit(ops::Experts{normed_, choices, bind(moe.gate), bind(moe.up), bind(moe.down), residual_});
+  }
+
+  ops::Program program_;
+  std::vector<SharedBuffer> shared_;
+  ops::BufferId residual_ = 0;
+  ops::BufferId normed_ = 0;
+};
+
+}  // namespace
+
+ops::Program lower(const ModelSpec& spec) { return Lowering(spec).take(); }
+
+}  // namespace tandem::model

@@ -1,0 +1,140 @@
+#include "model/transformer.h"
+
+#include <fmt/core.h>
+
+#include "model/rope.h"
+
+namespace tandem::model {
+namespace {
+
+// Far beyond any real model, and small enough that no product of them overflows.
+constexpr size_t kMostLayers = 4096;
+constexpr size_t kMostHeads = 4096;
+constexpr size_t kLargestHead = 4096;
+constexpr size_t kMostExperts = 65536;
+constexpr size_t kWidest = size_t{1} << 22;
+
+ops::AttentionShape read_attention_shape(const Reader& reader, size_t width) {
+  ops::AttentionShape shape;
+  shape.heads = reader.count("attention.head_count", kMostHeads);
+  shape.kv_heads = reader.find_count("attention.head_count_kv", 1, shape.heads).value_or(shape.heads);
+  if (shape.heads % shape.kv_heads != 0) {
+    reader.reject("attention.head_count_kv",
+                  fmt::format("is {}, which does not divide the {} query heads", shape.kv_heads, shape.heads));
+  }
+  shape.head_size = reader.find_count("attention.key_length", 2, kLargestHead).value_or(width / shape.heads);
+  if (shape.head_size < 2 || shape.head_size > kLargestHead) {
+    reader.reject("attention.head_count", fmt::format("is {}, which gives heads of {}", shape.heads, shape.head_size));
+  }
+  if (reader.find_count("attention.value_length", 1, kLargestHead).value_or(shape.head_size) != shape.head_size) {
+    reader.reject("attention.value_length", fmt::format("must equal the key length, {}", shape.head_size));
+  }
+  return shape;
+}
+
+class LayerReader {
+ public:
+  LayerReader(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec)
+      : reader_(reader), traits_(traits), width_(spec.width), shape_(spec.attention) {
+    const auto epsilon = reader.find_real("attention.layer_norm_rms_epsilon", 0, 1);
+    if (!epsilon) reader.reject("attention.layer_norm_rms_epsilon", "is missing");
+    epsilon_ = static_cast<float>(*epsilon);
+    if (traits.experts == TransformerTraits::Experts::Always) experts_ = reader.count("expert_count", kMostExperts);
+    if (traits.experts == TransformerTraits::Experts::Optional) {
+      experts_ = reader.find_count("expert_count", 0, kMostExperts).value_or(0);
+    }
+  }
+
+  ops::RmsNorm norm(const std::string& stem, size_t size) { return {reader_.vector(stem + ".weight", size), epsilon_}; }
+
+  Layer layer(size_t index) {
+    const std::string block = fmt::format("blk.{}.", index);
+    Layer result{norm(block + "attn_norm", width_), attention(block), norm(block + "ffn_norm", width_)};
+    if (experts_ > 0) {
+      result.feed_forward = moe(block);
+    } else {
+      result.feed_forward = dense(block);
+    }
+    return result;
+  }
+
+ private:
+  Projection attention_input(const std::string& stem, size_t heads) {
+    Projection projection = reader_.projection(stem, width_, heads * shape_.head_size);
+    if (traits_.requires_qkv_bias) projection.bias = reader_.vector(stem + ".bias", projection.matrix.rows);
+    return projection;
+  }
+
+  Attention attention(const std::string& block) {
+    Attention result{attention_input(block + "attn_q", shape_.heads), attention_input(block + "attn_k", shape_.kv_heads),
+                     attention_input(block + "attn_v", shape_.kv_heads),
+                     reader_.projection(block + "attn_output", shape_.heads * shape_.head_size, width_)};
+    if (traits_.head_norms) {
+      result.query_norm = norm(block + "attn_q_norm", shape_.head_size);
+      result.key_norm = norm(block + "attn_k_norm", shape_.head_size);
+    }
+    return result;
+  }
+
+  Dense dense(const std::string& block) {
+    const size_t hidden = reader_.count("feed_forward_length", kWidest);
+    return {reader_.projection(block + "ffn_gate", width_, hidden), reader_.projection(block + "ffn_up", width_, hidden),
+            reader_.projection(block + "ffn_down", hidden, width_)};
+  }
+
+  size_t expert_width(size_t used) const {
+    if (const auto width = reader_.find_count("expert_feed_forward_length", 1, kWidest)) return *width;
+    // Without that key, Mixtral's files give one expert's width here and Qwen's give that of all in use.
+    const size_t width = reader_.count("feed_forward_length", kWidest);
+    return traits_.experts == TransformerTraits::Experts::Always ? width / used : width;
+  }
+
+  Moe moe(const std::string& block) {
+    Moe result{.router = reader_.projection(block + "ffn_gate_inp", width_, experts_),
+               .experts_used = reader_.count("expert_used_count", experts_),
+               .renormalise = reader_.metadata().boolean(reader_.key("expert_weights_norm")).value_or(true)};
+    const size_t hidden = expert_width(result.experts_used);
+    if (const std::string fused = block + "ffn_gate_up_exps.weight"; reader_.has(fused)) {
+      result.gate = reader_.matrix(fused, width_, 2 * hidden, experts_);
+      result.gate.rows = hidden;
+      result.up = result.gate;
+      result.up.first_row = hidden;
+    } else {
+      result.gate = reader_.matrix(block + "ffn_gate_exps.weight", width_, hidden, experts_);
+      result.up = reader_.matrix(block + "ffn_up_exps.weight", width_, hidden, experts_);
+    }
+    result.down = reader_.matrix(block + "ffn_down_exps.weight", hidden, width_, experts_);
+    return result;
+  }
+
+  Reader& reader_;
+  TransformerTraits traits_;
+  size_t width_;
+  ops::AttentionShape shape_;
+  float epsilon_ = 0;
+  size_t experts_ = 0;
+};
+
+}  // namespace
+
+ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, const RopeOptions& rope) {
+  ModelSpec spec;
+  const size_t embedded_tokens = reader.outer_size("token_embd.weight");
+  const std::vector<std::string>* tokens = reader.metadata().strings("tokenizer.ggml.tokens");
+  const size_t vocabulary = tokens != nullptr ? tokens->size() : embedded_tokens;
+  spec.width = reader.count("embedding_length", kWidest);
+  spec.trained_context = reader.count("context_length", INT32_MAX);
+  spec.attention = read_attention_shape(reader, spec.width);
+  read_rope(reader, rope, traits.rope_pairing, spec);
+  spec.embedding = reader.matrix("token_embd.weight", spec.width, vocabulary);
+
+  LayerReader layers(reader, traits, spec);
+  const size_t layer_count = reader.count("block_count", kMostLayers);
+  for (size_t index = 0; index < layer_count; ++index) spec.layers.push_back(layers.layer(index));
+  spec.output_norm = layers.norm("output_norm", spec.width);
+  const bool tied = !reader.has("output.weight");
+  spec.output = tied ? Projection{spec.embedding} : reader.projection("output", spec.width, vocabulary);
+  return spec;
+}
+
+}  // namespace tandem::model

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "model/reader.h"
+#include "model/rope_options.h"
+
+namespace tandem::model {
+
+/// What tells one plain transformer architecture from another. Biases are used wherever a file has them.
+struct TransformerTraits {
+  enum class Experts { Never, Optional, Always };
+
+  ops::Rope::Pairing rope_pairing;
+  bool head_norms = false;
+  bool requires_qkv_bias = false;
+  Experts experts = Experts::Never;
+};
+
+ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, const RopeOptions& rope);
+
+}  // namespace tandem::model
