@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "convert/convert.h"
+#include "formats/gguf.h"
 #include "hub/checksum.h"
 
 namespace tandem::hub {
@@ -65,6 +66,15 @@ fs::path version_folder(const Listing& listing, std::span<const std::string> pat
 void mark_current(const fs::path& version) {
   std::error_code ignored;  // The cache may be read-only.
   fs::last_write_time(version, fs::file_time_type::clock::now(), ignored);
+}
+
+bool is_intact(const fs::path& gguf) {
+  try {
+    formats::Gguf::open(gguf);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string converted_name(std::string_view name, quant::Type type) {

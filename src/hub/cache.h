@@ -25,6 +25,9 @@ std::filesystem::path version_folder(const Listing& listing, std::span<const std
 /// Makes a version the one that is chosen when the hub cannot be asked.
 void mark_current(const std::filesystem::path& version);
 
+/// Whether a conversion is there and whole. One that is not is made again.
+bool is_intact(const std::filesystem::path& gguf);
+
 /// "NAME-Q8_0.gguf"
 std::string converted_name(std::string_view name, quant::Type type);
 

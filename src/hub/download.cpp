@@ -16,6 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr uint64_t kLeastWithProgress = 8 * kMiB;  // For files outside LFS, which are seldom worth a line.
+
 bool is_complete(const fs::path& path, const RemoteFile& file) {
   std::error_code error;
   return fs::file_size(path, error) == file.size && !error;
@@ -48,7 +50,8 @@ class Download {
 
   void run() {
     if (output_.size() > file_.size) output_.clear();
-    if (file_.size >= kMiB) progress_.emplace("downloading " + file_.path, file_.size, output_.size());
+    if (file_.has_sha256() || file_.size >= kLeastWithProgress)
+      progress_.emplace("downloading " + file_.path, file_.size, output_.size());
     hash_partial_file();
     const bool resumed = output_.size() > 0;
     if (fetch_and_verify()) return;

@@ -63,11 +63,11 @@ fs::path convert_once(const fs::path& folder, const std::vector<std::string>& na
   const fs::path home = cache_root() / "converted" / short_digest(source.string());
   const std::string version = version_of(folder, names);
   fs::path output = home / version / (source.filename().string().substr(0, 200) + ".gguf");
-  if (fs::exists(output, error)) return output;
+  if (is_intact(output)) return output;
 
   convert::check_config(folder);
   const OutputFile lock(home / "lock");
-  if (fs::exists(output, error)) return output;  // Another process converted it while this one waited.
+  if (is_intact(output)) return output;  // Another process converted it while this one waited.
   // A folder that is trained into would otherwise fill the disk with conversions that nothing can ask for again.
   for (const std::string& name : names_in(home)) {
     if (name != version && fs::is_directory(home / name, error)) fs::remove_all(home / name, error);

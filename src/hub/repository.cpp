@@ -72,25 +72,25 @@ fs::path fetch_checkpoint(Client& client, const Listing& listing, std::string_vi
                           std::optional<quant::Type> type) {
   const fs::path version =
       version_folder(listing, checkpoint_files(listing), fmt::format("converter {}\n", convert::kRevision));
-  std::error_code error;
   const auto find_converted = [&]() -> std::optional<fs::path> {
     const std::optional<quant::Type> known = type ? type : recorded_type(version);
-    if (!known || !fs::exists(version / converted_name(name, *known), error)) return std::nullopt;
+    if (!known || !is_intact(version / converted_name(name, *known))) return std::nullopt;
+    mark_current(version);
     return version / converted_name(name, *known);
   };
-  if (!find_converted()) {
-    const OutputFile lock(version / "lock");
-    if (!find_converted()) {  // Another process may have converted it while this one waited.
-      const fs::path folder = version / "checkpoint" / name;
-      download_checkpoint(client, listing, folder);
-      const quant::Type own = convert::own_type(folder);
-      record_type(version, own);
-      convert::convert_folder(folder, version / converted_name(name, type.value_or(own)), type);
-      fs::remove_all(folder.parent_path(), error);
-    }
-  }
-  mark_current(version);
-  return find_converted().value();
+  if (const auto found = find_converted()) return *found;
+  const OutputFile lock(version / "lock");
+  if (const auto found = find_converted()) return *found;  // Another process converted it while this one waited.
+
+  const fs::path folder = version / "checkpoint" / name;
+  download_checkpoint(client, listing, folder);
+  const quant::Type own = convert::own_type(folder);
+  record_type(version, own);
+  fs::path output = version / converted_name(name, type.value_or(own));
+  convert::convert_folder(folder, output, type);
+  std::error_code ignored;
+  fs::remove_all(folder.parent_path(), ignored);
+  return output;
 }
 
 fs::path fetch_file(Client& client, const Listing& listing, const std::vector<GgufSet>& models,
