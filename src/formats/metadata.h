@@ -51,6 +51,8 @@ class Metadata {
   /// Replaces or adds a key. A type or size that does not suit the file's own value is an Error.
   void apply(const Override& change);
 
+  std::vector<std::string> overridden_keys() const;
+
   /// Overridden keys that no getter has asked for, which are probably misspelt.
   std::vector<std::string> unused_overrides() const;
 

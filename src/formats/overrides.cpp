@@ -119,6 +119,13 @@ void Metadata::apply(const Override& change) {
   overridden_[change.key] = {in_file, std::make_shared<std::atomic<bool>>(false)};
 }
 
+std::vector<std::string> Metadata::overridden_keys() const {
+  std::vector<std::string> keys;
+  keys.reserve(overridden_.size());
+  for (const auto& entry : overridden_) keys.push_back(entry.first);
+  return keys;
+}
+
 std::vector<std::string> Metadata::unused_overrides() const {
   std::vector<std::string> keys;
   for (const auto& [key, change] : overridden_) {
