@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
 from mock_hub import REPOSITORY, Fault, MockHub
 
 MODEL = "model-Q4_K_M.gguf"
@@ -35,15 +36,13 @@ def cache(tmp_path):
 
 
 @pytest.fixture
-def environment(hub, cache):
-    unset = ["HF_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "SSL_CERT_FILE", "CURL_CA_BUNDLE"]
-    return dict.fromkeys(unset, "") | {"HF_ENDPOINT": hub.url, "TANDEM_CACHE": str(cache), "no_proxy": "*"}
+def pull(tandem, hub, cache):
+    usual = {"HF_ENDPOINT": hub.url, "TANDEM_CACHE": str(cache), "no_proxy": "*"}
+    usual |= {"SSL_CERT_FILE": "", "CURL_CA_BUNDLE": ""}
 
-
-@pytest.fixture
-def pull(tandem, environment):
-    def run(*flags, quant=None, repository=REPOSITORY, **env):
-        return tandem("pull", f"{repository}:{quant}" if quant else repository, *flags, env=environment | env)
+    def run(*flags, quant=None, repository=REPOSITORY, preexec_fn=None, **env):
+        name = f"{repository}:{quant}" if quant else repository
+        return tandem("pull", name, *flags, env=usual | env, preexec_fn=preexec_fn)
 
     return run
 
@@ -201,16 +200,8 @@ def test_a_cached_file_that_was_cut_is_fetched_again(hub, pull, files):
     assert path_of(pull()).read_bytes() == whole
 
 
-def test_a_failed_write_keeps_what_arrived(hub, pull, environment, cache):
-    result = subprocess.run(
-        [os.environ["TANDEM_BINARY"], "pull", REPOSITORY],
-        env=os.environ | environment,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
-        capture_output=True,
-        text=True,
-        timeout=60,
-        check=False,
-    )
+def test_a_failed_write_keeps_what_arrived(hub, pull, cache):
+    result = pull(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
     assert_error(result, "cannot write", str(cache))
     assert path_of(pull()).read_bytes() == DATA
     assert ranges(hub) == [None, "bytes=4096-"]
