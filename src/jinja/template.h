@@ -40,7 +40,7 @@ struct Limits {
   /// A step is one statement, expression or element, or 16 bytes of text read or written.
   uint64_t steps = 500'000'000;
   /// Statements, expressions, calls and containers inside one another. Each level takes stack.
-  size_t depth = 512;
+  size_t depth = 1000;
   uint64_t output_bytes = 512 * kMiB;
   /// The total of what is allocated at any one time.
   uint64_t allocated_bytes = 2 * kGiB;
