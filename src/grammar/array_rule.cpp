@@ -1,0 +1,34 @@
+#include "grammar/array_rule.h"
+
+#include <algorithm>
+
+#include "grammar/combinators.h"
+#include "grammar/text_rules.h"
+
+namespace tandem::grammar {
+namespace {
+
+enum Step : uint32_t { Start, AfterOpening, First, AfterComma, Element, AfterElement, Separator };
+
+}  // namespace
+
+// `count` is the number of elements so far, and `index` picks the rule for the next.
+void ArrayRule::expand(const Place& place, Moves& moves) const {
+  const auto at = [&](Step step) { return Place{this, step, place.index, place.count}; };
+  switch (place.step) {
+    case Start: return moves.read(only('['), at(AfterOpening));
+    case AfterOpening: return moves.call(json_gap()->start(), at(First));
+    case AfterComma: return moves.call(json_gap()->start(), at(Element));
+    case AfterElement: return moves.call(json_gap()->start(), at(Separator));
+    case Element: {
+      const auto index = static_cast<uint32_t>(std::min<size_t>(place.index + 1, items_.size() - 1));
+      return moves.call(items_[place.index]->start(), {this, AfterElement, index, count_.after(place.count)});
+    }
+    default:
+      if (place.count >= count_.min) moves.read(only(']'), finished());
+      if (place.count == count_.max) return;
+      return place.step == First ? moves.jump(at(Element)) : moves.read(only(','), at(AfterComma));
+  }
+}
+
+}  // namespace tandem::grammar
