@@ -114,6 +114,26 @@ std::string valid_utf8(std::string_view text) {
   return result;
 }
 
+std::string unescape(std::string_view text) {
+  constexpr std::string_view kLetters = "nrt'\"\\";
+  constexpr std::string_view kMeanings = "\n\r\t'\"\\";
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view rest = text[i] == '\\' ? text.substr(i + 1) : "";
+    uint8_t byte = 0;
+    if (!rest.empty() && kLetters.find(rest[0]) != std::string_view::npos) {
+      result += kMeanings[kLetters.find(rest[0])];
+      i += 1;
+    } else if (rest.size() >= 3 && rest[0] == 'x' && std::from_chars(&rest[1], &rest[2] + 1, byte, 16).ptr > &rest[2]) {
+      result += static_cast<char>(byte);
+      i += 3;
+    } else {
+      result += text[i];
+    }
+  }
+  return result;
+}
+
 std::string to_lower(std::string_view text) {
   std::string result(text);
   for (char& c : result) {

@@ -28,6 +28,9 @@ size_t utf8_complete_prefix(std::string_view text);
 /// `text` with each byte that is not part of a well-formed character replaced by U+FFFD.
 std::string valid_utf8(std::string_view text);
 
+/// Reads \n, \r, \t, \', \", \\ and \xNN. Any other backslash stays.
+std::string unescape(std::string_view text);
+
 std::string to_lower(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -11,17 +11,11 @@ constexpr double kStepSeconds = 0.4;
 
 }  // namespace
 
-double Pacer::cost(size_t rows, size_t past, bool wants_logits) const {
-  const auto count = static_cast<double>(rows);
-  return count * (work_.row_macs + work_.macs_per_past_token * (static_cast<double>(past) + count / 2)) +
-         (wants_logits ? work_.logit_macs : 0);
-}
-
 size_t Pacer::rows_within(double macs, size_t past) const {
   if (macs <= 0) return 0;
   // The positive root of cost(rows) = macs, in a form that holds when attention costs nothing.
-  const double first_row = work_.row_macs + work_.macs_per_past_token * static_cast<double>(past);
-  const double rows = 2 * macs / (first_row + std::sqrt(first_row * first_row + 2 * work_.macs_per_past_token * macs));
+  const double first_row = work_.row_macs + work_.row_macs_per_key * static_cast<double>(past);
+  const double rows = 2 * macs / (first_row + std::sqrt(first_row * first_row + 2 * work_.row_macs_per_key * macs));
   return static_cast<size_t>(std::min(rows, 1e9));
 }
 

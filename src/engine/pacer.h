@@ -13,7 +13,7 @@ class Pacer {
   explicit Pacer(const ops::TokenWork& work) : work_(work) {}
 
   /// The multiply-adds of `rows` rows after `past` tokens.
-  double cost(size_t rows, size_t past, bool wants_logits) const;
+  double cost(size_t rows, size_t past, bool wants_logits) const { return work_.macs(rows, past, wants_logits); }
 
   /// The most rows after `past` tokens that cost no more than `macs`.
   size_t rows_within(double macs, size_t past) const;

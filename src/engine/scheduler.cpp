@@ -92,7 +92,8 @@ void Scheduler::add_prompt_chunks(const Pacer& pacer) {
     if (sequence->uncomputed() > 1) readers.push_back(sequence.get());
   }
   if (readers.empty()) return;
-  std::ranges::stable_sort(readers.begin() + 1, readers.end(), {}, &Sequence::uncomputed);
+  std::ranges::sort(readers.begin() + 1, readers.end(), {},
+                    [](const Sequence* reader) { return std::pair(reader->uncomputed(), reader->progress().id); });
 
   size_t rows_left = capacity_.rows - step_.size();
   double macs_left = step_.empty() ? std::numeric_limits<double>::max() / 1e30 : pacer.step_budget();

@@ -2,16 +2,23 @@
 
 #include "ops/program.h"
 
+/// The least that a program must do, for pacing and for comparing a speed with a machine's ceilings.
 namespace tandem::ops {
 
-/// The least that any engine must do for one token, for comparing a speed with a machine's ceilings.
+/// In multiply-adds.
 struct TokenWork {
-  double weight_bytes = 0;       ///< Read when the token is alone in its batch.
-  double row_macs = 0;           ///< Multiply-adds with weights, for every row.
-  double logit_macs = 0;         ///< Further ones for a row that wants logits.
-  double macs_per_past_token = 0;
+  double row_macs = 0;    ///< With weights, for every row.
+  double logit_macs = 0;  ///< Further ones for a row that wants logits.
+  double row_macs_per_key = 0;
+  double logit_macs_per_key = 0;
+
+  /// For a chain of `rows` rows after `past` tokens, of which the last may want logits.
+  double macs(size_t rows, size_t past, bool wants_logits) const;
 };
 
 TokenWork work_per_token(const Program& program);
+
+/// For the same chain, if its rows choose their experts evenly and independently.
+double weight_bytes_read(const Program& program, size_t rows, bool wants_logits);
 
 }  // namespace tandem::ops

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cpu/device.h"
+
+namespace tandem::cli {
+
+/// What stays the same over the tests of one loaded model.
+struct BenchSetup {
+  std::string model_filename;
+  std::string model_type;
+  uint64_t model_size = 0;
+  uint64_t model_parameters = 0;
+  std::string isa;
+  size_t threads = 0;
+  size_t batch_limit = 0;
+  size_t batch_rows = 0;
+  ops::KvTypes kv_types;
+  bool mapped = false;
+  cpu::Ceilings ceilings;
+};
+
+struct BenchResult {
+  BenchSetup setup;
+  size_t prompt = 0;  ///< One of this and `generated` is 0.
+  size_t generated = 0;
+  size_t depth = 0;
+  std::string started;          ///< In ISO 8601.
+  std::vector<double> seconds;  ///< For each repetition.
+  double bytes = 0;             ///< Of weights and KV that one repetition must read.
+  double macs = 0;              ///< That it must do.
+};
+
+/// The layouts are llama-bench's, with the shares of the ceilings added.
+std::string markdown_header();
+std::string markdown_row(const BenchResult& result);
+std::string json_report(std::span<const BenchResult> results);
+
+}  // namespace tandem::cli

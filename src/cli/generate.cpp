@@ -1,0 +1,35 @@
+#include "cli/generate.h"
+
+#include "base/text.h"
+
+namespace tandem::cli {
+
+engine::Request make_request(const config::Config& config, const LoadedModel& model, std::vector<Token> prompt) {
+  engine::Request request{.prompt = std::move(prompt),
+                          .max_tokens = config.generation.max_tokens,
+                          .sampling = model.sampling,
+                          .ignore_end = config.generation.ignore_end};
+  for (const std::string& stop : config.run.stop_strings) {
+    request.stop_strings.push_back(config.prompt.escape ? unescape(stop) : stop);
+  }
+  return request;
+}
+
+engine::Progress generate(engine::Engine& engine, engine::Request request,
+                          const std::function<void(std::string_view)>& show) {
+  engine::Generation generation = engine.submit(std::move(request));
+  while (true) {
+    const engine::Update update = generation.wait(std::chrono::milliseconds(100));
+    for (const engine::GeneratedToken& token : update.tokens) show(token.text);
+    if (update.progress.finish) return update.progress;
+  }
+}
+
+void log_statistics(const engine::Progress& progress) {
+  if (progress.finish == engine::Finish::ContextFull) log::warn("stopped because the context is full; raise -c");
+  log::info("read {} tokens at {:.1f} tokens/s; generated {} at {:.1f} tokens/s; seed {}",
+            progress.read_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
+            progress.generation_speed(), progress.seed);
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "cli/load.h"
+#include "engine/engine.h"
+
+/// What the two forms of `tandem run` share.
+namespace tandem::cli {
+
+engine::Request make_request(const config::Config& config, const LoadedModel& model, std::vector<Token> prompt);
+
+/// Passes the text to `show` as it comes, and returns how the request ended.
+engine::Progress generate(engine::Engine& engine, engine::Request request,
+                          const std::function<void(std::string_view)>& show);
+
+void log_statistics(const engine::Progress& progress);
+
+}  // namespace tandem::cli

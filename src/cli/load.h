@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "cpu/device.h"
+#include "exec/runner.h"
+#include "formats/gguf.h"
+#include "model/spec.h"
+#include "tokenizer/tokenizer.h"
+
+/// From a Config to a model that is ready to run.
+namespace tandem::cli {
+
+/// Finds, downloads or converts the model, and reads its headers.
+formats::Gguf open_model(const config::Config& config);
+
+size_t thread_count(const config::Config& config);
+std::unique_ptr<cpu::Device> make_device(const config::Config& config);
+
+/// `logit_rows` is how many rows of one batch may want logits, and so how many requests an engine runs at once.
+std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec, size_t logit_rows);
+
+/// A model with its vocabulary. All of its metadata is checked before the weights are read.
+struct LoadedModel {
+  LoadedModel(const config::Config& config, size_t logit_rows);
+
+  formats::Gguf gguf;
+  model::ModelSpec spec;
+  tokenizer::Tokenizer tokenizer;
+  sampling::Settings sampling;  ///< The flags over the file's defaults over the built-in ones.
+  std::unique_ptr<exec::Runner> runner;
+};
+
+}  // namespace tandem::cli

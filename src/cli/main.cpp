@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <array>
+#include <new>
+#include <vector>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "config/command_line.h"
+
+namespace tandem::cli {
+namespace {
+
+using Configs = std::span<const config::Config>;
+
+struct Command {
+  config::Syntax syntax;
+  std::string_view usage;
+  std::string_view summary;
+  void (*action)(Configs);
+};
+
+template <void (*Action)(const config::Config&)>
+void single(Configs configs) {
+  Action(configs.front());
+}
+
+constexpr std::array kCommands{
+    Command{{"run", config::kRun}, "-m MODEL [-p TEXT]", "continue a text, or chat in the terminal", single<run>},
+    Command{{"serve", config::kServe}, "-m MODEL", "serve the OpenAI, Anthropic and llama-server APIs", single<serve>},
+    Command{{"bench", config::kBench}, "-m MODEL", "measure the speed of reading and generating", bench},
+    Command{{"perplexity", config::kPerplexity}, "-m MODEL -f FILE", "measure how well a model predicts a text",
+            single<perplexity>},
+    Command{{"inspect", config::kInspect, "-m"}, "MODEL", "show a model's metadata and tensors", single<inspect>},
+    Command{{"tokenize", config::kTokenize}, "-m MODEL -p TEXT", "turn a text into tokens", single<tokenize>},
+    Command{{"pull", config::kPull, "-hf"}, "USER/REPO[:QUANT]", "download a model, and print its path", single<pull>},
+    Command{{"convert", config::kConvert, "-m"}, "FOLDER -o OUT.gguf", "write a Hugging Face checkpoint as a GGUF",
+            single<convert>},
+};
+
+std::string overview() {
+  std::string text = "Tandem runs GGUF language models.\n\nUsage: tandem COMMAND [options]\n\nCommands:\n";
+  for (const Command& command : kCommands) text += fmt::format("  {:12} {}\n", command.syntax.name, command.summary);
+  return text + "\n`tandem COMMAND --help` lists a command's options, and `tandem --version` prints the version.\n";
+}
+
+const Command& find_command(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Command& command : kCommands) {
+    if (command.syntax.name == name) return command;
+    names.push_back(command.syntax.name);
+  }
+  if (name.starts_with('-')) fail<UsageError>("name a command before {}, such as run or serve", quote(name));
+  const auto near = nearest_word(name, names);
+  fail<UsageError>("unknown command {}; {}", quote(name),
+                   near ? fmt::format("did you mean {}?", *near) : "see `tandem --help`");
+}
+
+void dispatch(std::span<const std::string_view> words) {
+  if (words.empty()) fail<UsageError>("name a command, such as run or serve; see `tandem --help`");
+  if (words[0] == "-h" || words[0] == "--help" || words[0] == "help") return write_stdout(overview());
+  if (words[0] == "--version" || (words.size() == 2 && words[1] == "--version")) {
+    return write_stdout("tandem " TANDEM_VERSION "\n");
+  }
+  const Command& command = find_command(words[0]);
+  const config::CommandLine line = config::parse_command_line(command.syntax, words.subspan(1));
+  if (line.wants_help) {
+    return write_stdout(fmt::format("tandem {0}: {1}\n\nUsage: tandem {0} {2} [options]\n{3}", command.syntax.name,
+                                    command.summary, command.usage, config::options_help(command.syntax.command)));
+  }
+  log::set_level(line.configs.front().log_level);
+  command.action(line.configs);
+}
+
+}  // namespace
+}  // namespace tandem::cli
+
+int main(int argc, char** argv) {
+  using namespace tandem;
+  tame_fatal_signals();
+  try {
+    cli::dispatch(std::vector<std::string_view>(argv + std::min(argc, 1), argv + argc));
+    return 0;
+  } catch (const UsageError& error) {
+    log::error("{}", error.what());
+    return 2;
+  } catch (const Error& error) {
+    log::error("{}", error.what());
+  } catch (const std::bad_alloc&) {
+    log::error("out of memory; close other programs, or use a smaller -c or model");
+  } catch (const std::filesystem::filesystem_error& error) {
+    log::error("{}: {}", error.path1().string(), error.code().message());
+  } catch (const std::exception& error) {
+    log::error("internal error, please report it: {}", error.what());
+  }
+  return 1;
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.h"
+#include "config/option.h"
+
+namespace tandem::config {
+
+struct Syntax {
+  std::string_view name;  ///< "run"
+  Commands command;
+  std::string_view positional_flag;  ///< The flag that a bare word stands for, if the command takes one.
+};
+
+struct CommandLine {
+  bool wants_help = false;
+  /// One, except that `bench` has one for each combination of its lists.
+  std::vector<Config> configs;
+};
+
+/// Reads the words after the command's name, spelt as llama.cpp spells them. Any fault is a UsageError.
+CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string_view> words);
+
+/// The command's options, by group.
+std::string options_help(Commands command);
+
+}  // namespace tandem::config

@@ -1,0 +1,91 @@
+// The options that belong to one or two commands, and logging.
+
+#include <array>
+
+#include "base/text.h"
+#include "config/config.h"
+#include "config/option_groups.h"
+#include "convert/convert.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr Commands kReadingText = kRun | kTokenize | kPerplexity;
+
+void append(std::vector<size_t>& list, const Argument& a) {
+  for (const size_t value : a.counts(0)) list.push_back(value);
+}
+
+constexpr Option kCommandOptions[] = {
+    {"-p --prompt", "TEXT", kReadingText, "the text", [](Config& c, const Argument& a) { c.prompt.text = a.text; }},
+    {"-f --file", "PATH", kReadingText, "read the text from a file",
+     [](Config& c, const Argument& a) { c.prompt.file = a.text; }},
+    {"--stdin", "", kReadingText, "read the text from standard input",
+     [](Config& c, const Argument&) { c.prompt.from_stdin = true; }},
+    {"-e --escape", "", kRun | kTokenize, R"(read \n, \t, \xNN and the like in the text (default))",
+     [](Config& c, const Argument&) { c.prompt.escape = true; }},
+    {"--no-escape", "", kReadingText, "take backslashes as they are",
+     [](Config& c, const Argument&) { c.prompt.escape = false; }},
+
+    {"-cnv --conversation", "", kRun, "chat, with the text as the first message (default without a text)",
+     [](Config& c, const Argument&) { c.run.chat = true; }},
+    {"-no-cnv --no-conversation", "", kRun, "continue the text as it is (default with a text)",
+     [](Config& c, const Argument&) { c.run.chat = false; }},
+    {"-st --single-turn", "", kRun, "chat, and stop after one answer",
+     [](Config& c, const Argument&) { c.run.single_turn = true; }},
+    {"-sys --system-prompt", "TEXT", kRun, "the chat's system message",
+     [](Config& c, const Argument& a) { c.run.system_prompt = a.text; }},
+    {"-r --reverse-prompt", "TEXT", kRun, "stop at this text; may be repeated",
+     [](Config& c, const Argument& a) { c.run.stop_strings.push_back(a.text); }},
+    {"--no-display-prompt", "", kRun, "print only what is generated",
+     [](Config& c, const Argument&) { c.run.echo_prompt = false; }},
+
+    {"-p --n-prompt", "N[,N...]", kBench, "time reading a prompt of this many tokens (default: 512)",
+     [](Config& c, const Argument& a) { append(c.bench.prompts, a); }},
+    {"-n --n-gen", "N[,N...]", kBench, "time generating this many tokens (default: 128)",
+     [](Config& c, const Argument& a) { append(c.bench.generations, a); }},
+    {"-d --n-depth", "N[,N...]", kBench, "after this many tokens, which are not timed (default: 0)",
+     [](Config& c, const Argument& a) { append(c.bench.depths, a); }},
+    {"-r --repetitions", "N", kBench, "runs of each test (default: 5)",
+     [](Config& c, const Argument& a) { c.bench.repetitions = a.count(1); }},
+    {"-o --output", "md|json", kBench, "the format of the results (default: md)",
+     [](Config& c, const Argument& a) { c.bench.json = a.choice(std::array<std::string_view, 2>{"md", "json"}) == 1; }},
+    {"--no-warmup", "", kBench, "do not run each test once before timing it",
+     [](Config& c, const Argument&) { c.bench.warm_up = false; }},
+
+    {"--chunks", "N", kPerplexity, "use only the first N chunks of -c tokens (default: -1, all)",
+     [](Config& c, const Argument& a) {
+       c.perplexity_chunks = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(1));
+     }},
+
+    {"--tensors", "", kInspect, "list every tensor", [](Config& c, const Argument&) { c.list_tensors = true; }},
+
+    {"--ids", "", kTokenize, "print only the ids, as [1, 2, 3]",
+     [](Config& c, const Argument&) { c.tokenize.ids_only = true; }},
+    {"--no-bos", "", kTokenize, "add no BOS token", [](Config& c, const Argument&) { c.tokenize.add_special = false; }},
+    {"--no-parse-special", "", kTokenize, "treat control tokens' spellings as text",
+     [](Config& c, const Argument&) { c.tokenize.parse_special = false; }},
+    {"--show-count", "", kTokenize, "print the number of tokens",
+     [](Config& c, const Argument&) { c.tokenize.show_count = true; }},
+
+    {"-o --outfile", "PATH", kConvert, "the GGUF file to write",
+     [](Config& c, const Argument& a) { c.convert.output = a.text; }},
+    {"--type --outtype", "f16|bf16|q8_0", kConvert, "the weights' type (default: the checkpoint's own 16-bit type)",
+     [](Config& c, const Argument& a) {
+       c.convert.type = convert::parse_output_type(a.text);
+       if (!c.convert.type && a.text != "auto") a.reject("f16, bf16 or q8_0");
+     }},
+};
+
+constexpr Option kLogOptions[] = {
+    {"-v --verbose", "", kEveryCommand, "log more", [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
+    {"--log-disable", "", kEveryCommand, "log only errors",
+     [](Config& c, const Argument&) { c.log_level = log::Level::Error; }},
+};
+
+}  // namespace
+
+std::span<const Option> command_options() { return kCommandOptions; }
+std::span<const Option> log_options() { return kLogOptions; }
+
+}  // namespace tandem::config

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "config/server_options.h"
+#include "exec/runner.h"
+#include "formats/metadata.h"
+#include "hub/hub.h"
+#include "model/rope_options.h"
+#include "sampling/settings.h"
+
+namespace tandem::config {
+
+struct PromptConfig {
+  std::optional<std::string> text;
+  std::string file;
+  bool from_stdin = false;
+  bool escape = true;  ///< Read \n, \t and the like in the text.
+};
+
+struct GenerationConfig {
+  /// Applied over the model file's own defaults.
+  std::vector<std::function<void(sampling::Settings&)>> sampling;
+  std::vector<std::string> dry_breakers{"\n", ":", "\"", "*"};
+  bool dry_breakers_given = false;
+  size_t max_tokens = SIZE_MAX;
+  bool ignore_end = false;
+};
+
+struct RunConfig {
+  std::optional<bool> chat;  ///< Empty: chat unless a prompt is given.
+  bool single_turn = false;
+  std::optional<std::string> system_prompt;
+  std::vector<std::string> stop_strings;
+  bool echo_prompt = true;
+};
+
+struct BenchConfig {
+  std::vector<size_t> prompts, generations, depths;
+  size_t repetitions = 5;
+  bool json = false;
+  bool warm_up = true;
+};
+
+struct TokenizeConfig {
+  bool ids_only = false;
+  bool add_special = true;
+  bool parse_special = true;
+  bool show_count = false;
+};
+
+struct ConvertConfig {
+  std::string output;
+  std::optional<quant::Type> type;
+};
+
+/// Everything that a command can be told.
+struct Config {
+  hub::ModelSource source;
+  std::vector<formats::Override> overrides;
+  model::RopeOptions rope;
+  exec::RunnerOptions runner;
+  bool wants_trained_context = false;
+  std::optional<size_t> threads;  ///< Empty: one for each core. 0: one for each hardware thread.
+  std::string isa = "auto";
+  bool wants_gpu = false;
+  log::Level log_level = log::Level::Info;
+
+  PromptConfig prompt;
+  GenerationConfig generation;
+  RunConfig run;
+  ServerConfig server;
+  BenchConfig bench;
+  std::optional<size_t> perplexity_chunks;
+  TokenizeConfig tokenize;
+  ConvertConfig convert;
+  bool list_tensors = false;
+};
+
+}  // namespace tandem::config

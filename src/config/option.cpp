@@ -1,0 +1,74 @@
+#include "config/option.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "config/option_groups.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr std::array<std::string_view, 6> kOnWords{"on", "enabled", "true", "1", "auto", "-1"};
+constexpr std::array<std::string_view, 4> kOffWords{"off", "disabled", "false", "0"};
+
+bool is_among(std::string_view text, std::span<const std::string_view> words) {
+  return std::ranges::find(words, to_lower(text)) != words.end();
+}
+
+}  // namespace
+
+void Argument::reject(std::string_view wanted) const { fail<UsageError>("{} takes {}, not {}", flag, wanted, quote(text)); }
+
+int64_t Argument::integer(int64_t min, int64_t max) const {
+  const std::optional<int64_t> value = parse_integer(text);
+  if (!value || *value < min || *value > max) reject(fmt::format("a whole number from {} to {}", min, max));
+  return *value;
+}
+
+size_t Argument::count(size_t min, size_t max) const {
+  return static_cast<size_t>(integer(static_cast<int64_t>(min), static_cast<int64_t>(max)));
+}
+
+std::vector<size_t> Argument::counts(size_t min) const {
+  std::vector<size_t> values;
+  for (const std::string_view part : split(text, ',')) values.push_back(Argument{flag, std::string(part)}.count(min));
+  return values;
+}
+
+double Argument::real(double min, double max) const {
+  const std::optional<double> value = parse_real(text);
+  if (!value || !(*value >= min && *value <= max)) reject(fmt::format("a number from {:g} to {:g}", min, max));
+  return *value;
+}
+
+bool Argument::boolean() const {
+  if (!text.empty() && !is_boolean_word(text)) reject("on or off");
+  return !is_among(text, kOffWords);
+}
+
+size_t Argument::choice(std::span<const std::string_view> names) const {
+  const auto found = std::ranges::find(names, to_lower(text));
+  if (found != names.end()) return static_cast<size_t>(found - names.begin());
+  std::string list;
+  for (const std::string_view& name : names) {
+    list += fmt::format("{}{}", list.empty() ? "" : &name == &names.back() ? " or " : ", ", name);
+  }
+  reject(list);
+}
+
+bool is_boolean_word(std::string_view text) { return is_among(text, kOnWords) || is_among(text, kOffWords); }
+
+std::span<const OptionGroup> option_groups() {
+  static const std::array kGroups{
+      OptionGroup{"Command", command_options()},   OptionGroup{"Model", model_options()},
+      OptionGroup{"Server", server_options()},     OptionGroup{"Chat", chat_options()},
+      OptionGroup{"Memory and speed", memory_options()}, OptionGroup{"Sampling", sampling_options()},
+      OptionGroup{"RoPE scaling", rope_options()}, OptionGroup{"Logging", log_options()},
+      OptionGroup{"Accepted from llama.cpp", compatibility_options()},
+  };
+  return kGroups;
+}
+
+}  // namespace tandem::config

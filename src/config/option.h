@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tandem::config {
+
+struct Config;
+
+/// A set of commands, one bit each.
+using Commands = uint32_t;
+inline constexpr Commands kRun = 1 << 0;
+inline constexpr Commands kServe = 1 << 1;
+inline constexpr Commands kBench = 1 << 2;
+inline constexpr Commands kPerplexity = 1 << 3;
+inline constexpr Commands kInspect = 1 << 4;
+inline constexpr Commands kTokenize = 1 << 5;
+inline constexpr Commands kPull = 1 << 6;
+inline constexpr Commands kConvert = 1 << 7;
+
+inline constexpr Commands kGenerating = kRun | kServe;
+inline constexpr Commands kComputing = kGenerating | kBench | kPerplexity;
+inline constexpr Commands kOpening = kComputing | kInspect | kTokenize;
+inline constexpr Commands kEveryCommand = kOpening | kPull | kConvert;
+
+/// A flag's value. Each conversion throws a UsageError that names the flag and says what it takes.
+struct Argument {
+  std::string flag;
+  std::string text;
+
+  int64_t integer(int64_t min, int64_t max = INT32_MAX) const;
+  size_t count(size_t min, size_t max = INT32_MAX) const;
+  /// A comma-separated list.
+  std::vector<size_t> counts(size_t min) const;
+  double real(double min, double max) const;
+  /// on, off, true, false and the like. "auto" and no value count as on.
+  bool boolean() const;
+  /// The index of the name that was given.
+  size_t choice(std::span<const std::string_view> names) const;
+
+  [[noreturn]] void reject(std::string_view wanted) const;
+};
+
+bool is_boolean_word(std::string_view text);
+
+/// An option's value name for a boolean word that may be left out.
+inline constexpr std::string_view kOptionalBoolean = "[on|off]";
+
+struct Option {
+  std::string_view names;  ///< Separated by spaces: "-c --ctx-size".
+  std::string_view value;  ///< What help calls its value. Empty if it takes none.
+  Commands commands;
+  std::string_view help;
+  void (*apply)(Config&, const Argument&);
+  bool sweeps = false;  ///< In `bench`, a comma-separated list runs each value in turn.
+};
+
+struct OptionGroup {
+  std::string_view title;
+  std::span<const Option> options;
+};
+
+/// The table of all options, in the order of the help.
+std::span<const OptionGroup> option_groups();
+
+}  // namespace tandem::config

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "config/option.h"
+
+/// The parts of the option table.
+namespace tandem::config {
+
+std::span<const Option> command_options();
+std::span<const Option> log_options();
+std::span<const Option> model_options();
+std::span<const Option> memory_options();
+std::span<const Option> rope_options();
+std::span<const Option> compatibility_options();
+std::span<const Option> sampling_options();
+std::span<const Option> server_options();
+std::span<const Option> chat_options();
+
+}  // namespace tandem::config

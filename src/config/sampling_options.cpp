@@ -1,0 +1,89 @@
+#include <limits>
+#include <utility>
+
+#include "base/text.h"
+#include "config/config.h"
+#include "config/option_groups.h"
+
+namespace tandem::config {
+namespace {
+
+using sampling::Settings;
+
+constexpr double kLargest = 1e6;
+
+template <class Field, class Value>
+void set(Config& config, Field Settings::* field, Value value) {
+  config.generation.sampling.emplace_back([=](Settings& settings) { settings.*field = static_cast<Field>(value); });
+}
+
+void set_seed(Config& config, const Argument& a) {
+  const int64_t seed = a.integer(-1, INT64_MAX);
+  // llama.cpp prints its "random" as 4294967295, and people copy that.
+  set(config, &Settings::seed, seed == -1 || seed == UINT32_MAX ? std::nullopt : std::optional<uint64_t>(seed));
+}
+
+void add_logit_bias(Config& config, const Argument& a) {
+  const size_t sign = a.text.find_first_of("+-");
+  const auto token = parse_integer(a.text.substr(0, sign));
+  const auto bias = parse_real(sign == std::string::npos ? "" : a.text.substr(sign));
+  if (!token || *token > INT32_MAX || !bias || !(*bias <= std::numeric_limits<float>::max())) {
+    a.reject("a token id and a signed bias, such as 15043+1.5 or 15043-inf");
+  }
+  const bool bans = *bias < std::numeric_limits<float>::lowest();
+  const sampling::LogitBias entry{static_cast<Token>(*token),
+                                  bans ? -std::numeric_limits<float>::infinity() : static_cast<float>(*bias)};
+  config.generation.sampling.emplace_back([=](Settings& settings) { settings.logit_bias.push_back(entry); });
+}
+
+void add_dry_breaker(Config& config, const Argument& a) {
+  GenerationConfig& generation = config.generation;
+  if (!std::exchange(generation.dry_breakers_given, true) || a.text == "none") generation.dry_breakers.clear();
+  if (a.text != "none") generation.dry_breakers.push_back(unescape(a.text));
+}
+
+constexpr Option kOptions[] = {
+    {"-n --predict --n-predict", "N", kGenerating, "the most tokens to generate (default: -1, until the context is full)",
+     [](Config& c, const Argument& a) {
+       const int64_t tokens = a.integer(-2);
+       c.generation.max_tokens = tokens < 0 ? SIZE_MAX : static_cast<size_t>(tokens);
+     }},
+    {"--temp --temperature", "T", kGenerating, "0 is greedy (default: the file's, or 0.8)",
+     [](Config& c, const Argument& a) { set(c, &Settings::temperature, a.real(-kLargest, kLargest)); }},
+    {"--top-k", "N", kGenerating, "0 is off (default: the file's, or 40)",
+     [](Config& c, const Argument& a) { set(c, &Settings::top_k, a.integer(-1)); }},
+    {"--top-p", "P", kGenerating, "1 is off (default: the file's, or 0.95)",
+     [](Config& c, const Argument& a) { set(c, &Settings::top_p, a.real(0, 1)); }},
+    {"--min-p", "P", kGenerating, "0 is off (default: the file's, or 0.05)",
+     [](Config& c, const Argument& a) { set(c, &Settings::min_p, a.real(0, 1)); }},
+    {"--typical --typical-p", "P", kGenerating, "locally typical sampling (default: 1, off)",
+     [](Config& c, const Argument& a) { set(c, &Settings::typical_p, a.real(0, 1)); }},
+    {"--repeat-penalty", "F", kGenerating, "1 is off (default: the file's, or 1)",
+     [](Config& c, const Argument& a) { set(c, &Settings::repeat_penalty, a.real(1e-6, kLargest)); }},
+    {"--repeat-last-n", "N", kGenerating, "the penalties' window; 0 is off, -1 everything (default: the file's, or 64)",
+     [](Config& c, const Argument& a) { set(c, &Settings::repeat_last_n, a.integer(-1)); }},
+    {"--presence-penalty", "F", kGenerating, "taken off the logit of each token in the window (default: 0)",
+     [](Config& c, const Argument& a) { set(c, &Settings::presence_penalty, a.real(-kLargest, kLargest)); }},
+    {"--frequency-penalty", "F", kGenerating, "the same, for each time that it occurs (default: 0)",
+     [](Config& c, const Argument& a) { set(c, &Settings::frequency_penalty, a.real(-kLargest, kLargest)); }},
+    {"--dry-multiplier", "F", kGenerating, "the penalty on repeating a phrase (default: 0, off)",
+     [](Config& c, const Argument& a) { set(c, &Settings::dry_multiplier, a.real(0, kLargest)); }},
+    {"--dry-base", "F", kGenerating, "its growth with each further token (default: 1.75)",
+     [](Config& c, const Argument& a) { set(c, &Settings::dry_base, a.real(1, kLargest)); }},
+    {"--dry-allowed-length", "N", kGenerating, "the longest phrase that may repeat freely (default: 2)",
+     [](Config& c, const Argument& a) { set(c, &Settings::dry_allowed_length, a.integer(0)); }},
+    {"--dry-penalty-last-n", "N", kGenerating, "its window (default: -1, everything)",
+     [](Config& c, const Argument& a) { set(c, &Settings::dry_penalty_last_n, a.integer(-1)); }},
+    {"--dry-sequence-breaker", "TEXT", kGenerating, "ends a phrase; may be repeated, or none (default: \\n : \" *)",
+     add_dry_breaker},
+    {"-l --logit-bias", "ID+BIAS", kGenerating, "add to a token's logit; ID-inf bans it; may be repeated", add_logit_bias},
+    {"--ignore-eos", "", kGenerating, "ban the tokens that end a generation",
+     [](Config& c, const Argument&) { c.generation.ignore_end = true; }},
+    {"-s --seed", "N", kGenerating, "default: -1, random", set_seed},
+};
+
+}  // namespace
+
+std::span<const Option> sampling_options() { return kOptions; }
+
+}  // namespace tandem::config

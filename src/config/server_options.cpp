@@ -1,0 +1,142 @@
+#include <array>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "config/option_groups.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr uint64_t kMaxFileBytes = 16 * kMiB;
+
+/// Adds the entries of a list, without the space around them. It must have one, lest an unset shell variable turn
+/// off a key. The text is never shown.
+void add_entries(std::vector<std::string>& entries, const Argument& a, char separator) {
+  const size_t before = entries.size();
+  for (const std::string_view entry : split(a.text, separator)) {
+    constexpr std::string_view kSpace = " \t\r\n";
+    const size_t first = entry.find_first_not_of(kSpace);
+    if (first == std::string_view::npos || (separator == '\n' && entry[first] == '#')) continue;
+    entries.emplace_back(entry.substr(first, entry.find_last_not_of(kSpace) + 1 - first));
+  }
+  if (entries.size() == before) fail<UsageError>("{} is empty; give it a value, or leave it out", a.flag);
+}
+
+void add_key_file(std::vector<std::string>& keys, const Argument& a) {
+  add_entries(keys, {fmt::format("{} {}", a.flag, quote(a.text)), read_file(a.text, kMaxFileBytes)}, '\n');
+}
+
+[[noreturn]] void refuse_tls(std::string_view setting) {
+  fail<UsageError>("{} asks for TLS, which Tandem lacks; remove it, and put a proxy that speaks TLS in front", setting);
+}
+
+void add_origins(Config& config, const Argument& a) {
+  std::vector<std::string> origins;
+  add_entries(origins, a, ',');
+  for (std::string& origin : origins) {
+    if (origin.ends_with('/')) origin.pop_back();
+    const size_t scheme = origin.find("://");
+    if (origin != "*" && (scheme == std::string::npos || origin.find_first_of("/*", scheme + 3) != std::string::npos)) {
+      a.reject("an origin such as https://example.org or http://localhost:3000, or *");
+    }
+    config.server.cors_origins.push_back(std::move(origin));
+  }
+}
+
+void set_template(Config& config, const Argument& a) {
+  if (a.text != "chatml" && a.text.find('{') == std::string::npos) a.reject("Jinja text, or the name chatml");
+  config.server.chat.template_source = a.text;
+}
+
+void set_reasoning(Config& config, const Argument& a) {
+  config.server.chat.thinking =
+      to_lower(a.text) == "auto" || a.text == "-1" ? std::nullopt : std::optional(a.boolean());
+}
+
+void set_reasoning_format(Config& config, const Argument& a) {
+  constexpr std::array<std::string_view, 4> kNames{"auto", "none", "deepseek", "deepseek-legacy"};
+  config.server.chat.reasoning_format = kNames.at(a.choice(kNames));
+}
+
+constexpr Option kServerOptions[] = {
+    {"--host", "ADDRESS", kServe, "where to listen; a path ending in .sock is a Unix socket (default: 127.0.0.1)",
+     [](Config& c, const Argument& a) { c.server.host = a.text; }},
+    {"--port", "N", kServe, "0 takes any free one (default: 8080)",
+     [](Config& c, const Argument& a) { c.server.port = static_cast<uint16_t>(a.count(0, UINT16_MAX)); }},
+    {"-np --parallel", "N", kServe, "requests that run at once, each with the whole context (default: 16)",
+     [](Config& c, const Argument& a) {
+       c.server.parallel = a.integer(-1) < 0 ? ServerConfig().parallel : a.count(1, 256);
+     }},
+    {"--queue", "N", kServe, "further requests that may wait; more get a 503 (default: 256)",
+     [](Config& c, const Argument& a) { c.server.queue_length = a.count(0); }},
+    {"-to --timeout", "SECONDS", kServe, "for a client to send a body, or to read again (default: 120 and 60)",
+     [](Config& c, const Argument& a) { c.server.timeout_seconds = a.count(1); }},
+    {"-a --alias", "NAME[,...]", kServe, "the model's names; the first is its id (default: the file's name)",
+     [](Config& c, const Argument& a) { add_entries(c.server.aliases, a, ','); }},
+    {"--api-key", "KEY[,...]", kServe, "ask for one of these keys (default: $LLAMA_API_KEY)",
+     [](Config& c, const Argument& a) { add_entries(c.server.api_keys, a, ','); }},
+    {"--api-key-file", "FILE", kServe, "the same, with a key on each line",
+     [](Config& c, const Argument& a) { add_key_file(c.server.api_keys, a); }},
+    {"--cors-origin", "ORIGIN[,...]", kServe, "let this site's pages use the server; * is every site", add_origins},
+    {"--ssl-key-file --ssl-cert-file", "FILE", kServe, "refused: put a proxy that speaks TLS in front",
+     [](Config&, const Argument& a) { refuse_tls(a.flag); }},
+    {"--webui --ui", "", kServe, "serve the web page at / (the default)",
+     [](Config& c, const Argument&) { c.server.web_page = true; }},
+    {"--no-webui --no-ui", "", kServe, "do not", [](Config& c, const Argument&) { c.server.web_page = false; }},
+    {"--slots", "", kServe, "serve /slots (the default)", [](Config& c, const Argument&) { c.server.slots = true; }},
+    {"--no-slots", "", kServe, "do not", [](Config& c, const Argument&) { c.server.slots = false; }},
+    {"--metrics", "", kServe, "serve /metrics for Prometheus",
+     [](Config& c, const Argument&) { c.server.metrics = true; }},
+    {"--cache-prompt", "", kServe, "reuse what earlier prompts computed (the default)",
+     [](Config& c, const Argument&) { c.server.cache_prompt = true; }},
+    {"--no-cache-prompt", "", kServe, "only where a request sets cache_prompt",
+     [](Config& c, const Argument&) { c.server.cache_prompt = false; }},
+    {"--grammar", "GBNF", kServe, "bind the replies to requests that name no format",
+     [](Config& c, const Argument& a) { c.server.grammar = a.text; }},
+    {"--grammar-file", "FILE", kServe, "the same, from a file",
+     [](Config& c, const Argument& a) { c.server.grammar = read_file(a.text, kMaxFileBytes); }},
+    {"-j --json-schema", "JSON", kServe, "bind them to a JSON schema",
+     [](Config& c, const Argument& a) { c.server.json_schema = a.text; }},
+    {"-jf --json-schema-file", "FILE", kServe, "the same, from a file",
+     [](Config& c, const Argument& a) { c.server.json_schema = read_file(a.text, kMaxFileBytes); }},
+};
+
+constexpr Option kChatOptions[] = {
+    {"--chat-template", "JINJA", kGenerating, "a template's text, or chatml (default: the model's own)", set_template},
+    {"--chat-template-file", "FILE", kGenerating, "the same, from a file",
+     [](Config& c, const Argument& a) { c.server.chat.template_source = read_file(a.text, kMaxFileBytes); }},
+    {"--chat-template-kwargs", "JSON", kGenerating, "an object of variables for the template",
+     [](Config& c, const Argument& a) { c.server.chat.template_kwargs = a.text; }},
+    {"-rea --reasoning", kOptionalBoolean, kGenerating,
+     "whether the model thinks (default: auto, as its template has it)", set_reasoning},
+    {"--reasoning-budget", "N", kGenerating, "end the thinking after this many tokens (default: -1, no limit)",
+     [](Config& c, const Argument& a) {
+       c.server.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
+     }},
+    {"--reasoning-format", "NAME", kServe, "auto or deepseek: thoughts apart; none or deepseek-legacy: in the content",
+     set_reasoning_format},
+};
+
+}  // namespace
+
+std::span<const Option> server_options() { return kServerOptions; }
+std::span<const Option> chat_options() { return kChatOptions; }
+
+std::vector<std::string> api_keys(const ServerConfig& server) {
+  for (const char* name : {"LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE"}) {
+    if (environment_variable(name)) refuse_tls(name);
+  }
+  std::vector<std::string> keys = server.api_keys;
+  if (!keys.empty()) return keys;
+  if (const auto list = environment_variable("LLAMA_API_KEY")) add_entries(keys, {"LLAMA_API_KEY", *list}, ',');
+  if (const auto file = environment_variable("LLAMA_ARG_API_KEY_FILE")) {
+    add_key_file(keys, {"LLAMA_ARG_API_KEY_FILE", *file});
+  }
+  return keys;
+}
+
+}  // namespace tandem::config

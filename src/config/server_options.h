@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tandem::config {
+
+struct ChatConfig {
+  std::optional<std::string> template_source;  ///< Jinja text or "chatml". Empty: the model's own.
+  std::string template_kwargs;                 ///< JSON text, or empty.
+  std::optional<bool> thinking;                ///< Empty: left to the template.
+  std::optional<size_t> thinking_budget;
+  std::string reasoning_format = "auto";
+};
+
+struct ServerConfig {
+  std::string host = "127.0.0.1";
+  uint16_t port = 8080;
+  size_t parallel = 16;  ///< Requests that run at once.
+  size_t queue_length = 256;
+  std::optional<size_t> timeout_seconds;
+  std::vector<std::string> aliases;
+  std::vector<std::string> api_keys;
+  std::vector<std::string> cors_origins;
+  bool web_page = true;
+  bool metrics = false;
+  bool slots = true;
+  bool cache_prompt = true;
+  std::string grammar;
+  std::string json_schema;
+  ChatConfig chat;
+};
+
+/// The keys from the flags or, failing those, from llama-server's environment variables. Its variables for TLS are a
+/// UsageError, like the flags.
+std::vector<std::string> api_keys(const ServerConfig& server);
+
+}  // namespace tandem::config

@@ -1,0 +1,48 @@
+#include "engine/sampling_defaults.h"
+
+#include "base/log.h"
+
+namespace tandem::engine {
+
+sampling::Settings sampling_from_file(const formats::Metadata& metadata) {
+  const auto key = [](std::string_view name) { return fmt::format("general.sampling.{}", name); };
+  const auto read_real = [&](std::string_view name, float& setting, double min, double max) {
+    setting = static_cast<float>(metadata.real(key(name), min, max).value_or(setting));
+  };
+  const auto read_integer = [&](std::string_view name, int32_t& setting) {
+    setting = static_cast<int32_t>(metadata.integer(key(name), -1, INT32_MAX).value_or(setting));
+  };
+  sampling::Settings settings;
+  read_real("temp", settings.temperature, -1e6, 1e6);
+  read_integer("top_k", settings.top_k);
+  read_real("top_p", settings.top_p, 0, 1);
+  read_real("min_p", settings.min_p, 0, 1);
+  read_real("penalty_repeat", settings.repeat_penalty, 1e-6, 1e6);
+  read_integer("penalty_last_n", settings.repeat_last_n);
+  for (const std::string_view name : {"mirostat", "xtc_probability"}) {
+    if (metadata.real(key(name), -1e6, 1e6) > 0) log::warn("the file sets {}, a sampler that Tandem lacks", key(name));
+  }
+  if (metadata.find(key("sequence")) != nullptr) log::warn("{} is not applied: the order is fixed", key("sequence"));
+  return settings;
+}
+
+std::vector<std::vector<Token>> dry_breakers(const tokenizer::Tokenizer& tokenizer, std::span<const std::string> texts) {
+  std::vector<std::vector<Token>> breakers;
+  for (const std::string_view text : texts) {
+    for (Token token = 0; !text.empty() && static_cast<size_t>(token) < tokenizer.size(); ++token) {
+      const std::string_view piece = tokenizer.piece(token, true);
+      if (piece.find(text) != std::string_view::npos) {
+        breakers.push_back({token});
+        continue;
+      }
+      for (size_t length = 1; length < text.size() && length <= piece.size(); ++length) {
+        if (!piece.ends_with(text.substr(0, length))) continue;
+        breakers.push_back(tokenizer.encode(text.substr(length), {.add_special = false, .parse_special = false}));
+        breakers.back().insert(breakers.back().begin(), token);
+      }
+    }
+  }
+  return breakers;
+}
+
+}  // namespace tandem::engine

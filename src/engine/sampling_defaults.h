@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/metadata.h"
+#include "sampling/settings.h"
+#include "tokenizer/tokenizer.h"
+
+/// The sampling settings that depend on the model.
+namespace tandem::engine {
+
+/// The built-in defaults, with the file's general.sampling.* keys over them.
+sampling::Settings sampling_from_file(const formats::Metadata& metadata);
+
+/// The token sequences that spell one of `texts`: each token that holds it, and each that ends in its start, followed
+/// by the tokens of the rest. It reads the whole vocabulary for each text.
+std::vector<std::vector<Token>> dry_breakers(const tokenizer::Tokenizer& tokenizer, std::span<const std::string> texts);
+
+}  // namespace tandem::engine

@@ -1,0 +1,120 @@
+"""Fixtures that run the built program, which TANDEM_BINARY names (default: build/tandem)."""
+
+import json
+import os
+import re
+import subprocess
+import time
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from random_model import write_model
+
+BINARY = os.environ.get("TANDEM_BINARY", str(Path(__file__).parents[2] / "build" / "tandem"))
+PATIENCE_SECONDS = 120
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Without the user's cache, tokens or settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "LLAMA_"))}
+    return kept | {"TANDEM_CACHE": str(tmp_path / "cache")}
+
+
+@pytest.fixture
+def tandem(environment):
+    """Runs a command to its end."""
+
+    def run(*args, env=None, stdin=None, **options):
+        return subprocess.run(
+            [BINARY, *map(str, args)],
+            env=environment | (env or {}),
+            input=stdin or "",
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=PATIENCE_SECONDS,
+            check=False,
+            **options,
+        )
+
+    return run
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    log_path: Path
+    url: str = ""
+
+    @property
+    def port(self):
+        return int(self.url.rsplit(":", 1)[1])
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def call(self, path, body=None):
+        """The JSON answer to a GET, or to a POST if there is a body. An error status raises."""
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+        with DIRECT.open(request, timeout=PATIENCE_SECONDS) as response:
+            return json.load(response)
+
+    def is_ready(self):
+        address = re.search(r"listening on (http://\S+:\d+)", self.log())
+        if not address:
+            return False
+        self.url = address[1]
+        try:
+            self.call("/health")
+        except OSError:
+            return False
+        return True
+
+
+@pytest.fixture
+def serve(environment, tmp_path):
+    """Starts servers on free loopback ports. Each must exit with 0 on SIGTERM, so a sanitizer's report fails the test."""
+    servers = []
+
+    def start(model, *flags, env=None):
+        log_path = tmp_path / f"server-{len(servers)}.log"
+        with log_path.open("wb") as log:
+            command = [BINARY, "serve", "-m", str(model), "--port", "0", *map(str, flags)]
+            process = subprocess.Popen(
+                command, env=environment | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        server = Server(process, log_path)
+        servers.append(server)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not server.is_ready():
+            assert process.poll() is None, server.log()
+            assert time.monotonic() < deadline, server.log()
+            time.sleep(0.01)
+        return server
+
+    yield start
+    for server in servers:
+        server.process.terminate()
+    try:
+        for server in servers:
+            assert server.process.wait(PATIENCE_SECONDS) == 0, server.log()
+    finally:
+        for server in servers:
+            server.process.kill()
+
+
+@pytest.fixture(scope="session")
+def dense_model(tmp_path_factory):
+    """A tiny qwen3 with random weights and a ChatML template, whose tokens are mostly single bytes."""
+    return write_model(tmp_path_factory.mktemp("models") / "dense.gguf")
+
+
+@pytest.fixture(scope="session")
+def moe_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("models") / "moe.gguf", "qwen3moe")
