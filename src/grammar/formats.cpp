@@ -12,7 +12,7 @@ std::map<std::string_view, SharedPattern> compile_formats() {
   const std::string day = R"(((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))";
   const std::string date = fmt::format(R"(({0}-{1}|(\d\d{2}|{2}00)-02-29))", year, day, fourth);
   const std::string clock = R"(([01]\d|2[0-3]):[0-5]\d)";
-  const std::string time = clock + R"(:[0-5]\d(\.\d{1,9})?(Z|[+-])" + clock + ")";
+  const std::string time = fmt::format(R"({0}:[0-5]\d(\.\d{{1,9}})?(Z|[+-]{0}))", clock);
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   const std::string label = "[A-Za-z0-9]+(-+[A-Za-z0-9]+)*";
   const std::string word = R"([\w%+'-]+)";

@@ -11,7 +11,7 @@ namespace tandem::grammar {
 namespace {
 
 constexpr size_t kStepsPerCall = 2'000'000;
-constexpr size_t kStepsPerTextByte = 200;
+constexpr size_t kTextBytesPerBudget = 256;
 constexpr size_t kCacheBytes = 4 << 20;
 constexpr float kRefused = -std::numeric_limits<float>::infinity();
 constexpr Token kUnnamedToken = -1;
@@ -29,28 +29,31 @@ class Matcher::Cursor {
   bool is_complete() const { return automaton_.has(state_, Edge::End); }
 
   bool allows(Token token) {
-    begin_call();
+    renew();
     return after(token) != kDead;
   }
 
   void accept(Token token) {
-    begin_call();
+    renew();
     const StateId next = after(token);
     if (next == kDead) fail("the grammar does not allow token {}, {}, here", token, quote(vocabulary_.piece(token)));
     commit(next, vocabulary_.piece(token));
   }
 
   bool accept_text(std::string_view text) {
-    begin_call();
-    budget_.refill(kStepsPerCall + kStepsPerTextByte * text.size());
-    const StateId next = after_text(text);
+    output_.replace(accepted_, std::string::npos, text);
+    StateId next = state_;
+    for (size_t i = 0; i < text.size() && next != kDead; ++i) {
+      if (i % kTextBytesPerBudget == 0) next = renew(next);
+      next = automaton_.step(next, output_with(i + 1));
+    }
     if (next != kDead) commit(next, text);
     return next != kDead;
   }
 
   void mask(std::span<float> logits) {
     TANDEM_CHECK(logits.size() >= vocabulary_.size());
-    begin_call();
+    renew();
     size_t refused = 0;
     const auto refuse = [&](Token token) {
       logits[token] = kRefused;
@@ -70,17 +73,18 @@ class Matcher::Cursor {
   }
 
  private:
-  /// Renews the budget, and forgets the states of the past once they take much memory.
-  void begin_call() {
-    output_.resize(accepted_);
+  /// Renews the budget, and forgets the states of the past once they take much memory. Returns the new id of `kept`.
+  StateId renew(StateId kept = kDead) {
     if (automaton_.bytes() > cache_limit_) {
       budget_.refill(SIZE_MAX);
       Automaton fresh(vocabulary_, budget_);
       state_ = fresh.import(automaton_, state_);
+      kept = fresh.import(automaton_, kept);
       automaton_ = std::move(fresh);
       cache_limit_ = kCacheBytes + 2 * automaton_.bytes();
     }
     budget_.refill(kStepsPerCall);
+    return kept;
   }
 
   void commit(StateId next, std::string_view text) {
