@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <compare>
+#include <list>
 
 #include "jinja/string_operations.h"
 
@@ -92,9 +93,12 @@ bool compare(Operator op, const Value& left, const Value& right) {
 }
 
 void sort_by_key(Vector<Entry>& entries, bool descending) {
-  std::ranges::stable_sort(entries, [descending](const Entry& left, const Entry& right) {
+  // A list's sort stays within bounds even though NaN makes the order inconsistent, and its memory is metered.
+  std::list<Entry, Metered<Entry>> sorted(entries.begin(), entries.end());
+  sorted.sort([descending](const Entry& left, const Entry& right) {
     return std::is_lt(descending ? order(right.key, left.key) : order(left.key, right.key));
   });
+  entries.assign(sorted.begin(), sorted.end());
 }
 
 bool is_hashable(const Value& value) {

@@ -82,7 +82,8 @@ Value partition(const Value& self, Arguments& arguments) {
     at = kFrom == Side::Left ? text.size() : 0;
     size = 0;
   }
-  return Value::tuple({text.sub(0, at), text.sub(at, size), text.sub(at + size)});
+  const Text middle = text.sub(at, size).with_markup(text.markup() || (size > 0 && separator.is_markup()));
+  return Value::tuple({text.sub(0, at), middle, text.sub(at + size)});
 }
 
 template <Side kSide>

@@ -147,7 +147,8 @@ std::string with_case(char32_t code, Case wanted) {
   }
   bool raise = true;
   for (const char32_t part : parts) {
-    result += encode(raise ? simple_case(part, wanted) : part);
+    // Only a subscript iota folds to one after another letter, and in title case it stays a subscript.
+    result += encode(raise ? simple_case(part, wanted) : part == U'\u03B9' ? U'\u0345' : part);
     if (wanted == Case::Title && is_cased(part)) raise = false;
   }
   return result;
