@@ -1,0 +1,121 @@
+#include "server/api.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "server/access.h"
+#include "server/failure.h"
+#include "server/routes.h"
+
+namespace tandem::server {
+namespace {
+
+enum class Key { Needed, NotNeeded };
+
+struct Route {
+  std::string_view method;
+  std::string_view path;  ///< One that ends in a slash takes everything below it.
+  void (*answer)(const Service&, Call&);
+  Key key = Key::Needed;
+};
+
+constexpr std::array kRoutes{
+    Route{"POST", "/v1/completions", post_completions},
+    Route{"POST", "/completion", post_native_completion},
+    Route{"POST", "/completions", post_native_completion},
+    Route{"POST", "/infill", post_infill},
+    Route{"POST", "/tokenize", post_tokenize},
+    Route{"POST", "/detokenize", post_detokenize},
+    Route{"GET", "/health", get_health, Key::NotNeeded},
+    Route{"GET", "/models", get_models, Key::NotNeeded},
+    Route{"GET", "/models/", get_model, Key::NotNeeded},
+    Route{"GET", "/props", get_props},
+    Route{"GET", "/slots", get_slots},
+    Route{"GET", "/metrics", get_metrics},
+    Route{"GET", "/status", get_status},
+};
+
+/// Every route answers with and without "/v1". The first that matches wins.
+const Route* find_route(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view bare = path.starts_with("/v1/") ? path.substr(3) : path;
+  const auto* found = std::ranges::find_if(kRoutes, [&](const Route& route) {
+    return route.path == path || route.path == bare || (route.path.ends_with('/') && bare.starts_with(route.path));
+  });
+  return found == kRoutes.end() ? nullptr : found;
+}
+
+Dialect dialect_of(const http::Request& request) {
+  const bool is_messages = request.path.starts_with("/v1/messages") || request.path.starts_with("/messages");
+  return is_messages ? Dialect::Anthropic : Dialect::OpenAi;
+}
+
+/// `service` is null while the model loads.
+void dispatch(const Options& options, const Service* service, Call& call) {
+  const http::Request& request = call.request();
+  const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
+  if (!is_from_allowed_site(options.access, request)) {
+    const std::string site = fmt::format("http://{}", request.header("Host").value_or(""));
+    throw Refusal(403, fmt::format("pages of {} may not use this server; allow them with --cors-origin",
+                                   quote(request.header("Origin").value_or(site))));
+  }
+  if (method == "OPTIONS") return call.respond({.status = 204});
+  const Route* route = find_route(request.path);
+  if ((route == nullptr || route->key == Key::Needed) && !has_valid_key(options.access, request)) {
+    throw Refusal(401, "Invalid API Key");
+  }
+  if (route == nullptr) throw Refusal(404, fmt::format("there is no route {}", quote(request.path)));
+  if (route->method != method) {
+    http::Response response = Failure{405, fmt::format("use {} here", route->method)}.response(dialect_of(request));
+    response.headers.emplace_back("Allow", route->method);
+    return call.respond(std::move(response));
+  }
+  if (service == nullptr) throw Refusal(503, "Loading model");
+  route->answer(*service, call);
+}
+
+void answer(const Options& options, const Service* service, http::Exchange& exchange) {
+  const http::Request& request = exchange.request();
+  http::Headers headers = cors_headers(options.access, request);
+  headers.emplace_back("X-Content-Type-Options", "nosniff");
+  Call call(exchange, std::move(headers));
+  try {
+    dispatch(options, service, call);
+  } catch (const std::exception&) {
+    if (exchange.responded()) throw;
+    const Failure failure = Failure::current();
+    call.respond(failure.response(dialect_of(request)));
+    // The message is left out, since it may quote the prompt.
+    if (service != nullptr && !exchange.client_gone()) {
+      log::info("{} {} is refused with {}{}", request.method, quote(request.path), failure.status,
+                failure.overflow ? ": " + failure.message : "");
+    }
+  }
+}
+
+}  // namespace
+
+Api::Api(engine::Engine& engine, const formats::Gguf& model, Options options)
+    : service_(std::make_unique<Service>(engine, model, std::move(options))) {}
+
+Api::~Api() = default;
+
+void Api::handle(http::Exchange& exchange) const { answer(service_->options, service_.get(), exchange); }
+
+void handle_while_loading(const Options& options, http::Exchange& exchange) { answer(options, nullptr, exchange); }
+
+http::Response transport_error(int status, std::string_view message) {
+  return Failure{status, std::string(message)}.response(Dialect::OpenAi);
+}
+
+void log_request(const engine::Progress& progress) {
+  log::info("request {}: prompt of {} tokens, {} reused{}, {:.1f} tokens/s; {} generated, {:.1f} tokens/s; {}",
+            progress.id, progress.prompt_tokens, progress.reused_tokens,
+            progress.diverged_at ? fmt::format(" (diverged at {})", *progress.diverged_at) : "",
+            progress.prompt_speed(), progress.generated_tokens, progress.generation_speed(),
+            progress.finish ? name_of(*progress.finish) : name_of(progress.state));
+}
+
+}  // namespace tandem::server

@@ -1,0 +1,85 @@
+// What is served: /health, /models and /props.
+
+#include "server/routes.h"
+#include "server/settings.h"
+
+namespace tandem::server {
+namespace {
+
+Json model_size(const Service& service, std::string_view key) {
+  const formats::Metadata& metadata = service.model.metadata();
+  const std::string_view architecture = metadata.string("general.architecture").value_or("");
+  return metadata.integer(fmt::format("{}.{}", architecture, key), 0, INT64_MAX).value_or(0);
+}
+
+/// OpenAI's fields and Anthropic's, with the context under each name that some client reads.
+Json describe_model(const Service& service) {
+  uint64_t parameters = 0;
+  uint64_t bytes = 0;
+  for (const formats::Tensor& tensor : service.model.tensors()) {
+    parameters += tensor.elements();
+    bytes += tensor.bytes();
+  }
+  const size_t context = service.engine.context();
+  return {{"id", service.options.model_id},
+          {"object", "model"},
+          {"type", "model"},
+          {"display_name", service.options.model_id},
+          {"created", service.started_at},
+          {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say that the release date is unknown
+          {"owned_by", "tandem"},
+          {"aliases", service.options.aliases},
+          {"context_length", context},
+          {"max_model_len", context},
+          {"meta",
+           {{"n_ctx", context},
+            {"n_ctx_train", model_size(service, "context_length")},
+            {"n_vocab", service.tokenizer().size()},
+            {"n_embd", model_size(service, "embedding_length")},
+            {"n_params", parameters},
+            {"size", bytes}}}};
+}
+
+std::string_view spelling(const Service& service, std::optional<Token> token) {
+  return token ? service.tokenizer().piece(*token, true) : "";
+}
+
+}  // namespace
+
+void get_health(const Service& /*service*/, Call& call) { call.reply({{"status", "ok"}}); }
+
+void get_models(const Service& service, Call& call) {
+  const std::string& id = service.options.model_id;
+  const Json ollama_entry{
+      {"name", id}, {"model", id}, {"capabilities", {"completion"}}, {"details", {{"format", "gguf"}}}};
+  call.reply({{"object", "list"},
+              {"data", Json::array({describe_model(service)})},
+              {"models", Json::array({ollama_entry})},
+              {"has_more", false},
+              {"first_id", id},
+              {"last_id", id}});
+}
+
+// Like the routes that generate, it takes any name for the one model.
+void get_model(const Service& service, Call& call) { call.reply(describe_model(service)); }
+
+void get_props(const Service& service, Call& call) {
+  const Options& options = service.options;
+  call.reply({
+      {"default_generation_settings",
+       {{"n_ctx", service.engine.context()}, {"params", describe_sampling(options.sampling, options.max_tokens)}}},
+      {"total_slots", service.engine.runner().capacity().logit_rows},
+      {"model_alias", options.model_id},
+      {"model_path", options.model_path},
+      {"modalities", {{"vision", false}, {"audio", false}}},
+      {"bos_token", spelling(service, service.tokenizer().bos())},
+      {"eos_token", spelling(service, service.tokenizer().eos())},
+      {"endpoint_slots", options.slots},
+      {"endpoint_metrics", options.metrics},
+      {"webui", options.web_page},
+      {"build_info", options.version},
+      {"is_sleeping", false},
+  });
+}
+
+}  // namespace tandem::server

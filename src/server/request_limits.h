@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+/// What one request may hold. More is a 400.
+namespace tandem::server {
+
+inline constexpr size_t kMaxJsonDepth = 128;
+inline constexpr size_t kMaxJsonValues = 2'000'000;
+/// Looking up a key takes time in proportion to the object. A logit_bias is only ever walked, and so is exempt.
+inline constexpr size_t kMaxObjectMembers = 4096;
+
+inline constexpr size_t kMaxChoices = 64;  ///< `n` times the number of prompts.
+inline constexpr size_t kMaxTopLogprobs = 1024;
+inline constexpr size_t kMaxHeldLogprobs = 500'000;  ///< In a reply that is not streamed.
+inline constexpr size_t kMaxStopStrings = 256;
+inline constexpr size_t kMaxStopBytes = 4096;
+inline constexpr size_t kMaxDryBreakers = 64;
+inline constexpr size_t kMaxDryBreakerBytes = 40;
+
+}  // namespace tandem::server

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/stopwatch.h"
+#include "engine/engine.h"
+#include "formats/gguf.h"
+#include "server/options.h"
+
+namespace tandem::server {
+
+/// What the routes work with. It does not change while they run.
+struct Service {
+  Service(engine::Engine& running, const formats::Gguf& file, Options chosen);
+
+  const tokenizer::Tokenizer& tokenizer() const { return engine.tokenizer(); }
+
+  engine::Engine& engine;
+  const formats::Gguf& model;
+  Options options;
+  Stopwatch uptime;
+  int64_t started_at;
+};
+
+}  // namespace tandem::server
