@@ -38,7 +38,7 @@ struct alignas(32) SlabScaled {
 struct alignas(32) GroupScaled {
   int8_t codes[kSlabColumns];
   float scales[kSlabGroups];
-  float scaled_sums[kSlabGroups];
+  int32_t sums[kSlabGroups];
 };
 
 /// Attention is computed in chunks of keys that start at multiples of this position, and merged in order.

@@ -64,7 +64,10 @@ void divide_by_file_factors(Reader& reader, std::vector<double>& frequencies) {
 void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pairing, ModelSpec& spec) {
   const size_t head_size = spec.attention.head_size;
   const size_t dimensions = reader.find_count("rope.dimension_count", 2, head_size).value_or(head_size);
-  if (dimensions % 2 != 0) reader.reject("rope.dimension_count", fmt::format("is {}, which is odd", dimensions));
+  if (dimensions % 2 != 0) {
+    reader.reject(dimensions == head_size ? "attention.key_length" : "rope.dimension_count",
+                  fmt::format("comes to {}, but RoPE turns dimensions in pairs", dimensions));
+  }
   const double base = options.base.value_or(reader.find_real("rope.freq_base", 1.001, kLargest).value_or(10000));
 
   const RopeScaling scaling = options.scaling.value_or(scaling_in_file(reader));

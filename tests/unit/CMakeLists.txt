@@ -19,3 +19,7 @@ foreach(folder IN LISTS folders)
     add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   endif()
 endforeach()
+
+# These run whole models.
+target_link_libraries(exec_test PRIVATE tandem_cpu tandem_model)
+target_link_libraries(engine_test PRIVATE tandem_cpu tandem_model)

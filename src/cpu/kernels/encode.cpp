@@ -53,7 +53,7 @@ void encode_groups(const float* values, size_t groups, GroupScaled& slab) {
     const Scale scale = scale_for(values, kGroupColumns);
     const Words pairs = encode_group(values, scale.inverse, slab.codes + group * kGroupColumns);
     slab.scales[group] = scale.step;
-    slab.scaled_sums[group] = scale.step * sum_of_lanes(to_floats(multiply_words(pairs, splat_bits(0x00010001))));
+    slab.sums[group] = sum_of_lanes(multiply_words(pairs, splat_bits(0x00010001)));
   }
 }
 

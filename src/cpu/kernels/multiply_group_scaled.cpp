@@ -7,7 +7,7 @@
 namespace tandem::cpu::TANDEM_ISA {
 namespace {
 
-/// weight = step * code + base
+/// weight = step * (code - centre) + base. A type has a fixed centre, or else a base in each block.
 struct Affine {
   Floats step;
   Floats base;
@@ -17,7 +17,7 @@ struct GroupScales {
   Affine groups[kSlabGroups][kPanelVectors];
 };
 
-template <Passes P>
+template <Passes P, int Centre>
 struct GroupScheme {
   using Slab = GroupScaled;
   using Scales = GroupScales;
@@ -42,18 +42,19 @@ struct GroupScheme {
       for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
         const size_t t = i / kPanelVectors;
         const Affine& affine = scales.groups[group][i % kPanelVectors];
-        const Floats sum = multiply_add(affine.base, splat(x[t].scaled_sums[group]), load<Floats>(out + i * kLanes));
-        store(out + i * kLanes,
-              multiply_add(to_floats(totals[t][i % kPanelVectors]), affine.step * x[t].scales[group], sum));
+        const auto code_sum = Ints(broadcast_four_bytes(&x[t].sums[group]));
+        Floats sum = to_floats(totals[t][i % kPanelVectors] - code_sum * Centre) * affine.step;
+        if constexpr (Centre == 0) sum = multiply_add(affine.base, to_floats(code_sum), sum);
+        store(out + i * kLanes, multiply_add(sum, splat(x[t].scales[group]), load<Floats>(out + i * kLanes)));
       }
     }
   }
 };
 
-/// Makes a format from a Block with kPasses, kBytes, codes(block, plane, step, vector) and affine(block, vector).
+/// Makes a format from a Block with kPasses, kCentre, kBytes, codes(block, plane, step, vector) and affine(block, vector).
 template <class Block>
 struct Blocks {
-  using Scheme = GroupScheme<Block::kPasses>;
+  using Scheme = GroupScheme<Block::kPasses, Block::kCentre>;
   static constexpr size_t kBytes = Block::kBytes * kSlabGroups;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {
@@ -68,7 +69,7 @@ struct Blocks {
   }
 };
 
-TANDEM_INLINE Affine centred(Floats step, float centre) { return {step, step * -centre}; }
+TANDEM_INLINE Affine step_only(Floats step) { return {step, splat(0)}; }
 TANDEM_INLINE Affine two_halves(Bits word) { return {low_half(word), low_half(word >> 16)}; }
 
 /// Nibbles in the four words after `first`, and their fifth bits in that one.
@@ -79,15 +80,17 @@ TANDEM_INLINE Bits five_bit_codes(const std::byte* block, size_t first, size_t s
 
 struct Q40 {
   static constexpr Passes kPasses = Passes::Whole;
+  static constexpr int kCentre = 8;
   static constexpr size_t kBytes = 18;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
     return split_nibbles(block, 0, step, v);
   }
-  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return centred(packed_half(block, 4, v), 8); }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 4, v)); }
 };
 
 struct Q41 {
   static constexpr Passes kPasses = Passes::Whole;
+  static constexpr int kCentre = 0;
   static constexpr size_t kBytes = 20;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
     return split_nibbles(block, 1, step, v);
@@ -97,15 +100,17 @@ struct Q41 {
 
 struct Q50 {
   static constexpr Passes kPasses = Passes::Halves;
+  static constexpr int kCentre = 16;
   static constexpr size_t kBytes = 22;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
     return five_bit_codes(block, 0, step, v);
   }
-  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return centred(packed_half(block, 5, v), 16); }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 5, v)); }
 };
 
 struct Q51 {
   static constexpr Passes kPasses = Passes::Halves;
+  static constexpr int kCentre = 0;
   static constexpr size_t kBytes = 24;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
     return five_bit_codes(block, 1, step, v);
@@ -115,38 +120,41 @@ struct Q51 {
 
 struct Q80 {
   static constexpr Passes kPasses = Passes::Planes;
+  static constexpr int kCentre = 128;
   static constexpr size_t kBytes = 34;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
     return byte_field(packed_word(block, step, v), 4 * plane, 4) ^ (plane == 1 ? 0x08080808U : 0U);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) {
-    return centred(packed_half(block, 8, v), 128);
+    return step_only(packed_half(block, 8, v));
   }
 };
 
 struct Iq4Nl {
   static constexpr Passes kPasses = Passes::Planes;
+  static constexpr int kCentre = 128;
   static constexpr size_t kBytes = 18;
-  static constexpr Codebook<kPasses, 128> kCodebook{quant::kIq4Values};
+  static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kIq4Values};
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
     return look_up(kCodebook.planes[plane], split_nibbles(block, 0, step, v));
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) {
-    return centred(packed_half(block, 4, v), 128);
+    return step_only(packed_half(block, 4, v));
   }
 };
 
 struct Mxfp4 {
   static constexpr Passes kPasses = Passes::Halves;
+  static constexpr int kCentre = 12;
   static constexpr size_t kBytes = 17;
-  static constexpr Codebook<kPasses, 12> kCodebook{quant::kMxfp4Values};
+  static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kMxfp4Values};
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
     return look_up(kCodebook.planes[0], split_nibbles(block, 0, step, v));
   }
   /// The codebook is doubled, so the step is 2^(exponent - 128). The two subnormal ones count as zero.
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) {
     const Bits exponents = load_bytes(block + 16 * kPanelRows + v * kLanes);
-    return centred(Floats((larger_of(exponents, splat_bits(1)) - 1) << 23), 12);
+    return step_only(Floats((larger_of(exponents, splat_bits(1)) - 1) << 23));
   }
 };
 

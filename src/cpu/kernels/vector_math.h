@@ -27,7 +27,8 @@ TANDEM_INLINE void store_up_to(float* destination, size_t count, Floats values) 
   for (size_t i = 0; i < count; ++i) destination[i] = values[i];
 }
 
-TANDEM_INLINE float sum_of_lanes(Floats v) { return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])); }
+template <class Vector>
+TANDEM_INLINE auto sum_of_lanes(Vector v) { return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])); }
 
 template <class Vector>
 TANDEM_INLINE auto largest_lane(Vector values) {

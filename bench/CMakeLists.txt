@@ -1,0 +1,5 @@
+find_package(benchmark 1.6 REQUIRED)
+
+add_executable(kernel_bench kernel_bench.cpp)
+target_include_directories(kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+target_link_libraries(kernel_bench PRIVATE tandem_cpu benchmark::benchmark)

@@ -1,0 +1,67 @@
+// One core's speed on matrix products, for each weight type and number of tokens. Weights stream from memory, except in
+// the "cached" cases, which show the limit that arithmetic alone sets.
+
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+
+#include "cpu/isa.h"
+#include "cpu/pack.h"
+#include "cpu/products.h"
+#include "support/random_weights.h"
+
+namespace tandem::cpu {
+namespace {
+
+constexpr size_t kColumns = 2048;
+
+void multiply(benchmark::State& state, quant::Type type, size_t tokens, uint64_t weight_bytes) {
+  const Kernels& kernels = choose_kernels("auto");
+  std::mt19937 random;
+  const std::vector<std::byte> rows = test::random_weights(random, type, kPanelRows * kColumns, 1);
+  const size_t panels = ceil_div(weight_bytes, rows.size());
+  const Region weights(panels * rows.size(), "weights");
+  for (size_t i = 0; i < panels; ++i) pack_panel(type, rows.data(), kPanelRows, kColumns, weights.data() + i * rows.size());
+
+  const Region encoded(tokens * kColumns * sizeof(float), "activations");
+  const Activations x(encoded.data(), encoding_for(type), kColumns, tokens);
+  for (size_t t = 0; t < tokens; ++t) {
+    kernels.encode(x.encoding, test::random_floats(random, kColumns).data(), kColumns, x.chunk(t).data, x.slab_stride);
+  }
+
+  const Region sums(tokens * kPanelRows * sizeof(float), "sums");
+  size_t index = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const std::byte* panel = weights.data() + index * rows.size();
+    index = (index + 1) % panels;
+    kernels.multiply(type, {panel, kColumns, x.data, x.slab_stride, tokens, sums.as<float>(),
+                            weights.data() + index * rows.size()});
+  }
+  const auto rate = [](size_t count) {
+    return benchmark::Counter(static_cast<double>(count), benchmark::Counter::kIsIterationInvariantRate);
+  };
+  state.counters["MAC"] = rate(kPanelRows * kColumns * tokens);
+  state.counters["bytes"] = rate(rows.size());
+}
+
+void ceiling(benchmark::State& state) {
+  uint64_t macs = 0;
+  for ([[maybe_unused]] const auto iteration : state) macs += choose_kernels("auto").multiply_in_registers(10000);
+  state.counters["MAC"] = benchmark::Counter(static_cast<double>(macs), benchmark::Counter::kIsRate);
+}
+
+}  // namespace
+}  // namespace tandem::cpu
+
+int main(int argc, char** argv) {
+  using namespace tandem;
+  benchmark::RegisterBenchmark("ceiling", cpu::ceiling);
+  for (const quant::TypeInfo& type : quant::all_types()) {
+    benchmark::RegisterBenchmark(fmt::format("{}/cached", type.name).c_str(), cpu::multiply, type.type, 1, 128 * kKiB);
+    for (const size_t tokens : {1U, 2U, 4U, 8U, 32U, 128U}) {
+      benchmark::RegisterBenchmark(fmt::format("{}/{}", type.name, tokens).c_str(), cpu::multiply, type.type, tokens,
+                                   128 * kMiB);
+    }
+  }
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
+}

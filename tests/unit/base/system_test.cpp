@@ -1,0 +1,85 @@
+#include <atomic>
+
+#include "base/memory.h"
+#include "base/output_file.h"
+#include "base/sizes.h"
+#include "base/thread_pool.h"
+#include "support/errors.h"
+#include "support/temp_dir.h"
+
+namespace tandem::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+TEST(ThreadPool, RunsEveryTaskOnceWithAnyNumberOfThreads) {
+  for (const size_t threads : {1U, 2U, 37U}) {
+    ThreadPool pool(threads);
+    std::vector<std::atomic<bool>> busy(threads);
+    for (size_t tasks = 0; tasks < 300; ++tasks) {
+      std::vector<int> runs(tasks);
+      pool.for_each(tasks, [&](size_t task, size_t thread) {
+        runs[task] += busy.at(thread).exchange(true) ? 100 : 1;
+        busy[thread] = false;
+      });
+      ASSERT_EQ(runs, std::vector<int>(tasks, 1));
+    }
+  }
+}
+
+TEST(ThreadPool, PassesOnAFailureAndGoesOnWorking) {
+  ThreadPool pool(3);
+  EXPECT_EQ(error_of([&] { pool.for_each(50, [](size_t task, size_t) { task == 41 ? fail("task failed") : void(); }); }),
+            "task failed");
+  std::atomic<size_t> sum = 0;
+  pool.for_each(10, [&](size_t task, size_t) { sum += task; });
+  EXPECT_EQ(sum, 45U);
+}
+
+TEST(Memory, IsTheLeastOfTheSystemsAndEveryGroups) {
+  const TempDir root;
+  fs::create_directories(root / "proc/self");
+  fs::create_directories(root / "sys/fs/cgroup/user/app");
+  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
+  root.write("proc/self/cgroup", "0::/user/app\n");
+  root.write("sys/fs/cgroup/user/app/memory.max", "max\n");
+  EXPECT_EQ(available_memory(root.path()), 8000 * kKiB);
+  root.write("sys/fs/cgroup/user/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/user/memory.stat", "anon 1200\nfile 3000\n");
+  EXPECT_EQ(available_memory(root.path()), 3800U);
+}
+
+TEST(Memory, ARefusalNamesItsPurpose) {
+  EXPECT_THAT(error_of([] { Region(uint64_t{1} << 62, "the KV cache"); }), mentions("the KV cache", "GiB"));
+}
+
+TEST(Files, ReadingNamesTheFileAndTheCause) {
+  const TempDir folder;
+  EXPECT_THAT(error_of([&] { InputFile(folder / "absent"); }), mentions("absent", "No such file"));
+  EXPECT_THAT(error_of([&] { InputFile(folder.path()); }), mentions("Is a directory"));
+  EXPECT_THAT(error_of([&] { read_file(folder.write("long", "12345"), 4); }), mentions("long", "limit of 4 bytes"));
+  const InputFile file(folder.write("cut", "12345"));
+  fs::resize_file(file.path(), 2);
+  std::array<std::byte, 4> buffer{};
+  EXPECT_THAT(error_of([&] { file.read(0, buffer); }), mentions("cut", "became shorter"));
+}
+
+TEST(Files, AnOutputReplacesTheOldOneOnlyWhenCommitted) {
+  const TempDir folder;
+  const fs::path path = folder.write("out", "old");
+  OutputFile(path).append(bytes_of("abandoned"));
+  EXPECT_FALSE(fs::exists(folder / "out.part"));
+  OutputFile(path, OutputFile::Partial::Resume).append(bytes_of("ne"));
+  EXPECT_EQ(read_file(path, 100), "old");
+
+  OutputFile resumed(path, OutputFile::Partial::Resume);
+  EXPECT_THAT(error_of([&] { resumed.require_space(uint64_t{1} << 60); }), mentions("too full", "needed", "free"));
+  resumed.append(bytes_of("w"));
+  resumed.commit();
+  EXPECT_EQ(read_file(path, 100), "new");
+}
+
+}  // namespace
+}  // namespace tandem::test

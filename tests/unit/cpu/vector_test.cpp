@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <numeric>
+
+#include "cpu/isa.h"
+#include "cpu/kv_pages.h"
+#include "support/errors.h"
+#include "support/random_weights.h"
+
+namespace tandem::test {
+namespace {
+
+class Vectors : public testing::TestWithParam<const cpu::Kernels*> {
+ protected:
+  const cpu::Kernels& kernels = *GetParam();
+  std::mt19937 random{9};
+};
+
+TEST_P(Vectors, Normalise) {
+  for (const size_t size : {1U, 7U, 8U, 9U, 131U}) {
+    for (const float deviation : {1.0F, 1e15F, 1e-15F}) {
+      const std::vector<float> x = random_floats(random, size, deviation);
+      const std::vector<float> weights = random_floats(random, size);
+      std::vector<float> out(size);
+      kernels.normalise(x.data(), weights.data(), 1e-6F, size, out.data());
+      double squares = 0;
+      for (const double value : x) squares += value * value / static_cast<double>(size);
+      for (size_t i = 0; i < size; ++i) {
+        const double expected = x[i] / std::sqrt(squares + 1e-6F) * weights[i];
+        ASSERT_NEAR(out[i], expected, 1e-6 * std::abs(expected));
+      }
+    }
+  }
+}
+
+TEST_P(Vectors, Gate) {
+  std::vector<float> x = random_floats(random, 1016, 8);
+  x.insert(x.end(), {0, -59.9F, 60.1F, 88, -89, 1e30F, -1e4F, 1e-30F});
+  const std::vector<float> up = random_floats(random, x.size());
+  std::vector<float> out = x;
+  kernels.gate(out.data(), up.data(), x.size());
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double expected = x[i] / (1 + std::exp(-double{x[i]})) * up[i];
+    ASSERT_NEAR(out[i], expected, 5e-7 * std::abs(expected) + 1e-32) << x[i];
+  }
+}
+
+TEST_P(Vectors, Exponentiate) {
+  for (const size_t size : {1U, 5U, 16U, 203U}) {
+    std::vector<float> x = random_floats(random, size, 20, -1000);
+    if (size > 1) x[1] = -INFINITY;
+    std::vector<float> out = x;
+    const float total = kernels.exponentiate(out.data(), size);
+    for (size_t i = 0; i < size; ++i) {
+      const double expected = std::exp(double{x[i] - std::ranges::max(x)});
+      ASSERT_NEAR(out[i], expected, 3e-7 * expected + std::exp(-60.0));
+    }
+    EXPECT_NEAR(total, std::accumulate(out.begin(), out.end(), 0.0), 1e-6 * total);
+  }
+}
+
+TEST_P(Vectors, NarrowRoundsToEvenAndStaysFinite) {
+  std::vector<float> x = random_floats(random, 248);
+  x.insert(x.end(), {1 + 0x1p-11F, 1 + 0x3p-11F, 1 + 0x1p-8F, 1 + 0x3p-8F, 3e-8F, -0.0F, 7e4F, -1e30F});
+  std::vector<uint16_t> halves(x.size());
+  std::vector<uint16_t> brains(x.size());
+  kernels.narrow(ops::KvType::F16, x.data(), x.size(), reinterpret_cast<std::byte*>(halves.data()));
+  kernels.narrow(ops::KvType::BF16, x.data(), x.size(), reinterpret_cast<std::byte*>(brains.data()));
+  for (size_t i = 0; i < x.size(); ++i) {
+    ASSERT_EQ(halves[i], quant::float_to_half(std::clamp(x[i], -65504.0F, 65504.0F))) << x[i];
+    ASSERT_EQ(brains[i], quant::float_to_bf16(x[i])) << x[i];
+  }
+}
+
+// The slots that no token has written hold NaN, and scores reach several hundred.
+TEST_P(Vectors, AttentionIgnoresWhatAQueryCannotSee) {
+  constexpr size_t kSize = 22;
+  constexpr size_t kPadded = 32;
+  const std::vector<uint32_t> visible{1, 15, 17, 32, 33, 70, 71};
+  const ops::KvTypes types{ops::KvType::F32, ops::KvType::F32};
+  const cpu::KvLayout layout({.attention = {1, 1, kSize}, .kv_layers = 1}, types);
+  std::vector<std::byte> pool(4 * layout.page_bytes(), std::byte{0xFF});
+  std::vector<cpu::HeadPage> pages(4);
+  for (ops::PageId page = 0; page < 4; ++page) pages[page] = layout.head(pool.data(), 3 - page, 0, 0);
+  const std::vector<float> keys = random_floats(random, 71 * kPadded);
+  const std::vector<float> values = random_floats(random, 71 * kPadded);
+  for (size_t t = 0; t < 71; ++t) {
+    layout.write(pages[t / 32], t % 32, reinterpret_cast<const std::byte*>(&keys[t * kPadded]),
+                 reinterpret_cast<const std::byte*>(&values[t * kPadded]));
+  }
+  for (const float deviation : {0.2F, 40.0F}) {
+    const std::vector<float> queries = random_floats(random, 7 * kPadded, deviation);
+    std::vector<float> scores(7 * cpu::kChunkKeys), peaks(7), totals(7), out(7 * kPadded);
+    kernels.attend({queries.data(), visible.data(), 7, kSize, kPadded, types, pages.data(), scores.data(),
+                    {peaks.data(), totals.data(), out.data()}});
+    for (size_t q = 0; q < 7; ++q) {
+      std::vector<long double> expected(kSize);
+      long double total = 0;
+      for (size_t t = 0; t < visible[q]; ++t) {
+        const long double weight =
+            std::exp(std::inner_product(&keys[t * kPadded], &keys[t * kPadded + kSize], &queries[q * kPadded], 0.0L));
+        total += weight;
+        for (size_t i = 0; i < kSize; ++i) expected[i] += weight * values[t * kPadded + i];
+      }
+      for (size_t i = 0; i < kSize; ++i) {
+        ASSERT_NEAR(out[q * kPadded + i] / totals[q], static_cast<double>(expected[i] / total), 5e-6 * (1 + deviation));
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Vectors, testing::ValuesIn(cpu::runnable_kernels()),
+                         [](const auto& test) { return test.param->name; });
+
+TEST(Isa, IsChosenByName) {
+  EXPECT_STREQ(cpu::choose_kernels("portable").name, "portable");
+  EXPECT_EQ(&cpu::choose_kernels("auto"), cpu::runnable_kernels().front());
+  EXPECT_THAT(error_of([] { cpu::choose_kernels("mmx"); }), mentions("--isa", "'mmx'", "portable"));
+}
+
+}  // namespace
+}  // namespace tandem::test

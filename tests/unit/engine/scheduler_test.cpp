@@ -1,0 +1,124 @@
+#include "engine/scheduler.h"
+
+#include <gmock/gmock.h>
+
+#include "support/tiny_model.h"
+
+namespace tandem::engine {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+
+/// Steps a scheduler with no model. A row costs one multiply-add, and a step may cost 40 beside a stream.
+class Scheduling : public testing::Test {
+ protected:
+  Scheduling() { pacer.record(100, 1, false); }
+
+  std::shared_ptr<Channel> add(Scheduler& scheduler, Token filler, size_t prompt, size_t max_tokens) {
+    auto sequence = std::make_unique<Sequence>(
+        Request{.prompt = std::vector<Token>(prompt, filler), .max_tokens = max_tokens, .ignore_end = true}, tokenizer,
+        1024, ++last_id);
+    std::shared_ptr<Channel> channel = sequence->channel();
+    scheduler.add(std::move(sequence));
+    return channel;
+  }
+
+  /// Returns each share's request and rows.
+  std::vector<std::pair<uint64_t, size_t>> step(Scheduler& scheduler) {
+    std::vector<std::pair<uint64_t, size_t>> shares;
+    for (const Scheduler::Share& share : scheduler.plan_step(pacer)) {
+      shares.emplace_back(share.sequence->progress().id, share.rows);
+      EXPECT_GE(share.sequence->lease().pages.size() * ops::kPageTokens, share.sequence->computed() + share.rows);
+      scheduler.commit(share);
+      if (share.sequence->uncomputed() == 0) share.sequence->continue_from(logits, scratch);
+    }
+    for (const auto& sequence : scheduler.remove_finished()) finished.push_back(sequence->progress());
+    return shares;
+  }
+
+  tokenizer::Tokenizer tokenizer{test::TinyModel({.layers = 0}).metadata};
+  Pacer pacer{{.row_macs = 1}};
+  std::vector<float> logits = std::vector<float>(tokenizer.size());
+  std::vector<float> scratch;
+  std::vector<Progress> finished;
+  uint64_t last_id = 0;
+};
+
+TEST_F(Scheduling, ReadsInFullBatchesUnlessAStreamIsRunning) {
+  Scheduler scheduler(64, {.rows = 256, .logit_rows = 4});
+  add(scheduler, 1, 300, 3);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 256)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 44)));
+  add(scheduler, 2, 900, 1);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1), Pair(2, 39)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1), Pair(2, 39)));
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 256)));
+}
+
+TEST_F(Scheduling, AShortPromptPassesLongOnesWithoutStarvingTheOldest) {
+  Scheduler scheduler(128, {.rows = 100, .logit_rows = 4});
+  add(scheduler, 1, 900, 1);
+  add(scheduler, 2, 800, 1);
+  add(scheduler, 3, 10, 1);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 50), Pair(3, 10), Pair(2, 40)));
+}
+
+TEST_F(Scheduling, APrefixThatArrivesTwiceIsReadOnce) {
+  Scheduler scheduler(64, {.rows = 128, .logit_rows = 4});
+  add(scheduler, 1, 200, 1);
+  add(scheduler, 1, 200, 1);
+  while (!scheduler.idle()) step(scheduler);
+  EXPECT_EQ(finished.at(0).reused_tokens + finished.at(1).reused_tokens, 192U);
+}
+
+TEST_F(Scheduling, ARetryResumesFromWhatWasComputed) {
+  Scheduler scheduler(64, {.rows = 100, .logit_rows = 4});
+  const auto first = add(scheduler, 1, 900, 1);
+  step(scheduler);
+  first->cancel();
+  step(scheduler);
+  EXPECT_EQ(finished.at(0).finish, Finish::Cancelled);
+  add(scheduler, 1, 900, 1);
+  while (!scheduler.idle()) step(scheduler);
+  EXPECT_EQ(finished.at(1).reused_tokens, 192U);
+}
+
+TEST_F(Scheduling, UnderRandomLoadEveryRequestEndsAndNoPageIsLost) {
+  constexpr size_t kPages = 10;
+  Scheduler scheduler(kPages, {.rows = 48, .logit_rows = 5});
+  std::mt19937 random(4);
+  std::vector<std::shared_ptr<Channel>> channels;
+  std::vector<size_t> wanted;
+  for (int round = 0; round < 20000 && (channels.size() < 150 || !scheduler.idle()); ++round) {
+    if (channels.size() < 150 && (scheduler.idle() || random() % 20 == 0)) {
+      wanted.push_back(1 + random() % 100);
+      channels.push_back(add(scheduler, static_cast<Token>(random() % 3), 1 + random() % 200, wanted.back()));
+    }
+    if (random() % 60 == 0) channels[channels.size() - 1 - random() % std::min<size_t>(channels.size(), 8)]->cancel();
+    size_t rows = 0;
+    for (const auto& share : step(scheduler)) rows += share.second;
+    ASSERT_THAT(rows, testing::AllOf(testing::Ge(1U), testing::Le(48U)));
+    const cache::PageCounts pages = scheduler.page_counts();
+    ASSERT_EQ(pages.free + pages.cached + pages.leased, kPages);
+  }
+  ASSERT_EQ(finished.size(), 150U);
+  EXPECT_EQ(scheduler.page_counts().leased, 0U);
+  for (const Progress& progress : finished) {
+    if (!channels[progress.id - 1]->cancelled()) {
+      EXPECT_EQ(progress.generated_tokens, wanted[progress.id - 1]);
+    }
+  }
+}
+
+TEST(Pacer, ChunksShrinkWithDepth) {
+  const Pacer pacer({.row_macs = 1000, .row_macs_per_key = 2});
+  for (const size_t past : {0U, 500U, 100000U}) {
+    const size_t rows = pacer.rows_within(1e6, past);
+    EXPECT_LE(pacer.cost(rows, past, false), 1e6);
+    EXPECT_GT(pacer.cost(rows + 1, past, false), 1e6);
+  }
+}
+
+}  // namespace
+}  // namespace tandem::engine

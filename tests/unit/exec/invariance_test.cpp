@@ -1,0 +1,150 @@
+// Logits must have the same bits however they were arrived at.
+
+#include <algorithm>
+#include <numeric>
+
+#include <gtest/gtest.h>
+
+#include "exec/lone_sequence.h"
+#include "support/tiny_model.h"
+#include "support/tiny_runner.h"
+
+namespace tandem::test {
+namespace {
+
+using enum quant::Type;
+using Bits = std::vector<uint32_t>;
+
+Bits bits_of(std::span<const float> logits) {
+  Bits bits(logits.size());
+  std::memcpy(bits.data(), logits.data(), logits.size_bytes());
+  return bits;
+}
+
+/// The logits after each token, computed `rows` at a time.
+std::vector<Bits> all_logits(exec::Runner& runner, std::span<const Token> tokens, size_t rows) {
+  std::vector<Bits> logits;
+  exec::LoneSequence sequence(runner);
+  while (logits.size() < tokens.size()) {
+    const size_t count = std::min(rows, tokens.size() - logits.size());
+    sequence.append(tokens.subspan(logits.size(), count), ops::Logits::All);
+    for (size_t i = 0; i < count; ++i) logits.push_back(bits_of(sequence.logits(i)));
+  }
+  return logits;
+}
+
+std::vector<ops::PageId> pages_from(ops::PageId first, size_t count) {
+  std::vector<ops::PageId> pages(count);
+  std::iota(pages.rbegin(), pages.rend(), first);
+  return pages;
+}
+
+TinyShape quantised_moe() {
+  return {.architecture = "qwen3moe", .width = 256, .heads = 8, .kv_heads = 2, .head_size = 32, .hidden = 256,
+          .experts = 5, .experts_used = 3, .types = {Q4_K, Q6_K, Q8_0, F16, Q5_K, IQ4_XS, Q4_0, Q4_K, IQ3_S}};
+}
+
+class Invariance : public testing::TestWithParam<const cpu::Kernels*> {
+ protected:
+  std::mt19937 random{3};
+};
+
+TEST_P(Invariance, AcrossBatchSizesAndThreads) {
+  for (const auto& [shape, length] : {std::pair<TinyShape, size_t>{{.all_biases = true}, 300}, {quantised_moe(), 140}}) {
+    const formats::Gguf gguf = TinyModel(shape).open();
+    const std::vector<Token> tokens = random_tokens(random, length);
+    const auto expected = all_logits(*make_runner(gguf, {GetParam()}), tokens, 1);
+    for (const auto& [rows, threads] : {std::pair<size_t, size_t>{2, 2}, {3, 1}, {4, 3}, {7, 2}, {37, 9}, {300, 2}}) {
+      EXPECT_TRUE(all_logits(*make_runner(gguf, {GetParam(), threads}), tokens, rows) == expected)
+          << shape.architecture << ", " << rows << " rows, " << threads << " threads";
+    }
+    const auto runner = make_runner(gguf, {GetParam(), 2, 64});
+    exec::LoneSequence last_only(*runner);
+    last_only.append(tokens, ops::Logits::Last);
+    EXPECT_EQ(bits_of(last_only.logits(0)), expected.back());
+  }
+}
+
+TEST_P(Invariance, BesideOtherSequencesOnScatteredPages) {
+  const auto runner = make_runner(TinyModel({.architecture = "qwen3moe", .experts = 7, .experts_used = 2}).open(),
+                                  {GetParam(), 2});
+  constexpr size_t kLength = 90;
+  std::vector<std::vector<Token>> tokens;
+  std::vector<std::vector<Bits>> expected;
+  std::vector<std::vector<ops::PageId>> pages;
+  for (ops::PageId i = 0; i < 3; ++i) {
+    expected.push_back(all_logits(*runner, tokens.emplace_back(random_tokens(random, kLength)), kLength));
+    pages.push_back(pages_from(3 * i, 3));
+  }
+  for (std::vector<size_t> done(3); std::ranges::min(done) < kLength;) {
+    ops::Batch batch;
+    std::vector<const Bits*> wanted;
+    for (size_t i = 0; i < 3; ++i) {
+      const size_t count = std::min<size_t>(random() % 12, kLength - done[i]);
+      if (count == 0) continue;
+      const bool wants_logits = random() % 3 > 0;
+      batch.add_chain({&tokens[i][done[i]], count}, done[i], pages[i], wants_logits ? ops::Logits::Last : ops::Logits::None);
+      done[i] += count;
+      if (wants_logits) wanted.push_back(&expected[i][done[i] - 1]);
+    }
+    runner->executor().run(batch);
+    for (size_t i = 0; i < wanted.size(); ++i) ASSERT_EQ(bits_of(runner->executor().logits(i)), *wanted[i]);
+  }
+}
+
+TEST_P(Invariance, RowsOfATreeEqualTheirPathsAsChains) {
+  const auto runner = make_runner(TinyModel({.head_size = 8}).open(), {GetParam(), 2});
+  const std::vector<ops::PageId> pages = pages_from(16, 10);
+  // The trees straddle the start, a page's end and a chunk's end.
+  for (const size_t past : {0U, 29U, 251U}) {
+    const std::vector<Token> prefix = random_tokens(random, past);
+    ops::Batch batch;
+    if (past > 0) batch.add_chain(prefix, 0, pages, ops::Logits::None);
+    runner->executor().run(batch);
+
+    constexpr size_t kRows = 40;
+    batch = {.spans = {{0, kRows, past, pages}}};
+    std::vector<size_t> open;
+    std::vector<std::vector<Token>> paths;
+    for (const Token token : random_tokens(random, kRows)) {
+      for (; !open.empty() && random() % 3 == 0; open.pop_back()) batch.rows[open.back()].subtree_end = paths.size();
+      paths.push_back(open.empty() ? std::vector<Token>() : paths[open.back()]);
+      paths.back().push_back(token);
+      open.push_back(batch.rows.size());
+      batch.rows.push_back({token, kRows, true});
+    }
+    runner->executor().run(batch);
+    std::vector<Bits> from_tree(kRows);
+    for (size_t row = 0; row < kRows; ++row) from_tree[row] = bits_of(runner->executor().logits(row));
+
+    exec::LoneSequence chain(*runner);
+    chain.append(prefix, ops::Logits::None);
+    for (size_t row = 0; row < kRows; ++row) {
+      chain.truncate(past);
+      chain.append(paths[row], ops::Logits::Last);
+      ASSERT_EQ(from_tree[row], bits_of(chain.logits(0))) << "past " << past << ", row " << row;
+    }
+  }
+}
+
+TEST_P(Invariance, WithWeightsLeftInTheFile) {
+  for (const TinyShape& shape : {TinyShape{.architecture = "qwen3moe", .experts = 3, .experts_used = 2, .fused_experts = true},
+                                 quantised_moe()}) {
+    const auto runner = make_runner(TinyModel(shape).open(), {GetParam()});
+    const std::vector<Token> tokens = random_tokens(random, 9);
+    cpu::Device device(*GetParam(), 2);
+    const auto mapped =
+        device.load(runner->program(), runner->capacity(), {1, std::vector<bool>(runner->program().matrices.size())});
+    const std::vector<ops::PageId> pages{0};
+    ops::Batch batch;
+    batch.add_chain(tokens, 0, pages, ops::Logits::Last);
+    mapped->run(batch);
+    EXPECT_EQ(bits_of(mapped->logits(0)), all_logits(*runner, tokens, 1).back());
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Invariance, testing::ValuesIn(cpu::runnable_kernels()),
+                         [](const auto& test) { return test.param->name; });
+
+}  // namespace
+}  // namespace tandem::test

@@ -1,0 +1,72 @@
+#include "model/architectures.h"
+
+#include "model/lower.h"
+#include "ops/work.h"
+#include "support/errors.h"
+#include "support/tiny_model.h"
+
+namespace tandem::test {
+namespace {
+
+const TinyShape kMoe{.architecture = "qwen3moe", .experts = 6, .experts_used = 2};
+
+std::string load_error(const TinyModel& model, std::string_view overrides = {}) {
+  return error_of([&] { model::read_model(model.open(overrides)); });
+}
+
+TEST(Architectures, NamesAnUnknownOneAndTheKnownOnes) {
+  EXPECT_THAT(load_error(TinyModel({.architecture = "mamba"})), mentions("tiny.gguf", "'mamba'", "qwen3moe"));
+}
+
+TEST(Architectures, ChecksTheShapeOfEveryTensor) {
+  for (const TinyShape& shape : {TinyShape{.architecture = "qwen2", .layers = 1}, kMoe}) {
+    TinyModel model(shape);
+    for (auto& [name, tensor] : model.tensors) {
+      const TinyModel::Tensor original = tensor;
+      tensor.dims.back() *= 2;
+      tensor.bytes.resize(2 * tensor.bytes.size());
+      EXPECT_THAT(load_error(model), mentions(name, "has shape " + formats::format_dims(tensor.dims),
+                                              "calls for " + formats::format_dims(original.dims)));
+      tensor = original;
+    }
+  }
+}
+
+TEST(Architectures, NamesAMissingTensor) {
+  TinyModel model({.architecture = "qwen2"});
+  model.tensors.erase("blk.1.attn_v.bias");
+  EXPECT_THAT(load_error(model), mentions("blk.1.attn_v.bias is missing"));
+  model.tensors.clear();
+  EXPECT_THAT(load_error(model), mentions("a vocabulary and no weights"));
+}
+
+TEST(Architectures, ChecksOverrides) {
+  const TinyModel model(kMoe);
+  const auto spec = model::read_model(model.open("qwen3moe.expert_used_count=int:6"));
+  EXPECT_EQ(std::get<model::Moe>(spec.layers[0].feed_forward).experts_used, 6U);
+  for (const char* change : {"expert_used_count=int:0", "expert_used_count=int:7", "expert_used_count=float:2",
+                             "expert_count=int:0", "expert_count=int:5", "block_count=int:3", "block_count=int:0",
+                             "attention.head_count_kv=int:4", "attention.key_length=int:21", "rope.freq_base=float:0",
+                             "embedding_length=int:4000000000", "rope.scaling.type=str:longrope"}) {
+    const std::string text = std::string("qwen3moe.") + change;
+    EXPECT_THAT(load_error(model, text), mentions("--override-kv")) << text;
+  }
+}
+
+TEST(Architectures, ScalingFlagsExtendTheTrainedContext) {
+  const formats::Gguf gguf = TinyModel({}).open();
+  EXPECT_EQ(model::read_model(gguf).trained_context, 1024U);
+  EXPECT_EQ(model::read_model(gguf, {.factor = 4, .original_context = 512}).trained_context, 2048U);
+}
+
+TEST(Lowering, SparesRowsWithoutLogitsMostOfTheLastLayer) {
+  const ops::TokenWork work = ops::work_per_token(model::lower(model::read_model(TinyModel(kMoe).open())));
+  constexpr double kKeysAndValues = 2 * 52 * 40;
+  constexpr double kRest = 2 * 52 * 120 + 52 * 6 + 2 * 3 * 52 * 75;
+  EXPECT_EQ(work.row_macs, 2 * kKeysAndValues + kRest);
+  EXPECT_EQ(work.logit_macs, kRest + 52 * 259);
+  EXPECT_EQ(work.row_macs_per_key, 2 * 120);
+}
+
+}  // namespace
+}  // namespace tandem::test

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "formats/gguf.h"
+#include "formats/gguf_writer.h"
+#include "support/random_weights.h"
+#include "support/temp_dir.h"
+
+namespace tandem::test {
+
+/// The sizes are odd on purpose: none is a whole number of vectors, panels or slabs.
+struct TinyShape {
+  std::string architecture = "qwen3";
+  size_t layers = 2;
+  size_t width = 52;
+  size_t heads = 6;
+  size_t kv_heads = 2;
+  size_t head_size = 20;
+  size_t hidden = 75;
+  size_t experts = 0;
+  size_t experts_used = 0;
+  bool tied = false;
+  bool fused_experts = false;
+  bool all_biases = false;
+  std::vector<quant::Type> types{quant::Type::F32};  ///< The matrices take these in turn.
+};
+
+/// A model with random weights. Change its metadata or tensors, then open() it.
+class TinyModel {
+ public:
+  static constexpr size_t kVocabulary = 259;  ///< The bytes, "ab", and two control tokens.
+  static constexpr Token kEndToken = 258;
+  static constexpr float kEpsilon = 1e-5F;
+  static constexpr float kRopeBase = 5000;
+
+  struct Tensor {
+    quant::Type type;
+    std::vector<uint64_t> dims;
+    std::vector<std::byte> bytes;
+  };
+
+  explicit TinyModel(TinyShape model_shape) : shape(std::move(model_shape)) {
+    describe();
+    add_vocabulary();
+    add_matrix("token_embd", {shape.width, kVocabulary}, 1);
+    if (!shape.tied) add_matrix("output", {shape.width, kVocabulary});
+    add_vector("output_norm.weight", shape.width, 1);
+    for (size_t layer = 0; layer < shape.layers; ++layer) add_layer("blk." + std::to_string(layer) + ".");
+  }
+
+  void set(const std::string& key, formats::Value value) {
+    metadata.set(shape.architecture + "." + key, std::move(value));
+  }
+
+  void set_vector(const std::string& name, const std::vector<float>& values) {
+    const auto bytes = std::as_bytes(std::span(values));
+    tensors[name] = {quant::Type::F32, {values.size()}, {bytes.begin(), bytes.end()}};
+  }
+
+  formats::Gguf open(std::string_view overrides = {}) const {
+    std::vector<formats::TensorToWrite> list;
+    list.reserve(tensors.size());
+    for (const auto& entry : tensors) {
+      const Tensor& tensor = entry.second;
+      list.push_back({entry.first, tensor.type, tensor.dims, [&](const formats::ByteSink& sink) { sink(tensor.bytes); }});
+    }
+    formats::write_gguf(folder_ / "tiny.gguf", metadata, list);
+    return formats::Gguf::open(folder_ / "tiny.gguf",
+                               overrides.empty() ? std::vector<formats::Override>() : formats::parse_overrides(overrides));
+  }
+
+  TinyShape shape;
+  formats::Metadata metadata;
+  std::map<std::string, Tensor> tensors;
+
+ private:
+  void describe() {
+    metadata.set("general.architecture", shape.architecture);
+    const std::map<std::string, size_t> counts{{"block_count", shape.layers},
+                                               {"context_length", 1024},
+                                               {"embedding_length", shape.width},
+                                               {"feed_forward_length", shape.hidden},
+                                               {"attention.head_count", shape.heads},
+                                               {"attention.head_count_kv", shape.kv_heads},
+                                               {"attention.key_length", shape.head_size},
+                                               {"expert_count", shape.experts},
+                                               {"expert_used_count", shape.experts_used},
+                                               {"expert_feed_forward_length", shape.experts > 0 ? shape.hidden : 0}};
+    for (const auto& [key, count] : counts) {
+      if (count > 0) set(key, static_cast<uint32_t>(count));
+    }
+    set("attention.layer_norm_rms_epsilon", kEpsilon);
+    set("rope.freq_base", kRopeBase);
+  }
+
+  void add_vocabulary() {
+    std::vector<std::string> tokens;
+    for (int byte = 0, hidden = 0; byte < 256; ++byte) {
+      const bool is_hidden = byte <= 32 || (byte >= 127 && byte <= 160) || byte == 173;
+      const int code = is_hidden ? 256 + hidden++ : byte;
+      tokens.push_back(code < 128 ? std::string{static_cast<char>(code)}
+                                  : std::string{static_cast<char>(0xC0 | code >> 6), static_cast<char>(0x80 | (code & 63))});
+    }
+    tokens.insert(tokens.end(), {"ab", "<|im_start|>", "<|im_end|>"});
+    std::vector<int32_t> types(kVocabulary - 2, 1);
+    types.resize(kVocabulary, 3);
+    metadata.set("tokenizer.ggml.model", std::string("gpt2"));
+    metadata.set("tokenizer.ggml.pre", std::string("qwen2"));
+    metadata.set("tokenizer.ggml.tokens", tokens);
+    metadata.set("tokenizer.ggml.token_type", types);
+    metadata.set("tokenizer.ggml.merges", std::vector<std::string>{"a b"});
+    metadata.set("tokenizer.ggml.eos_token_id", uint32_t{kEndToken});
+  }
+
+  void add_vector(const std::string& name, size_t size, float mean) {
+    set_vector(name, random_floats(random_, size, 0.2F, mean));
+  }
+
+  void add_matrix(const std::string& stem, const std::vector<uint64_t>& dims, float size = 0) {
+    const quant::Type type = shape.types[matrices_++ % shape.types.size()];
+    const size_t count = dims[0] * dims[1] * (dims.size() > 2 ? dims[2] : 1);
+    if (size == 0) size = 1 / std::sqrt(static_cast<float>(dims[0]));
+    tensors[stem + ".weight"] = {type, dims, random_weights(random_, type, count, size)};
+  }
+
+  void add_projection(const std::string& stem, size_t columns, size_t rows, bool biased = false) {
+    add_matrix(stem, {columns, rows});
+    if (biased || shape.all_biases) add_vector(stem + ".bias", rows, 0);
+  }
+
+  void add_layer(const std::string& block) {
+    const bool is_qwen2 = shape.architecture == "qwen2";
+    add_vector(block + "attn_norm.weight", shape.width, 1);
+    add_vector(block + "ffn_norm.weight", shape.width, 1);
+    add_projection(block + "attn_q", shape.width, shape.heads * shape.head_size, is_qwen2);
+    add_projection(block + "attn_k", shape.width, shape.kv_heads * shape.head_size, is_qwen2);
+    add_projection(block + "attn_v", shape.width, shape.kv_heads * shape.head_size, is_qwen2);
+    add_projection(block + "attn_output", shape.heads * shape.head_size, shape.width);
+    if (shape.architecture.starts_with("qwen3")) {
+      add_vector(block + "attn_q_norm.weight", shape.head_size, 1);
+      add_vector(block + "attn_k_norm.weight", shape.head_size, 1);
+    }
+    if (shape.experts == 0) {
+      add_projection(block + "ffn_gate", shape.width, shape.hidden);
+      add_projection(block + "ffn_up", shape.width, shape.hidden);
+      add_projection(block + "ffn_down", shape.hidden, shape.width);
+      return;
+    }
+    add_matrix(block + "ffn_gate_inp", {shape.width, shape.experts});
+    add_matrix(block + "ffn_down_exps", {shape.hidden, shape.width, shape.experts});
+    if (shape.fused_experts) return add_matrix(block + "ffn_gate_up_exps", {shape.width, 2 * shape.hidden, shape.experts});
+    add_matrix(block + "ffn_gate_exps", {shape.width, shape.hidden, shape.experts});
+    add_matrix(block + "ffn_up_exps", {shape.width, shape.hidden, shape.experts});
+  }
+
+  std::mt19937 random_{7};
+  size_t matrices_ = 0;
+  TempDir folder_;
+};
+
+inline std::vector<Token> random_tokens(std::mt19937& random, size_t count) {
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % TinyModel::kVocabulary);
+  return tokens;
+}
+
+}  // namespace tandem::test
