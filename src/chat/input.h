@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tandem::chat {
+
+inline constexpr std::string_view kSpace = " \t\r\n";
+
+inline bool is_space(char letter) { return letter == ' ' || letter == '\n' || letter == '\t' || letter == '\r'; }
+std::string_view trim(std::string_view text);
+
+/// Text that arrives in pieces, and a place in it.
+struct Input {
+  std::string text;
+  size_t position = 0;
+  bool ended = false;  ///< The text has come to its own end. One that was cut short never has.
+
+  std::string_view rest() const { return std::string_view(text).substr(position); }
+  bool exhausted() const { return position == text.size(); }
+
+  /// Each moves past what it returns.
+  std::string_view take(size_t count);
+  std::string_view take_space();
+  std::string_view take_until_any(std::string_view stops);
+};
+
+/// Looks a bounded way ahead in an Input. If any answer could change with more text, it is starved, and the caller
+/// must wait and look again. That rule makes parsing independent of how the text is cut up.
+class Look {
+ public:
+  explicit Look(Input& input) : input_(input), position_(input.position) {}
+
+  bool starved() const { return starved_; }
+
+  /// Moves the input to where this has got.
+  void commit() { input_.position = position_; }
+
+  bool at_end();
+  bool sees(std::string_view expected);
+  bool take(std::string_view expected);
+
+  /// The next `count` bytes, or fewer at the end.
+  std::string_view peek(size_t count);
+  void skip(size_t count) { position_ += count; }
+
+  /// Returns what was skipped, which stops short of the end of a very long run.
+  std::string_view skip_space();
+
+  /// Takes the bytes before the first of `stops`, or before the end. Empty if they are very many.
+  std::optional<std::string_view> take_until_any(std::string_view stops);
+
+  /// Moves past the first `wanted` that ends within `window` bytes, if there is one.
+  bool find(std::string_view wanted, size_t window);
+
+ private:
+  std::string_view rest() const { return std::string_view(input_.text).substr(position_); }
+  void want_more() { starved_ = starved_ || !input_.ended; }
+
+  Input& input_;
+  size_t position_;
+  bool starved_ = false;
+};
+
+}  // namespace tandem::chat

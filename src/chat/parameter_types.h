@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace tandem::chat {
+
+/// The JSON types that a value may have.
+struct Types {
+  enum Bit : unsigned { String = 1, Number = 2, Boolean = 4, Null = 8, Object = 16, Array = 32, Any = 63 };
+
+  unsigned bits = Any;
+
+  bool has(Bit bit) const { return (bits & bit) != 0; }
+};
+
+struct Parameter {
+  bool declared = false;
+  Types types = {};
+};
+
+/// What a tool's schema says of its parameter `name`, through references and alternatives.
+Parameter find_parameter(const nlohmann::ordered_json& schema, std::string_view name);
+
+}  // namespace tandem::chat
