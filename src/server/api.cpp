@@ -8,6 +8,7 @@
 #include "server/access.h"
 #include "server/failure.h"
 #include "server/routes.h"
+#include "webui/assets.h"
 
 namespace tandem::server {
 namespace {
@@ -22,6 +23,11 @@ struct Route {
 };
 
 constexpr std::array kRoutes{
+    Route{"POST", "/chat/completions", post_chat_completions},
+    Route{"POST", "/apply-template", post_apply_template},
+    Route{"POST", "/responses", post_responses},
+    Route{"POST", "/messages", post_messages},
+    Route{"POST", "/messages/count_tokens", post_count_tokens},
     Route{"POST", "/v1/completions", post_completions},
     Route{"POST", "/completion", post_native_completion},
     Route{"POST", "/completions", post_native_completion},
@@ -52,6 +58,16 @@ Dialect dialect_of(const http::Request& request) {
   return is_messages ? Dialect::Anthropic : Dialect::OpenAi;
 }
 
+http::Response page_response(const webui::Asset& asset) {
+  return {200,
+          std::string(asset.content_type),
+          std::string(asset.body),
+          {{"Content-Security-Policy",
+            "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+           {"Referrer-Policy", "same-origin"},
+           {"Cache-Control", "no-cache"}}};
+}
+
 /// `service` is null while the model loads.
 void dispatch(const Options& options, const Service* service, Call& call) {
   const http::Request& request = call.request();
@@ -62,6 +78,9 @@ void dispatch(const Options& options, const Service* service, Call& call) {
                                    quote(request.header("Origin").value_or(site))));
   }
   if (method == "OPTIONS") return call.respond({.status = 204});
+  if (method == "GET" && options.web_page) {
+    if (const auto asset = webui::find_asset(request.path)) return call.respond(page_response(*asset));
+  }
   const Route* route = find_route(request.path);
   if ((route == nullptr || route->key == Key::Needed) && !has_valid_key(options.access, request)) {
     throw Refusal(401, "Invalid API Key");

@@ -32,7 +32,8 @@ Field Call::body() {
 }
 
 void Call::warn(std::string_view message) {
-  if (++warnings_ > kWarningsPerCall) return;
+  if (warnings_.size() >= kWarningsPerCall || std::ranges::count(warnings_, message) != 0) return;
+  warnings_.emplace_back(message);
   if (is_new(message)) log::warn("{}", message);
   std::string ascii(message.substr(0, kWarningBytes));
   std::ranges::replace_if(ascii, [](unsigned char byte) { return byte > '~'; }, '?');

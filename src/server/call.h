@@ -43,7 +43,7 @@ class Call {
   http::Exchange& exchange_;
   http::Headers headers_;
   std::optional<Json> body_;
-  size_t warnings_ = 0;
+  std::vector<std::string> warnings_;
   bool streaming_ = false;
   Stopwatch silence_;
 };

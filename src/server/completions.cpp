@@ -137,7 +137,7 @@ void post_completions(const Service& service, Call& call) {
       body["suffix"].string_or("").empty()
           ? read_prompts(body["prompt"], service.tokenizer())
           : std::vector<Tokens>{infill_prompt(service, {body["prompt"], body["suffix"], Field(nothing), Field(nothing)},
-                                      settings.max_tokens)};
+                                              settings.max_tokens)};
   auto requests = raw_requests(service, call, settings, prompts);
   CompletionReply reply(service, call, settings, prompts);
   generate(service.engine, call, std::move(requests), reply);

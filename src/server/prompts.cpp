@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/chat_fields.h"
 #include "server/failure.h"
 #include "server/request_limits.h"
 
@@ -100,11 +101,16 @@ std::vector<engine::Request> raw_requests(const Service& service, Call& call, co
                                           std::span<const Tokens> prompts) {
   const size_t count = prompts.size() * settings.choices;
   if (count > kMaxChoices) call.body().reject(fmt::format("asks for {} choices; the most is {}", count, kMaxChoices));
+  const chat::OutputFormat format = read_output_format(service, call.body());
   std::vector<engine::Request> requests;
   for (size_t i = 0; i < count; ++i) {
     engine::Request& request = requests.emplace_back(settings.request(i % settings.choices));
     request.prompt = prompts[i / settings.choices];
     if (request.prompt.empty() && service.tokenizer().bos()) request.prompt.push_back(*service.tokenizer().bos());
+    chat::Constrained bound = service.chat.constrain(format);
+    for (const std::string& warning : bound.warnings) call.warn(warning);
+    request.constraint = std::move(bound.constraint);
+    request.visible_control_tokens = std::move(bound.visible_control_tokens);
   }
   return requests;
 }

@@ -65,12 +65,19 @@ void get_model(const Service& service, Call& call) { call.reply(describe_model(s
 
 void get_props(const Service& service, Call& call) {
   const Options& options = service.options;
+  const chat::Features features = service.chat.features();
   call.reply({
       {"default_generation_settings",
        {{"n_ctx", service.engine.context()}, {"params", describe_sampling(options.sampling, options.max_tokens)}}},
       {"total_slots", service.engine.runner().capacity().logit_rows},
       {"model_alias", options.model_id},
       {"model_path", options.model_path},
+      {"chat_template", service.chat.template_source()},
+      {"chat_template_caps",
+       {{"supports_tools", features.tools},
+        {"supports_tool_calls", features.tools},
+        {"supports_parallel_tool_calls", features.parallel_calls},
+        {"supports_thinking", features.thinking}}},
       {"modalities", {{"vision", false}, {"audio", false}}},
       {"bos_token", spelling(service, service.tokenizer().bos())},
       {"eos_token", spelling(service, service.tokenizer().eos())},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/stopwatch.h"
+#include "chat/chat.h"
 #include "engine/engine.h"
 #include "formats/gguf.h"
 #include "server/options.h"
@@ -16,6 +17,8 @@ struct Service {
   engine::Engine& engine;
   const formats::Gguf& model;
   Options options;
+  chat::Chat chat;
+  chat::OutputFormat default_format;
   Stopwatch uptime;
   int64_t started_at;
 };

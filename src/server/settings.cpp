@@ -158,6 +158,10 @@ engine::Request Settings::request(size_t choice) const {
   return result;
 }
 
+void Settings::require_one_choice() const {
+  if (choices > 1) fail("'n' is {}, but this API returns one answer; leave it out", choices);
+}
+
 Json Settings::describe() const {
   Json result = describe_sampling(sampling, max_tokens);
   result["stop"] = stop_strings;

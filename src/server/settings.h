@@ -14,6 +14,9 @@ class Settings {
   /// A request with no prompt or constraint. Choices differ in their seeds.
   engine::Request request(size_t choice) const;
 
+  /// For an API that has no way to return several.
+  void require_one_choice() const;
+
   /// As llama-server reports them.
   Json describe() const;
 
