@@ -84,7 +84,7 @@ chat::Conversation read_conversation_settings(const Service& service, const Fiel
 chat::OutputFormat read_output_format(const Service& service, const Field& body) {
   std::vector<chat::OutputFormat> formats;
   const Field shape = body["response_format"]
-                          .or_else(body["text"]["format"])
+                          .or_else(body["text"].json().is_object() ? body["text"]["format"] : body["response_format"])
                           .or_else(body["output_config"]["format"])
                           .or_else(body["output_format"]);
   if (auto format = read_response_format(shape); format.kind != Format::Text) formats.push_back(std::move(format));

@@ -101,6 +101,11 @@ std::vector<engine::Request> raw_requests(const Service& service, Call& call, co
                                           std::span<const Tokens> prompts) {
   const size_t count = prompts.size() * settings.choices;
   if (count > kMaxChoices) call.body().reject(fmt::format("asks for {} choices; the most is {}", count, kMaxChoices));
+  // The engine would say so too, but only after the prompt had been copied for every choice.
+  for (const Tokens& prompt : prompts) {
+    if (prompt.size() >= service.engine.context())
+      throw engine::ContextOverflow(prompt.size(), service.engine.context());
+  }
   const chat::OutputFormat format = read_output_format(service, call.body());
   std::vector<engine::Request> requests;
   for (size_t i = 0; i < count; ++i) {

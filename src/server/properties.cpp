@@ -27,6 +27,7 @@ Json describe_model(const Service& service) {
           {"display_name", service.options.model_id},
           {"created", service.started_at},
           {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say that the release date is unknown
+          {"lifecycle", "active"},
           {"owned_by", "tandem"},
           {"aliases", service.options.aliases},
           {"context_length", context},

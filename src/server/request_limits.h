@@ -14,9 +14,10 @@ inline constexpr size_t kMaxChoices = 64;  ///< `n` times the number of prompts.
 inline constexpr size_t kMaxTopLogprobs = 1024;
 inline constexpr size_t kMaxHeldLogprobs = 500'000;  ///< In a reply that is not streamed.
 inline constexpr size_t kMaxStopStrings = 256;
-inline constexpr size_t kMaxStopBytes = 4096;
+inline constexpr size_t kMaxStopBytes = 1024;
 inline constexpr size_t kMaxNamespaceBytes = 256;
 inline constexpr size_t kMaxDryBreakers = 64;
 inline constexpr size_t kMaxDryBreakerBytes = 40;
+inline constexpr size_t kMaxDryBreakerSpellings = 100'000;  ///< In tokens; each choice has a copy.
 
 }  // namespace tandem::server

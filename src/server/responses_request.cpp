@@ -72,9 +72,10 @@ void choose_tools(const Field& choice, const ResponsesTools& tools, chat::Conver
 
 chat::Conversation read_responses_request(const Service& service, Call& call, const ResponsesTools& tools) {
   const Field body = call.body();
-  for (const char* name : {"previous_response_id", "conversation", "prompt"}) {
+  for (const char* name : {"previous_response_id", "conversation"}) {
     if (body[name]) body[name].reject(kNothingIsStored);
   }
+  if (body["prompt"].json().is_object()) body["prompt"].reject(kNothingIsStored);
   if (body["background"].boolean_or(false)) body["background"].reject(kNothingIsStored);
 
   chat::Conversation conversation = read_conversation_settings(service, body);

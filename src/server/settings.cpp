@@ -123,6 +123,9 @@ Sampling read_sampling(const Service& service, const Field& body) {
   if (const Field breakers = body["dry_sequence_breakers"]; breakers && settings.dry_multiplier != 0) {
     settings.dry_sequence_breakers =
         engine::dry_breakers(service.tokenizer(), read_strings(breakers, kMaxDryBreakers, kMaxDryBreakerBytes));
+    if (settings.dry_sequence_breakers.size() > kMaxDryBreakerSpellings) {
+      breakers.reject("can be spelt in too many ways; give fewer, or shorter ones");
+    }
   }
   sampling::validate(settings, service.tokenizer().size());
   return settings;
