@@ -1,0 +1,44 @@
+// The settings form. An empty field leaves the choice to the server.
+
+import { byId } from "./dom.js";
+import { asText, load, save } from "./storage.js";
+
+const form = byId("settings", HTMLFormElement);
+const toggle = byId("show-settings", HTMLButtonElement);
+const values = () => /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(form)));
+
+/** @param {boolean} open */
+function show(open) {
+  form.hidden = !open;
+  toggle.setAttribute("aria-expanded", String(open));
+}
+
+export function startSettings() {
+  const stored = load("localStorage", "settings");
+  for (const name in values()) form[name].value = asText(stored?.[name]);
+  form.addEventListener("input", () => save("localStorage", "settings", values()));
+  toggle.addEventListener("click", () => {
+    show(Boolean(form.hidden));
+    if (!form.hidden) form.system.focus();
+  });
+}
+
+/** Whether the settings can be sent. If not, the form opens at the field at fault. */
+export function checkSettings() {
+  if (!form.checkValidity()) show(true);
+  return form.reportValidity();
+}
+
+/** @param {object[]} messages */
+export function requestBody(messages) {
+  const { system, temperature, maxTokens, thinking } = values();
+  return {
+    messages: system.trim() ? [{ role: "system", content: system }, ...messages] : messages,
+    stream: true,
+    stream_options: { include_usage: true },
+    return_progress: true,
+    ...(temperature && { temperature: Number(temperature) }),
+    ...(maxTokens && { max_tokens: Number(maxTokens) }),
+    ...(thinking && { chat_template_kwargs: { enable_thinking: thinking === "on" } }),
+  };
+}
