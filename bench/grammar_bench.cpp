@@ -1,8 +1,10 @@
 // Times a grammar's share of decoding, on a real vocabulary.
 
 #include <algorithm>
+#include <ctime>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,9 @@ namespace {
 
 using grammar::Grammar;
 using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kHeading = "{:26} {:>6} {:>11} {:>17} {:>13} {:>12}\n";
+constexpr std::string_view kRow = "{:26} {:6} {:11.2f} {:17.2f} {:13.2f} {:12.2f}\n";
 
 struct Case {
   std::string name;
@@ -62,45 +67,41 @@ std::vector<Case> make_cases() {
   };
 }
 
-/// The mean and the 99th percentile, times `scale`.
-std::string summary(std::vector<double> seconds, double scale) {
-  std::sort(seconds.begin(), seconds.end());
-  const double mean = std::accumulate(seconds.begin(), seconds.end(), 0.0) / static_cast<double>(seconds.size());
-  return fmt::format("{:8.2f} {:8.2f}", mean * scale, seconds[seconds.size() * 99 / 100] * scale);
+/// Processor time, which other programs on the machine disturb less than they do the clock.
+template <class Action>
+double milliseconds_for(const Action& action) {
+  const std::clock_t start = std::clock();
+  action();
+  return 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
 void run(const Case& bench, const tokenizer::Tokenizer& tokenizer, const grammar::Vocabulary& vocabulary) {
   const std::vector<Token> tokens = tokenizer.encode(bench.output, {.add_special = false});
-  const Stopwatch compiling;
-  const Grammar grammar = bench.compile();
-  grammar::Matcher matcher(grammar, vocabulary);
-  const double compile_seconds = compiling.seconds();
+  std::optional<grammar::Matcher> matcher;
+  const double compile = milliseconds_for([&] { matcher.emplace(bench.compile(), vocabulary); });
+  const double steps = milliseconds_for([&] {
+    for (const Token token : tokens) {
+      TANDEM_CHECK(matcher->allows(token));
+      matcher->accept(token);
+    }
+  });
+  TANDEM_CHECK(matcher->is_complete());
 
   // Masks come in a pass of their own, and only now and then, so that neither kind of call warms the other's cache.
-  std::vector<double> steps;
-  for (const Token token : tokens) {
-    const Stopwatch watch;
-    TANDEM_CHECK(matcher.allows(token));
-    matcher.accept(token);
-    steps.push_back(watch.seconds());
-  }
-  TANDEM_CHECK(matcher.is_complete());
-
-  matcher = grammar::Matcher(grammar, vocabulary);
+  matcher.emplace(bench.compile(), vocabulary);
   std::vector<double> masks;
   std::vector<float> logits(vocabulary.size());
   for (size_t i = 0; i < tokens.size(); ++i) {
     if (i % (1 + tokens.size() / 400) == 0) {
       std::fill(logits.begin(), logits.end(), 0.0F);
-      const Stopwatch watch;
-      matcher.mask(logits);
-      masks.push_back(watch.seconds());
+      masks.push_back(milliseconds_for([&] { matcher->mask(logits); }));
       TANDEM_CHECK(logits[tokens[i]] == 0);
     }
-    matcher.accept(tokens[i]);
+    matcher->accept(tokens[i]);
   }
-  fmt::print("{:26} {:6} {:10.2f} {} {}\n", bench.name, tokens.size(), compile_seconds * 1e3, summary(steps, 1e6),
-             summary(masks, 1e3));
+  fmt::print(kRow, bench.name, tokens.size(), compile, 1e3 * steps / static_cast<double>(tokens.size()),
+             std::accumulate(masks.begin(), masks.end(), 0.0) / static_cast<double>(masks.size()),
+             *std::max_element(masks.begin(), masks.end()));
 }
 
 void run_all(const char* path) {
@@ -112,9 +113,7 @@ void run_all(const char* path) {
   const grammar::Vocabulary vocabulary(std::move(pieces),
                                        {tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()});
   fmt::print("{} tokens, indexed in {:.0f} ms\n", vocabulary.size(), watch.seconds() * 1e3);
-  fmt::print("{:44} {:>17} {:>17}\n", "", "allows+accept, us", "mask, ms");
-  fmt::print("{:26} {:>6} {:>10} {:>8} {:>8} {:>8} {:>8}\n", "case", "tokens", "compile ms", "mean", "p99", "mean",
-             "p99");
+  fmt::print(kHeading, "case", "tokens", "compile ms", "allows+accept us", "mask mean ms", "mask max ms");
   for (const Case& bench : make_cases()) run(bench, tokenizer, vocabulary);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -60,8 +61,9 @@ char32_t take_char(std::string_view& text) {
 std::optional<char32_t> take_hex(std::string_view& text, size_t count) {
   if (text.size() < count) return std::nullopt;
   uint32_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + count, value, 16);
-  if (error != std::errc() || end != text.data() + count) return std::nullopt;
+  const char* first = std::to_address(text.begin());
+  const auto [end, error] = std::from_chars(first, first + count, value, 16);
+  if (error != std::errc() || end != first + count) return std::nullopt;
   text.remove_prefix(count);
   return value;
 }

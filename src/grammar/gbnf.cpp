@@ -39,7 +39,8 @@ std::vector<bool> find_matching(const std::vector<Expression>& nodes, bool empty
     found.pop_back();
     matching[node] = true;
     for (const size_t user : users[node]) {
-      if (needed[user] > 0 && --needed[user] == 0) found.push_back(user);
+      if (needed[user] == 0) continue;
+      if (--needed[user] == 0) found.push_back(user);
     }
   }
   return matching;

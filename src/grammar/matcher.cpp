@@ -11,7 +11,7 @@ namespace tandem::grammar {
 namespace {
 
 constexpr size_t kStepsPerCall = 2'000'000;
-constexpr size_t kTextBytesPerBudget = 256;
+constexpr size_t kTextBytesPerBudget = 16;
 constexpr size_t kCacheBytes = 4 << 20;
 constexpr float kRefused = -std::numeric_limits<float>::infinity();
 constexpr Token kUnnamedToken = -1;

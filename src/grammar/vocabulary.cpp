@@ -1,6 +1,7 @@
 #include "grammar/vocabulary.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.h"
 #include "grammar/characters.h"
@@ -27,7 +28,8 @@ Vocabulary::Vocabulary(std::vector<std::string> pieces, std::vector<Token> end_t
     whole_text_.push_back(!text.empty() && is_utf8(text));
     longest_piece_ = std::max(longest_piece_, text.size());
   }
-  std::stable_sort(sorted_.begin(), sorted_.end(), [&](Token a, Token b) { return pieces_[a] < pieces_[b]; });
+  std::sort(sorted_.begin(), sorted_.end(),
+            [&](Token a, Token b) { return std::tie(pieces_[a], a) < std::tie(pieces_[b], b); });
   build_trie();
 }
 

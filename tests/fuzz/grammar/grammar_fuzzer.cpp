@@ -41,7 +41,7 @@ void try_input(std::string_view input) {
   const std::optional<std::string> text = compile_and_walk(random, [&] { return Grammar::from_schema(schema); });
   TANDEM_CHECK(!text || nlohmann::ordered_json::accept(*text));
 
-  const Grammar calls = Grammar::from_tools(tools, CallStyle::QwenXml, true);
+  Grammar calls = Grammar::from_tools(tools, CallStyle::QwenXml, true);
   compile_and_walk(random, [&] { return calls; });
 }
 
