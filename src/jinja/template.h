@@ -39,7 +39,7 @@ class Raised : public Error {
 struct Limits {
   /// A step is one statement, expression or element, or 16 bytes of text read or written.
   uint64_t steps = 500'000'000;
-  /// Statements, expressions, calls and containers inside one another. Each level takes stack.
+  /// Statements, expressions, calls and containers inside one another. The default needs under 2 MiB of stack.
   size_t depth = 1000;
   uint64_t output_bytes = 512 * kMiB;
   /// The total of what is allocated at any one time.
