@@ -71,7 +71,7 @@ def metadata(architecture):
     }
 
 
-def write_model(path, architecture="qwen3", keys=None, tensors=None, tensors_per_shard=0):
+def write_model(path, architecture="qwen3", keys=None, tensors=None, tensors_per_shard=0, with_weights=True):
     """`keys` and `tensors` replace the usual ones, and None removes one. Returns the path of the first file."""
     random = np.random.default_rng(1)
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=tensors_per_shard)
@@ -83,7 +83,7 @@ def write_model(path, architecture="qwen3", keys=None, tensors=None, tensors_per
         for name, shape in tensor_shapes(architecture == "qwen3moe").items()
     }
     for name, values in (weights | (tensors or {})).items():
-        if values is not None:
+        if with_weights and values is not None:
             writer.add_tensor(name, values.astype(np.float32 if values.ndim == 1 else np.float16))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

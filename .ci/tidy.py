@@ -1,0 +1,84 @@
+"""Runs clang-tidy on every C++ file of the repository. A file is skipped if it has passed with the same inputs.
+
+usage: tidy.py BUILD_FOLDER
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+TIDY = "clang-tidy-19"
+ROOT = Path(__file__).resolve().parents[1]
+PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tandem-tidy"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One compilation. Kernel sources have one for each instruction set."""
+
+    source: str
+    flags: tuple[str, ...]
+
+    def inputs(self) -> list[str]:
+        rule = output_of("clang++-19", *self.flags, "-M", self.source)
+        return shlex.split(rule.replace("\\\n", " "))[1:]
+
+    def key(self, settings: str) -> str:
+        """The same in any checkout of the same files."""
+        parts = [settings, *self.flags, *(f"{path} {digest_of(path)}" for path in self.inputs())]
+        return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT).stdout
+
+
+@cache
+def digest_of(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def read_units(build: Path) -> list[Unit]:
+    """Ends the program if the build leaves out a source file, which would then go unchecked."""
+    sources = {str(ROOT / name) for name in output_of("git", "ls-files", "*.cpp").splitlines()}
+    units = []
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        if entry["file"] in sources:
+            units.append(Unit(entry["file"], tuple(words[1 : words.index("-o")])))
+    if unbuilt := sources - {unit.source for unit in units}:
+        sys.exit(f"not in any target: {', '.join(sorted(unbuilt))}")
+    return units
+
+
+def passes(unit: Unit, settings: str) -> bool:
+    record = PASSES / unit.key(settings)
+    if record.exists():
+        return True
+    run = subprocess.run([TIDY, "--quiet", unit.source, "--", *unit.flags], capture_output=True, text=True, check=False)
+    if run.returncode != 0:
+        print(run.stdout or run.stderr, flush=True)
+        return False
+    record.touch()
+    return True
+
+
+def main() -> None:
+    PASSES.mkdir(parents=True, exist_ok=True)
+    settings = output_of(TIDY, "--version").splitlines()[0] + (ROOT / ".clang-tidy").read_text()
+    units = read_units(Path(sys.argv[1]))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda unit: passes(unit, settings), units))
+    print(f"clang-tidy: {results.count(False)} of {len(units)} compilations have findings")
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+# Functions that install what the other scripts need. Source this from the repository's root.
+
+as_root() {
+  if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
+# The Debian and Ubuntu packages of a group: build, test or ci.
+apt_packages() {
+  case $1 in
+    build)
+      echo g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev libspdlog-dev nlohmann-json3-dev \
+        libcurl4-openssl-dev libssl-dev libhwloc-dev libutf8proc-dev
+      # Debian 12's default Boost is older than the one that it also offers.
+      if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
+      ;;
+    test)
+      echo libgtest-dev libgmock-dev python3-venv
+      # Ubuntu has Chromium only as a snap, so there the page's tests are skipped unless it is installed.
+      if grep -qs '^ID=debian' /etc/os-release; then echo chromium; fi
+      ;;
+    ci) echo clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev libbenchmark-dev qemu-user shellcheck ;;
+  esac
+}
+
+pacman_packages() {
+  case $1 in
+    build) echo gcc cmake ninja ccache pkgconf fmt spdlog nlohmann-json curl openssl hwloc libutf8proc boost ;;
+    test) echo gtest python chromium ;;
+  esac
+}
+
+# Installs the missing packages of the given groups. It asks for root only if some are missing.
+install_packages() {
+  local group package missing=()
+  if command -v apt-get >/dev/null; then
+    for group in "$@"; do
+      for package in $(apt_packages "$group"); do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+      done
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+  elif command -v pacman >/dev/null; then
+    for group in "$@"; do
+      for package in $(pacman_packages "$group"); do
+        pacman -T "$package" >/dev/null || missing+=("$package")
+      done
+    done
+    ((${#missing[@]})) || return 0
+    as_root pacman -S --needed --noconfirm "${missing[@]}" >&2
+  else
+    echo "Neither apt nor pacman is here. If the build fails, install what cmake/Dependencies.cmake names." >&2
+  fi
+}
+
+# Installs a requirements file into .venv, unless that very file has been installed.
+install_python_packages() {
+  local stamp=.venv/installed-${1//\//-}
+  cmp -s "$1" "$stamp" && return 0
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  .venv/bin/pip install --quiet --disable-pip-version-check -r "$1"
+  cp "$1" "$stamp"
+}
+
+# Configures and builds a preset. Further arguments go to the configuring.
+build_preset() {
+  cmake --preset "$@" --log-level=WARNING >/dev/null
+  cmake --build --preset "$1" --parallel "$(nproc)"
+}
