@@ -65,7 +65,7 @@ ResponsesTools::ResponsesTools(Call& call) {
     const Origin& origin = origins[i];
     std::string& name = functions_[i].name;
     if (uses[name] > 1 && !origin.space.empty()) {
-      name = origin.space + (origin.space.ends_with("__") ? "" : "__") + name;
+      name = fmt::format("{}{}{}", origin.space, origin.space.ends_with("__") ? "" : "__", name);
       if (uses[name]++ > 0) name += fmt::format("_{}", i);
     }
     origins_[name] = origin;
