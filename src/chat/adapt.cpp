@@ -75,8 +75,8 @@ class Adapter {
   void add_instructions(Message message) {
     const Treatment treatment = messages_.empty() ? abilities_.first_system : abilities_.later_system;
     // The template accepts this conversation, so its prompt must stay the one that transformers gives.
-    const bool left_to_template = treatment == Treatment::Dropped && message.role == "system";
-    if (left_to_template) {
+    const bool left_to_template = treatment != Treatment::Refused && message.role == "system";
+    if (left_to_template && treatment == Treatment::Dropped) {
       warn_once(warnings_, "the chat template leaves out a system message; put its text in another message");
     }
     message.role = "system";

@@ -68,12 +68,13 @@ std::optional<std::string> Probe::render(std::vector<Message> messages, bool wit
 
 Treatment Probe::treatment(const std::string& role, bool first) const {
   std::vector<Message> messages;
-  if (!first) messages = {turn("user", "Hello."), turn("assistant", "Yes?")};
+  if (!first) messages = {turn("user", "Hello."), turn("assistant", kSecondMark)};
   messages.push_back(turn(role, kMark));
   messages.push_back(turn("user", "Go on."));
   const auto text = render(std::move(messages));
   if (!text) return Treatment::Refused;
-  return has(text, kMark) ? Treatment::Shown : Treatment::Dropped;
+  if (!has(text, kMark)) return Treatment::Dropped;
+  return has(text, kSecondMark) && text->find(kMark) < text->find(kSecondMark) ? Treatment::Moved : Treatment::Shown;
 }
 
 ContentForms Probe::content_forms(Turn kind) const {

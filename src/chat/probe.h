@@ -8,8 +8,8 @@
 
 namespace tandem::chat {
 
-/// What a template does with a message.
-enum class Treatment { Shown, Dropped, Refused };
+/// What a template does with a message. One that is moved comes out before earlier turns.
+enum class Treatment { Shown, Moved, Dropped, Refused };
 
 /// The kinds of message that templates tell apart.
 enum class Turn { System, User, Assistant, Call, Result };
@@ -50,7 +50,7 @@ class Probe {
  private:
   /// Empty if the template fails.
   std::optional<std::string> render(std::vector<Message> messages, bool with_tools = false) const;
-  ContentForms content_forms(Turn turn) const;
+  ContentForms content_forms(Turn kind) const;
   void probe_tools(Abilities& abilities) const;
   bool wrapping_keeps_thoughts() const;
 

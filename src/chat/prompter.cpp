@@ -84,7 +84,9 @@ TemplateInput Prompter::input_for(const Conversation& conversation, std::vector<
     // Templates may build a control token from a role, as in <|user|>.
     const bool may_probe =
         shown.size() < kMaxUnusualRoles && (role == "developer" || !tokenizer_.find("<|" + role + "|>"));
-    return may_probe && (shown[{role, first}] = probe_.treatment(role, first) == Treatment::Shown);
+    if (!may_probe) return false;
+    const Treatment treatment = probe_.treatment(role, first);
+    return shown[{role, first}] = treatment == Treatment::Shown || treatment == Treatment::Moved;
   };
   TemplateInput input{.messages = adapt(conversation.messages, abilities_, shows, warnings),
                       .add_generation_prompt = conversation.add_generation_prompt};

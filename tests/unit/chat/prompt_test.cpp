@@ -83,6 +83,13 @@ TEST_F(Prompts, AdaptRolesInPlace) {
             "<|im_start|>user\nHi<|im_end|>\n<|im_start|>system\nA<|im_end|>\n");
 }
 
+TEST_F(Prompts, KeepALateDeveloperMessageFromBeingMovedToTheTop) {
+  const char* gathering = R"({% for role in [['system'], ['user', 'assistant']] %}
+{% for m in messages if m.role in role %}{{ m.content }};{% endfor %}{% endfor %})";
+  EXPECT_EQ(history({hello, turn("developer", "A")}, gathering), "Hi;[system]\nA;");
+  EXPECT_EQ(history({hello, turn("system", "A")}, gathering), "A;Hi;");
+}
+
 TEST_F(Prompts, RepairWhatTheTemplateRefuses) {
   EXPECT_EQ(history({turn("system", "A")}), "<system>A;<user>;");
   const char* alternating = R"({% for m in messages %}{% if m.role != loop.cycle('user', 'assistant') %}
