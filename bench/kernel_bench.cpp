@@ -20,7 +20,8 @@ void multiply(benchmark::State& state, quant::Type type, size_t tokens, uint64_t
   const std::vector<std::byte> rows = test::random_weights(random, type, kPanelRows * kColumns, 1);
   const size_t panels = ceil_div(weight_bytes, rows.size());
   const Region weights(panels * rows.size(), "weights");
-  for (size_t i = 0; i < panels; ++i) pack_panel(type, rows.data(), kPanelRows, kColumns, weights.data() + i * rows.size());
+  for (size_t i = 0; i < panels; ++i)
+    pack_panel(type, rows.data(), kPanelRows, kColumns, weights.data() + i * rows.size());
 
   const Region encoded(tokens * kColumns * sizeof(float), "activations");
   const Activations x(encoded.data(), encoding_for(type), kColumns, tokens);
@@ -33,8 +34,8 @@ void multiply(benchmark::State& state, quant::Type type, size_t tokens, uint64_t
   for ([[maybe_unused]] const auto iteration : state) {
     const std::byte* panel = weights.data() + index * rows.size();
     index = (index + 1) % panels;
-    kernels.multiply(type, {panel, kColumns, x.data, x.slab_stride, tokens, sums.as<float>(),
-                            weights.data() + index * rows.size()});
+    kernels.multiply(
+        type, {panel, kColumns, x.data, x.slab_stride, tokens, sums.as<float>(), weights.data() + index * rows.size()});
   }
   const auto rate = [](size_t count) {
     return benchmark::Counter(static_cast<double>(count), benchmark::Counter::kIsIterationInvariantRate);

@@ -46,7 +46,7 @@ Ceilings Device::measure_ceilings(uint64_t bytes) {
 
     std::atomic<uint64_t> macs = 0;
     const Stopwatch multiplying;
-    threads_->for_each(32 * threads_->size(), [&](size_t, size_t) { macs += kernels_.multiply_in_registers(100'000); });
+    threads_->for_each(32 * threads_->size(), [&](size_t, size_t) { macs += kernels_.multiply_in_registers(20'000); });
     best.macs_per_second = std::max(best.macs_per_second, static_cast<double>(macs) / multiplying.seconds());
   }
   return best;

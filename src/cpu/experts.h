@@ -10,8 +10,8 @@ namespace tandem::cpu {
 /// Runs the steps of a mixture of experts. Rows are grouped by expert, so each expert's weights are read once.
 class Mixture {
  public:
-  Mixture(const ops::Program& program, size_t max_rows, const Kernels& kernels, ThreadPool& threads,
-          Products& products, Arena& arena);
+  Mixture(const ops::Program& program, size_t max_rows, const Kernels& kernels, ThreadPool& threads, Products& products,
+          Arena& arena);
 
   void run(const ops::Route& step, std::span<const Buffer> buffers, size_t rows);
   void run(const ops::Experts& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows);

@@ -9,11 +9,12 @@ namespace tandem::cpu {
 
 Encoding encoding_for(quant::Type type);
 
-/// Rearranges up to kPanelRows rows, as a file holds them, into a panel of kPanelRows rows' size. Missing rows are zero.
+/// Rearranges up to kPanelRows rows, as a file holds them, into a panel of kPanelRows rows' size. Missing rows are
+/// zero.
 ///
-/// Block by block, the rows' 32-bit words are interleaved, so that a vector holds the same word of eight rows. A block's
-/// odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Types that have no integer
-/// kernel stay row by row.
+/// Block by block, the rows' 32-bit words are interleaved, so that a vector holds the same word of eight rows. A
+/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Types that have no
+/// integer kernel stay row by row.
 void pack_panel(quant::Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel);
 
 /// Decodes one slab of a panel that stayed row by row, to [column][kPanelRows] floats.

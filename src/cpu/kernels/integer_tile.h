@@ -7,7 +7,8 @@
 ///
 /// A weight format turns a packed slab into small unsigned codes, four neighbouring columns to a lane. Those meet four
 /// broadcast activations, and are summed in 16 bits for as long as that cannot overflow: one pass. A format has
-///   kBytes (for one row of a slab), Scheme (SlabScheme or GroupScheme),
+///   kBytes (for one row of a slab), kPeriod (the groups after which its shifts repeat),
+///   Scheme (SlabScheme or GroupScheme),
 ///   codes(slab, group, plane, step, vector), and scales(slab, groups, out).
 namespace tandem::cpu::TANDEM_ISA {
 
@@ -45,9 +46,24 @@ TANDEM_INLINE Floats low_half(Bits words) {
   return load_halves(halves);
 }
 
-/// `count` bits of each byte, from bit `first` up.
-TANDEM_INLINE Bits byte_field(Bits bytes, size_t first, uint32_t count) {
-  return bytes >> splat_bits(static_cast<uint32_t>(first)) & ((1U << count) - 1) * 0x01010101U;
+/// `count` bits of each byte, from bit `first` up, moved to bit `place`.
+TANDEM_INLINE Bits byte_field(Bits bytes, size_t first, uint32_t count, uint32_t place = 0) {
+  const auto from = static_cast<uint32_t>(first);
+  const uint32_t mask = ((1U << count) - 1) * 0x01010101U;
+  if (!__builtin_constant_p(from)) return (bytes >> splat_bits(from) & mask) << place;
+  return (from >= place ? bytes >> (from - place) : bytes << (place - from)) & mask << place;
+}
+
+/// Calls `action(group)` for each group of a slab. Unrolling `Period` at a time makes a format's shifts constant, which
+/// saves some of them.
+template <size_t Period, class Action>
+TANDEM_INLINE void for_each_group(size_t groups, const Action& action) {
+  constexpr size_t kStride = kUnrollsGroups ? Period : 1;
+#pragma GCC unroll 1
+  for (size_t round = 0; round < groups / kStride; ++round) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kStride; ++i) action(round * kStride + i);
+  }
 }
 
 /// The nibbles of a 32-column block that has its first 16 columns in the low ones, from word `first` on.
@@ -73,6 +89,7 @@ struct Codebook {
 /// Takes codes straight from a packed slab, for a few tokens. It prefetches as it goes.
 template <class Format>
 struct PackedCodes {
+  static constexpr size_t kPeriod = Format::kPeriod;
   const std::byte* slab;
   const std::byte* ahead;
 
@@ -90,6 +107,7 @@ struct PackedCodes {
 /// A slab's codes unpacked once, for many tokens.
 template <Passes P>
 struct UnpackedCodes {
+  static constexpr size_t kPeriod = 1;
   Bits codes[kSlabGroups][PassShape<P>::kPlanes][kGroupSteps][kPanelVectors];
 
   TANDEM_INLINE Bits get(size_t group, size_t plane, size_t step, size_t vector) const {
@@ -99,14 +117,14 @@ struct UnpackedCodes {
 
   template <class Format>
   TANDEM_INLINE void unpack(const std::byte* slab, size_t groups) {
-    for (size_t group = 0; group < groups; ++group) {
+    for_each_group<Format::kPeriod>(groups, [&](size_t group) TANDEM_INLINE_LAMBDA {
 #pragma GCC unroll 32
       for (size_t i = 0; i < PassShape<P>::kPlanes * kGroupSteps * kPanelVectors; ++i) {
         const size_t plane = i / kPanelVectors / kGroupSteps;
         const size_t step = i / kPanelVectors % kGroupSteps;
         codes[group][plane][step][i % kPanelVectors] = Format::codes(slab, group, plane, step, i % kPanelVectors);
       }
-    }
+    });
   }
 };
 
@@ -114,13 +132,13 @@ template <Passes P, size_t Tokens, class Codes, class Slab>
 TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, size_t pass,
                             Words (&sums)[Tokens][kPanelVectors]) {
   using Shape = PassShape<P>;
+  asm volatile("" : "+r"(x));  // Or the compiler keeps one plane's broadcasts for the next, on the stack.
 #pragma GCC unroll 8
   for (size_t i = 0; i < Shape::kSteps; ++i) {
     const size_t step = (pass * Shape::kSteps + i) % kGroupSteps;
     const size_t plane = pass % Shape::kPlanes;
     Bits weights[kPanelVectors] = {codes.get(group, plane, step, 0), codes.get(group, plane, step, 1)};
-    keep_in_register(weights[0]);
-    keep_in_register(weights[1]);
+    keep_in_registers(weights);
 #pragma GCC unroll 4
     for (size_t t = 0; t < Tokens; ++t) {
       if constexpr (P == Passes::CentredHalves) {
@@ -129,11 +147,12 @@ TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, siz
         if (i == 0) sums[t][0] = sums[t][1] = Words{};
       }
       const Bits activations = broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step);
-#pragma GCC unroll 2
-      for (size_t v = 0; v < kPanelVectors; ++v) {
-        sums[t][v] += multiply_bytes(weights[v], activations);
-        keep_in_register(sums[t][v]);
-      }
+      Words products[kPanelVectors] = {multiply_bytes(weights[0], activations),
+                                       multiply_bytes(weights[1], activations)};
+      keep_in_registers(products);
+      sums[t][0] += products[0];
+      sums[t][1] += products[1];
+      keep_in_registers(sums[t]);
     }
   }
 }

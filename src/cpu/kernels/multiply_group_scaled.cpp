@@ -51,11 +51,13 @@ struct GroupScheme {
   }
 };
 
-/// Makes a format from a Block with kPasses, kCentre, kBytes, codes(block, plane, step, vector) and affine(block, vector).
+/// Makes a format from a Block with kPasses, kCentre, kBytes, codes(block, plane, step, vector) and affine(block,
+/// vector).
 template <class Block>
 struct Blocks {
   using Scheme = GroupScheme<Block::kPasses, Block::kCentre>;
   static constexpr size_t kBytes = Block::kBytes * kSlabGroups;
+  static constexpr size_t kPeriod = 1;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {
     return Block::codes(slab + group * Block::kBytes * kPanelRows, plane, step, v);
@@ -125,9 +127,7 @@ struct Q80 {
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
     return byte_field(packed_word(block, step, v), 4 * plane, 4) ^ (plane == 1 ? 0x08080808U : 0U);
   }
-  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) {
-    return step_only(packed_half(block, 8, v));
-  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 8, v)); }
 };
 
 struct Iq4Nl {
@@ -138,9 +138,7 @@ struct Iq4Nl {
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
     return look_up(kCodebook.planes[plane], split_nibbles(block, 0, step, v));
   }
-  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) {
-    return step_only(packed_half(block, 4, v));
-  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 4, v)); }
 };
 
 struct Mxfp4 {

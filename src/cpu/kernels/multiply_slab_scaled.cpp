@@ -43,8 +43,7 @@ struct SlabScheme {
   TANDEM_INLINE static void tile(const Codes& codes, const Scales& scales, size_t /*groups*/, const Slab* x,
                                  float* out) {
     Ints totals[Tokens][kPanelVectors] = {};
-#pragma GCC unroll 1
-    for (size_t group = 0; group < kSlabGroups; ++group) {
+    for_each_group<Codes::kPeriod>(kSlabGroups, [&](size_t group) TANDEM_INLINE_LAMBDA {
       codes.begin_group(group);
 #pragma GCC unroll 2
       for (size_t pass = 0; pass < PassShape<P>::kCount; ++pass) {
@@ -57,7 +56,7 @@ struct SlabScheme {
               multiply_words(sums[i % Tokens][v], scales.scale[group * PassShape<P>::kCount + pass][v]);
         }
       }
-    }
+    });
 #pragma GCC unroll 8
     for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
       const size_t t = i / kPanelVectors;
@@ -97,8 +96,9 @@ TANDEM_INLINE void six_bit_scales(const std::byte* slab, SlabScales& out) {
 }
 
 /// The 2-bit codes of a slab, in 16 words from `first` on.
-TANDEM_INLINE Bits two_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector) {
-  return byte_field(packed_word(slab, first + group / 4 * 8 + step, vector), group % 4 * 2, 2);
+TANDEM_INLINE Bits two_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector,
+                                 uint32_t place = 0) {
+  return byte_field(packed_word(slab, first + group / 4 * 8 + step, vector), group % 4 * 2, 2, place);
 }
 
 /// The 4-bit codes of a slab, in 32 words from `first` on.
@@ -109,6 +109,7 @@ TANDEM_INLINE Bits four_bit_codes(const std::byte* slab, size_t first, size_t gr
 struct Q2K {
   using Scheme = SlabScheme<Passes::Halves, Minima::PerHalf>;
   static constexpr size_t kBytes = 84;
+  static constexpr size_t kPeriod = 1;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
     return two_bit_codes(slab, 4, group, step, v);
@@ -129,6 +130,7 @@ struct Q2K {
 struct Q3K {
   using Scheme = SlabScheme<Passes::CentredHalves, Minima::None>;
   static constexpr size_t kBytes = 110;
+  static constexpr size_t kPeriod = 1;
 
   /// The codes are centred on 4, and moved to 32.
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
@@ -151,6 +153,7 @@ struct Q3K {
 struct Q4K {
   using Scheme = SlabScheme<Passes::Whole, Minima::PerGroup>;
   static constexpr size_t kBytes = 144;
+  static constexpr size_t kPeriod = 2;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
     return four_bit_codes(slab, 4, group, step, v);
@@ -164,6 +167,7 @@ struct Q4K {
 struct Q5K {
   using Scheme = SlabScheme<Passes::Halves, Minima::PerGroup>;
   static constexpr size_t kBytes = 176;
+  static constexpr size_t kPeriod = 2;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
     return four_bit_codes(slab, 12, group, step, v) | byte_field(packed_word(slab, 4 + step, v), group, 1) << 4;
@@ -177,10 +181,11 @@ struct Q5K {
 struct Q6K {
   using Scheme = SlabScheme<Passes::CentredHalves, Minima::None>;
   static constexpr size_t kBytes = 210;
+  static constexpr size_t kPeriod = 4;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
     const Bits low = byte_field(packed_word(slab, group / 4 * 16 + group % 2 * 8 + step, v), group % 4 / 2 * 4, 4);
-    return low | two_bit_codes(slab, 32, group, step, v) << 4;
+    return low | two_bit_codes(slab, 32, group, step, v, 4);
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
@@ -194,6 +199,7 @@ struct Q6K {
 struct Iq4Xs {
   using Scheme = SlabScheme<Passes::Planes, Minima::PerGroup>;
   static constexpr size_t kBytes = 136;
+  static constexpr size_t kPeriod = 1;
   static constexpr Codebook<Passes::Planes, 128> kCodebook{quant::kIq4Values};
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #define TANDEM_INLINE [[gnu::always_inline]] inline
+#define TANDEM_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace tandem::cpu::TANDEM_ISA {
 

@@ -8,11 +8,14 @@ namespace tandem::cpu::TANDEM_ISA {
 
 inline constexpr size_t kIntegerTileTokens = 4;
 inline constexpr size_t kFloatTileTokens = 6;
+inline constexpr bool kUnrollsGroups = true;
 
 template <class Vector>
-TANDEM_INLINE void keep_in_register(Vector& value) {
-  asm volatile("" : "+x"(value));
+TANDEM_INLINE void keep_in_registers(Vector (&pair)[2]) {
+  asm volatile("" : "+x"(pair[0]), "+x"(pair[1]));
 }
+
+TANDEM_INLINE void obscure(Bits (&pair)[2]) { keep_in_registers(pair); }
 
 TANDEM_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 TANDEM_INLINE Floats larger_of(Floats a, Floats b) { return _mm256_max_ps(a, b); }

@@ -10,9 +10,15 @@ namespace tandem::cpu::TANDEM_ISA {
 inline constexpr size_t kIntegerTileTokens = 2;
 inline constexpr size_t kFloatTileTokens = 2;
 
+/// Whether larger code is worth a few shifts less.
+inline constexpr bool kUnrollsGroups = false;
+
 /// Stops the compiler from reordering a chain of sums, which would spill it.
 template <class Vector>
-TANDEM_INLINE void keep_in_register(Vector& /*value*/) {}
+TANDEM_INLINE void keep_in_registers(Vector (& /*pair*/)[2]) {}
+
+/// Makes the compiler forget what the vectors hold.
+TANDEM_INLINE void obscure(Bits (&pair)[2]) { asm volatile("" : "+m"(pair)); }
 
 /// a * b + c. An instruction set either always fuses it or never does.
 TANDEM_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }

@@ -28,7 +28,9 @@ TANDEM_INLINE void store_up_to(float* destination, size_t count, Floats values) 
 }
 
 template <class Vector>
-TANDEM_INLINE auto sum_of_lanes(Vector v) { return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])); }
+TANDEM_INLINE auto sum_of_lanes(Vector v) {
+  return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+}
 
 template <class Vector>
 TANDEM_INLINE auto largest_lane(Vector values) {

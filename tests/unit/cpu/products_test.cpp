@@ -1,8 +1,9 @@
+#include "cpu/products.h"
+
 #include <gtest/gtest.h>
 
 #include "cpu/isa.h"
 #include "cpu/pack.h"
-#include "cpu/products.h"
 #include "support/random_weights.h"
 
 namespace tandem::test {
@@ -30,7 +31,8 @@ std::vector<float> multiply(const cpu::Kernels& kernels, const Problem& p, size_
                    encoded.slab_stride);
   }
   std::vector<float> sums(tokens * kPanelRows, NAN);
-  kernels.multiply(p.type, {panel.data(), p.columns, encoded.data, encoded.slab_stride, tokens, sums.data(), panel.data()});
+  kernels.multiply(p.type,
+                   {panel.data(), p.columns, encoded.data, encoded.slab_stride, tokens, sums.data(), panel.data()});
   return sums;
 }
 
@@ -42,7 +44,8 @@ std::vector<double> rounded(const Problem& p) {
   for (size_t first = 0; first < values.size(); first += block) {
     float peak = 0;
     for (size_t i = first; i < first + block; ++i) peak = std::max(peak, std::abs(p.x[i]));
-    for (size_t i = first; i < first + block && peak > 0; ++i) values[i] = std::nearbyint(p.x[i] * (127 / peak)) * (peak / 127.0);
+    for (size_t i = first; i < first + block && peak > 0; ++i)
+      values[i] = std::nearbyint(p.x[i] * (127 / peak)) * (peak / 127.0);
   }
   return values;
 }
@@ -103,7 +106,8 @@ TEST_P(Products, DoNotOverflowOnExtremeCodes) {
         if (!is_kept) p.weights[i] = std::byte{kFills[i / row_bytes % 8]};
       }
       for (size_t i = 0; i < p.weights.size(); i += type.block_bytes) set_block_scale(p.type, &p.weights[i], 0.5F);
-      for (size_t i = 0; i < p.x.size(); ++i) p.x[i] = std::array{1.0F, -1.0F, i / 2 % 2 == 0 ? 1.0F : -1.0F}[i / 512 % 3];
+      for (size_t i = 0; i < p.x.size(); ++i)
+        p.x[i] = std::array{1.0F, -1.0F, i / 2 % 2 == 0 ? 1.0F : -1.0F}[i / 512 % 3];
       expect_scalar_result(*GetParam(), p);
     }
   }
@@ -112,7 +116,8 @@ TEST_P(Products, DoNotOverflowOnExtremeCodes) {
 TEST_P(Products, TakeHugeTinyAndZeroActivations) {
   for (const quant::TypeInfo& type : quant::all_types()) {
     Problem p = random_problem(type, 5, 256, 4);
-    for (size_t i = 0; i < p.x.size(); ++i) p.x[i] *= std::array{1e25F, 1e-25F, 0.0F, i % 256 == 7 ? 1e4F : 1.0F}[i / 256];
+    for (size_t i = 0; i < p.x.size(); ++i)
+      p.x[i] *= std::array{1e25F, 1e-25F, 0.0F, i % 256 == 7 ? 1e4F : 1.0F}[i / 256];
     expect_scalar_result(*GetParam(), p);
   }
 }

@@ -90,7 +90,14 @@ TEST_P(Vectors, AttentionIgnoresWhatAQueryCannotSee) {
   for (const float deviation : {0.2F, 40.0F}) {
     const std::vector<float> queries = random_floats(random, 7 * kPadded, deviation);
     std::vector<float> scores(7 * cpu::kChunkKeys), peaks(7), totals(7), out(7 * kPadded);
-    kernels.attend({queries.data(), visible.data(), 7, kSize, kPadded, types, pages.data(), scores.data(),
+    kernels.attend({queries.data(),
+                    visible.data(),
+                    7,
+                    kSize,
+                    kPadded,
+                    types,
+                    pages.data(),
+                    scores.data(),
                     {peaks.data(), totals.data(), out.data()}});
     for (size_t q = 0; q < 7; ++q) {
       std::vector<long double> expected(kSize);
