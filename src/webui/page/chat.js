@@ -16,11 +16,15 @@ const hasKeyboard = matchMedia("(pointer: fine), (pointer: none)");
 
 /** @type {Exchange[]} */
 let exchanges = [];
-/** Set while a reply is coming. @type {AbortController | null} */
+/**
+ * Set while a reply is coming.
+ * @type {AbortController | null}
+ */
 let running = null;
 /** Whether the view keeps to the end of the conversation. */
 let following = true;
 let drawPending = false;
+let drawMilliseconds = 0;
 
 export function startChat() {
   startSettings();
@@ -109,7 +113,10 @@ function stop() {
   drawSoon();
 }
 
-/** Handles the buttons within the conversation. @param {MouseEvent} event */
+/**
+ * Handles the buttons within the conversation.
+ * @param {MouseEvent} event
+ */
 function act(event) {
   const button = event.target;
   if (!(button instanceof HTMLButtonElement)) return;
@@ -157,14 +164,17 @@ function conversationChanged() {
   draw();
 }
 
-/** However fast tokens come, the page is drawn once a frame. */
+/** However fast tokens come, drawing happens at most once a frame, and leaves most of the time to the user. */
 function drawSoon() {
   if (drawPending) return;
   drawPending = true;
-  requestAnimationFrame(() => {
+  const timedDraw = () => {
+    const start = performance.now();
     drawPending = false;
     draw();
-  });
+    drawMilliseconds = performance.now() - start;
+  };
+  setTimeout(() => requestAnimationFrame(timedDraw), 2 * drawMilliseconds);
 }
 
 function draw() {

@@ -8,7 +8,10 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-/** What each node was last made to show. @type {WeakMap<Node, Tree>} */
+/**
+ * What each node was last made to show.
+ * @type {WeakMap<Node, Tree>}
+ */
 const shown = new WeakMap();
 
 /**
@@ -18,7 +21,8 @@ const shown = new WeakMap();
  * @returns {Branch}
  */
 export function h(tag, attributes = {}, ...children) {
-  return { tag, attributes, children: children.flat().filter((child) => child !== false) };
+  const present = /** @type {Tree[]} */ (children.flat().filter((child) => child !== false));
+  return { tag, attributes, children: present };
 }
 
 /**

@@ -68,7 +68,10 @@ export class Throughput {
   }
 }
 
-/** To a round number with a round half. @param {number} value */
+/**
+ * To a round number with a round half.
+ * @param {number} value
+ */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 4, 6, 8].find((step) => step * power >= value) ?? 10);

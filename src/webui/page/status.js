@@ -63,14 +63,14 @@ function card(title, note, ...body) {
 function totalsTree(totals) {
   const prompt = totals.prompt_tokens + totals.reused_tokens;
   const mean = (/** @type {number} */ tokens, /** @type {number} */ seconds) =>
-    seconds > 0 ? `${decimal(tokens / seconds)} a second` : "";
+    seconds > 0 ? `${decimal(tokens / seconds)} tokens/s` : "";
   const tiles = [
-    ["Requests", totals.requests, `${count(totals.failed_requests)} failed`],
-    ["Prompt tokens reused", totals.reused_tokens, `${percent(totals.reused_tokens, prompt)} of all`],
-    ["Prompt tokens computed", totals.prompt_tokens, mean(totals.prompt_tokens, totals.prompt_seconds)],
-    ["Tokens generated", totals.generated_tokens, mean(totals.generated_tokens, totals.generation_seconds)],
+    ["Requests", count(totals.requests), `${count(totals.failed_requests)} failed`],
+    ["Prompt, reused", count(totals.reused_tokens), `${percent(totals.reused_tokens, prompt)} of tokens`],
+    ["Prompt, computed", count(totals.prompt_tokens), mean(totals.prompt_tokens, totals.prompt_seconds)],
+    ["Generated", count(totals.generated_tokens), mean(totals.generated_tokens, totals.generation_seconds)],
   ].map(([title, value, note]) =>
-    h("div", { class: "card" }, h("dt", {}, `${title}`), h("dd", {}, count(Number(value)), h("small", {}, ` ${note}`))),
+    h("div", { class: "card" }, h("dt", {}, title), h("dd", {}, value), h("dd", {}, note)),
   );
   return h("dl", { class: "totals" }, tiles);
 }

@@ -2,7 +2,10 @@
 
 /** @typedef {"localStorage" | "sessionStorage"} Area */
 
-/** Servers behind one proxy share an origin, but not a path. @param {string} name */
+/**
+ * Servers behind one proxy share an origin, but not a path.
+ * @param {string} name
+ */
 const keyOf = (name) => `tandem:${new URL(".", location.href).pathname}:${name}`;
 
 /**
