@@ -32,7 +32,7 @@ struct Request {
   size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only read into the cache.
   sampling::Settings sampling;
   std::unique_ptr<Constraint> constraint;
-  std::vector<std::string> stop_strings;     ///< The first to appear ends the text, and is left out of it.
+  std::vector<std::string> stop_strings;      ///< The first to appear ends the text, and is left out of it.
   std::vector<Token> visible_control_tokens;  ///< Other control tokens add no text.
   std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.
   bool ignore_end = false;                    ///< Ban the tokens that end a generation.

@@ -26,9 +26,14 @@ sampling::Settings sampling_from_file(const formats::Metadata& metadata) {
   return settings;
 }
 
-std::vector<std::vector<Token>> dry_breakers(const tokenizer::Tokenizer& tokenizer, std::span<const std::string> texts) {
+std::vector<std::vector<Token>> dry_breakers(const tokenizer::Tokenizer& tokenizer,
+                                             std::span<const std::string> texts) {
   std::vector<std::vector<Token>> breakers;
   for (const std::string_view text : texts) {
+    std::vector<std::vector<Token>> rests(text.size());
+    for (size_t length = 1; length < text.size(); ++length) {
+      rests[length] = tokenizer.encode(text.substr(length), {.add_special = false, .parse_special = false});
+    }
     for (Token token = 0; !text.empty() && static_cast<size_t>(token) < tokenizer.size(); ++token) {
       const std::string_view piece = tokenizer.piece(token, true);
       if (piece.find(text) != std::string_view::npos) {
@@ -37,7 +42,7 @@ std::vector<std::vector<Token>> dry_breakers(const tokenizer::Tokenizer& tokeniz
       }
       for (size_t length = 1; length < text.size() && length <= piece.size(); ++length) {
         if (!piece.ends_with(text.substr(0, length))) continue;
-        breakers.push_back(tokenizer.encode(text.substr(length), {.add_special = false, .parse_special = false}));
+        breakers.push_back(rests[length]);
         breakers.back().insert(breakers.back().begin(), token);
       }
     }

@@ -51,6 +51,7 @@ void Sequence::start(const cache::PageCache::Overlap& overlap) {
 void Sequence::skip_shared() {
   computed_ = std::max(computed_, lease_.shared_tokens());
   const size_t read = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
+  if (read == progress_.read_tokens) return;
   progress_.reused_tokens += read - progress_.read_tokens;
   progress_.read_tokens = read;
   if (progress_.diverged_at < read) progress_.diverged_at.reset();
@@ -73,7 +74,7 @@ Token Sequence::choose(std::span<const float> logits, std::vector<float>& scratc
   if (!request_.constraint || request_.constraint->allows(token)) return token;
   scratch.assign(logits.begin(), logits.end());
   request_.constraint->mask(scratch);
-  return sampler_.sample(scratch, tokens_);
+  return sampler_.sample(scratch, tokens_, 1);
 }
 
 std::optional<Finish> Sequence::reason_to_finish(bool is_end_token) const {

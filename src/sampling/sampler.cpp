@@ -30,7 +30,7 @@ Sampler::Sampler(Settings settings, size_t vocabulary_size)
   validate(penalties_.settings(), vocabulary_size);
 }
 
-Token Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
+Token Sampler::sample(std::span<const float> logits, std::span<const Token> history, uint32_t attempt) {
   const Settings& settings = penalties_.settings();
   const bool greedy = settings.temperature <= 0;
   size_t count = settings.top_k > 0 ? static_cast<size_t>(settings.top_k) : logits.size();
@@ -43,7 +43,7 @@ Token Sampler::sample(std::span<const float> logits, std::span<const Token> hist
   candidates_.keep_typical(settings.typical_p);
   if (greedy) return candidates_.best();
   candidates_.keep_likely(settings.top_p, settings.min_p);
-  return candidates_.draw(settings.temperature, uniform(seed_, history.size()));
+  return candidates_.draw(settings.temperature, uniform(seed_, history.size() + (uint64_t{attempt} << 40U)));
 }
 
 }  // namespace tandem::sampling

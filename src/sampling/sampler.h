@@ -20,7 +20,9 @@ class Sampler {
   /// `history` is the prompt and what has been generated. The result depends only on the settings, the seed and the
   /// arguments: the random number is keyed on the length of the history, not on earlier calls, so that speculation and
   /// cache hits cannot change an answer. NaN logits, or a ban on every token, are an Error.
-  Token sample(std::span<const float> logits, std::span<const Token> history);
+  ///
+  /// Each `attempt` at one position has its own random number, as drawing again after a refusal needs.
+  Token sample(std::span<const float> logits, std::span<const Token> history, uint32_t attempt = 0);
 
   /// The seed of the settings, or the one drawn in its place.
   uint64_t seed() const { return seed_; }

@@ -58,7 +58,11 @@ class Dictation : public Constraint {
 class Serving : public testing::Test {
  protected:
   static Request request(std::vector<Token> prompt, size_t max_tokens) {
-    return {.prompt = std::move(prompt), .max_tokens = max_tokens, .sampling = {.seed = 5}, .top_logprobs = 0, .ignore_end = true};
+    return {.prompt = std::move(prompt),
+            .max_tokens = max_tokens,
+            .sampling = {.seed = 5},
+            .top_logprobs = 0,
+            .ignore_end = true};
   }
 
   static Request dictated(std::vector<Token> tokens, std::shared_future<void> gate = {}) {
@@ -87,7 +91,8 @@ TEST_F(Serving, AnswersAreTheSameAloneBesideOthersAndFromTheCache) {
   std::vector<Generation> generations;
   generations.reserve(prompts.size());
   for (const auto& prompt : prompts) generations.push_back(engine.submit(request(prompt, 120)));
-  for (size_t i = 0; i < prompts.size(); ++i) EXPECT_EQ(collect(std::move(generations[i])).tokens, alone[i].tokens) << i;
+  for (size_t i = 0; i < prompts.size(); ++i)
+    EXPECT_EQ(collect(std::move(generations[i])).tokens, alone[i].tokens) << i;
   ASSERT_EQ(alone[6].tokens.size(), 120U);
 
   collect(engine.submit(request(prompts[6], 1)));
@@ -100,6 +105,16 @@ TEST_F(Serving, AnswersAreTheSameAloneBesideOthersAndFromTheCache) {
   EXPECT_EQ(collect(engine.submit(std::move(cold))).progress.reused_tokens, 0U);
   EXPECT_EQ(engine.status().totals.requests, 10U);
   EXPECT_EQ(engine.status().pages.leased, 0U);
+}
+
+TEST_F(Serving, TellsWhereAPromptDiverged) {
+  Engine engine(*runner, tokenizer);
+  std::vector<Token> prompt(250, 1);
+  EXPECT_EQ(collect(engine.submit(request(prompt, 3))).progress.diverged_at, std::nullopt);
+  prompt[70] = 2;
+  const Progress edited = collect(engine.submit(request(prompt, 3))).progress;
+  EXPECT_EQ(edited.reused_tokens, 64U);
+  EXPECT_EQ(edited.diverged_at, 70U);
 }
 
 TEST_F(Serving, EndsForEachReason) {
@@ -121,6 +136,22 @@ TEST_F(Serving, EndsForEachReason) {
   const Reply read_only = collect(engine.submit(request({1, 2}, 0)));
   EXPECT_TRUE(read_only.tokens.empty());
   EXPECT_EQ(read_only.progress.finish, Finish::MaxTokens);
+}
+
+// Were the second draw to reuse the random number that led to the refusal, 'b' would get three quarters.
+TEST_F(Serving, AConstraintKeepsTheOddsOfWhatItAllows) {
+  struct NoLetterA : Constraint {
+    bool allows(Token token) override { return token != 'a'; }
+    void mask(std::span<float> logits) override { logits['a'] = -INFINITY; }
+    void accept(Token /*token*/) override {}
+  };
+  Request biased = request({1}, 300);
+  biased.sampling = {.temperature = 1e3, .top_k = 3, .top_p = 1, .min_p = 0, .seed = 1};
+  biased.sampling.logit_bias = {{'a', 100'700}, {'b', 100'100}, {'c', 100'000}};
+  biased.constraint = std::make_unique<NoLetterA>();
+  Engine engine(*runner, tokenizer);
+  const std::string text = collect(engine.submit(std::move(biased))).text;
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(text, 'b')), 157, 26);
 }
 
 TEST_F(Serving, ABadRequestFailsAlone) {
