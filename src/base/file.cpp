@@ -56,7 +56,7 @@ Descriptor::~Descriptor() { close(value_); }
 // Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused.
 InputFile::InputFile(std::filesystem::path path)
     : path_(std::move(path)), descriptor_(open_for_reading(path_, O_NONBLOCK)) {
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_, errno);
   if (S_ISDIR(status.st_mode)) fail_with_errno("read", path_, EISDIR);
   if (!S_ISREG(status.st_mode)) fail("{} is a pipe or a device; name a regular file", path_.string());

@@ -32,8 +32,8 @@ fs::path checked_destination(fs::path path) {
 }
 
 bool is_still_named(int descriptor, const fs::path& path) {
-  struct stat opened {};
-  struct stat named {};
+  struct stat opened{};
+  struct stat named{};
   return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
 }
 
@@ -70,7 +70,7 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::require_space(uint64_t final_size) const {
-  struct statvfs disk {};
+  struct statvfs disk{};
   if (final_size <= size_ || fstatvfs(descriptor_.get(), &disk) != 0 || disk.f_blocks == 0) return;
   const uint64_t available = uint64_t{disk.f_bavail} * disk.f_frsize;
   if (final_size - size_ > available) {

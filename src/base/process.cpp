@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -21,6 +22,13 @@ sigset_t termination_signals() {
   return signals;
 }
 
+std::atomic<bool> interrupted = false;
+
+extern "C" void note_interrupt(int signal) {
+  interrupted = true;
+  std::signal(signal, SIG_DFL);
+}
+
 extern "C" void report_lost_mapping(int /*signal*/) {
   constexpr char kMessage[] =
       "error: a model file was cut short or became unreadable while in use; restore it and start again\n";
@@ -36,6 +44,7 @@ std::optional<std::string> environment_variable(std::string_view name) {
   return value;
 }
 
+bool stdin_is_terminal() { return isatty(STDIN_FILENO) == 1; }
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }
 bool stdout_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
 
@@ -51,6 +60,15 @@ void tame_fatal_signals() {
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGBUS, report_lost_mapping);
 }
+
+InterruptTrap::InterruptTrap() : previous_(std::signal(SIGINT, note_interrupt)) {}
+
+InterruptTrap::~InterruptTrap() {
+  std::signal(SIGINT, previous_);
+  interrupted = false;
+}
+
+bool InterruptTrap::sprung() const { return interrupted; }
 
 void defer_termination_signals() {
   const sigset_t signals = termination_signals();

@@ -9,6 +9,7 @@ namespace tandem {
 /// Empty if the variable is unset or blank.
 std::optional<std::string> environment_variable(std::string_view name);
 
+bool stdin_is_terminal();
 bool stderr_is_terminal();
 bool stdout_is_terminal();
 
@@ -18,6 +19,20 @@ void write_stdout(std::string_view text);
 /// Turns the signals for a closed pipe and an oversized file into failed writes, and the one for a mapped file that
 /// was cut short into a message and exit status 1.
 void tame_fatal_signals();
+
+/// While it lives, the first SIGINT is only noted. A second one ends the process as usual.
+class InterruptTrap {
+ public:
+  InterruptTrap();
+  InterruptTrap(const InterruptTrap&) = delete;
+  InterruptTrap& operator=(const InterruptTrap&) = delete;
+  ~InterruptTrap();
+
+  bool sprung() const;
+
+ private:
+  void (*previous_)(int);
+};
 
 /// Holds back SIGINT and SIGTERM from this thread and those it starts, for wait_for_termination() to receive.
 void defer_termination_signals();

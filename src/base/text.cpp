@@ -85,6 +85,16 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string printable_lines(std::string_view text) {
+  constexpr std::string_view kKept = "\n\r\t";
+  std::string result;
+  for (size_t kept = text.find_first_of(kKept); kept != std::string_view::npos; kept = text.find_first_of(kKept)) {
+    result += printable(text.substr(0, kept)) + text[kept];
+    text.remove_prefix(kept + 1);
+  }
+  return result + printable(text);
+}
+
 std::string quote(std::string_view text) {
   constexpr size_t kLongest = 120;
   if (text.size() <= kLongest) return fmt::format("'{}'", printable(text));

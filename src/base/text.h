@@ -16,6 +16,9 @@ std::string format_bytes(uint64_t bytes);
 /// a terminal.
 std::string printable(std::string_view text);
 
+/// The same, but line breaks and tabs stay.
+std::string printable_lines(std::string_view text);
+
 /// For messages: `text` made printable, shortened if it is long, and put in single quotes.
 std::string quote(std::string_view text);
 

@@ -58,7 +58,8 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
     setup.model_parameters += tensor.elements();
     weights[tensor.type] += tensor.elements();
   }
-  const quant::Type main_type = std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
+  const quant::Type main_type =
+      std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; })->first;
   setup.model_type = fmt::format("{} {:.2f}B {}", spec.architecture, static_cast<double>(setup.model_parameters) / 1e9,
                                  quant::info(main_type).name);
   return setup;
@@ -100,7 +101,9 @@ class Timer {
   }
 
  private:
-  static Token last_token(const exec::Runner& runner) { return static_cast<Token>(runner.program().vocabulary_size() - 1); }
+  static Token last_token(const exec::Runner& runner) {
+    return static_cast<Token>(runner.program().vocabulary_size() - 1);
+  }
 
   std::vector<Token> random_tokens(size_t count) {
     std::vector<Token> tokens(count);

@@ -92,7 +92,8 @@ nlohmann::ordered_json to_json(const BenchResult& result) {
   };
 }
 
-constexpr std::string_view kRow = "| {:24} | {:>10} | {:>8} | {:>7} | {:>8} | {:>9} | {:>15} | {:>17} | {:>12} | {:>13} |\n";
+constexpr std::string_view kRow =
+    "| {:24} | {:>10} | {:>8} | {:>7} | {:>8} | {:>9} | {:>15} | {:>17} | {:>12} | {:>13} |\n";
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 #include "cli/generate.h"
 
+#include "base/process.h"
 #include "base/text.h"
 
 namespace tandem::cli {
@@ -18,12 +19,16 @@ engine::Request make_request(const config::Config& config, const LoadedModel& mo
 engine::Progress generate(engine::Engine& engine, engine::Request request,
                           const std::function<void(std::string_view)>& show) {
   engine::Generation generation = engine.submit(std::move(request));
+  const InterruptTrap interrupt;
   while (true) {
+    if (interrupt.sprung()) generation.cancel();
     const engine::Update update = generation.wait(std::chrono::milliseconds(100));
     for (const engine::GeneratedToken& token : update.tokens) show(token.text);
     if (update.progress.finish) return update.progress;
   }
 }
+
+void show_text(std::string_view text) { write_stdout(stdout_is_terminal() ? printable_lines(text) : text); }
 
 void log_statistics(const engine::Progress& progress) {
   if (progress.finish == engine::Finish::ContextFull) log::warn("stopped because the context is full; raise -c");

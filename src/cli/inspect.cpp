@@ -16,14 +16,15 @@ namespace {
 std::string show_value(const formats::Value& value) {
   const Overloaded scalar{[](const std::string& text) { return quote(text); },
                           [](auto number) { return fmt::format("{}", number); }};
-  const Overloaded any{
-      [&]<class Element>(const std::vector<Element>& list) {
-        constexpr size_t kShown = 4;
-        std::string text;
-        for (size_t i = 0; i < std::min(kShown, list.size()); ++i) text += (i > 0 ? ", " : "") + scalar(Element(list[i]));
-        return fmt::format("[{}{}]", text, list.size() > kShown ? fmt::format(", ... {} in all", list.size()) : "");
-      },
-      [&](const auto& single) { return scalar(single); }};
+  const Overloaded any{[&]<class Element>(const std::vector<Element>& list) {
+                         constexpr size_t kShown = 4;
+                         std::string text;
+                         for (size_t i = 0; i < std::min(kShown, list.size()); ++i)
+                           text += (i > 0 ? ", " : "") + scalar(Element(list[i]));
+                         return fmt::format("[{}{}]", text,
+                                            list.size() > kShown ? fmt::format(", ... {} in all", list.size()) : "");
+                       },
+                       [&](const auto& single) { return scalar(single); }};
   return std::visit(any, value);
 }
 
@@ -59,8 +60,10 @@ std::string show_model(const formats::Gguf& gguf) {
         "  {}: {} layers of width {}, {} query and {} KV heads of size {}, {} tokens, trained context {}\n"
         "  each token: {} of weights read, {:.2f} GMAC, {} of f16 KV\n",
         spec.architecture, spec.layers.size(), spec.width, shape.heads, shape.kv_heads, shape.head_size,
-        spec.embedding.rows, spec.trained_context, format_bytes(static_cast<uint64_t>(ops::weight_bytes_read(program, 1, true))),
-        ops::work_per_token(program).macs(1, 0, true) / 1e9, format_bytes(spec.layers.size() * shape.kv_heads * shape.head_size * 4));
+        spec.embedding.rows, spec.trained_context,
+        format_bytes(static_cast<uint64_t>(ops::weight_bytes_read(program, 1, true))),
+        ops::work_per_token(program).macs(1, 0, true) / 1e9,
+        format_bytes(spec.layers.size() * shape.kv_heads * shape.head_size * 4));
   } catch (const Error& error) {
     return fmt::format("  cannot run: {}\n", printable(error.what()));
   }

@@ -58,7 +58,8 @@ std::unique_ptr<cpu::Device> make_device(const config::Config& config) {
 
 std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
                                           size_t logit_rows) {
-  if (config.wants_gpu) log::warn("-ngl has no effect, since this build has no GPU back end; the model runs on the CPU");
+  if (config.wants_gpu)
+    log::warn("-ngl has no effect, since this build has no GPU back end; the model runs on the CPU");
   if (config.threads > processors().hardware_threads) {
     log::warn("-t {} is more than the {} hardware threads here, and would only be slower; using {}", *config.threads,
               processors().hardware_threads, thread_count(config));

@@ -20,7 +20,8 @@ size_t thread_count(const config::Config& config);
 std::unique_ptr<cpu::Device> make_device(const config::Config& config);
 
 /// `logit_rows` is how many rows of one batch may want logits, and so how many requests an engine runs at once.
-std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec, size_t logit_rows);
+std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
+                                          size_t logit_rows);
 
 /// A model with its vocabulary. All of its metadata is checked before the weights are read.
 struct LoadedModel {

@@ -30,12 +30,16 @@ constexpr std::array kCommands{
     Command{{"run", config::kRun}, "-m MODEL [-p TEXT]", "continue a text, or chat in the terminal", single<run>},
     Command{{"serve", config::kServe}, "-m MODEL", "serve the OpenAI, Anthropic and llama-server APIs", single<serve>},
     Command{{"bench", config::kBench}, "-m MODEL", "measure the speed of reading and generating", bench},
-    Command{{"perplexity", config::kPerplexity}, "-m MODEL -f FILE", "measure how well a model predicts a text",
+    Command{{"perplexity", config::kPerplexity},
+            "-m MODEL -f FILE",
+            "measure how well a model predicts a text",
             single<perplexity>},
     Command{{"inspect", config::kInspect, "-m"}, "MODEL", "show a model's metadata and tensors", single<inspect>},
     Command{{"tokenize", config::kTokenize}, "-m MODEL -p TEXT", "turn a text into tokens", single<tokenize>},
     Command{{"pull", config::kPull, "-hf"}, "USER/REPO[:QUANT]", "download a model, and print its path", single<pull>},
-    Command{{"convert", config::kConvert, "-m"}, "FOLDER -o OUT.gguf", "write a Hugging Face checkpoint as a GGUF",
+    Command{{"convert", config::kConvert, "-m"},
+            "FOLDER -o OUT.gguf",
+            "write a Hugging Face checkpoint as a GGUF",
             single<convert>},
 };
 

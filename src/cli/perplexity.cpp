@@ -55,7 +55,8 @@ void score_chunk(exec::Runner& runner, std::span<const Token> chunk, Losses& los
 void perplexity(const config::Config& given) {
   config::Config config = given;
   config.prompt.escape = false;
-  if (!config.wants_trained_context) config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
+  if (!config.wants_trained_context)
+    config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
   const std::string text = require_prompt(config.prompt);
   const LoadedModel model(config, kLogitRows);
 

@@ -2,12 +2,13 @@
 #include "cli/commands.h"
 #include "cli/generate.h"
 #include "cli/prompt.h"
+#include "cli/terminal_chat.h"
 
 namespace tandem::cli {
+namespace {
 
-void run(const config::Config& config) {
-  const std::string prompt = require_prompt(config.prompt);
-  LoadedModel model(config, 1);
+void continue_text(const config::Config& config, const std::string& prompt) {
+  const LoadedModel model(config, 1);
   std::vector<Token> tokens = model.tokenizer.encode(prompt);
   if (tokens.empty() && model.tokenizer.bos()) tokens.push_back(*model.tokenizer.bos());
   if (tokens.size() >= model.runner->plan().context) {
@@ -16,10 +17,20 @@ void run(const config::Config& config) {
   }
 
   engine::Engine engine(*model.runner, model.tokenizer);
-  if (config.run.echo_prompt) write_stdout(prompt);
-  const engine::Progress progress = generate(engine, make_request(config, model, std::move(tokens)), write_stdout);
+  if (config.run.echo_prompt) show_text(prompt);
+  const engine::Progress progress = generate(engine, make_request(config, model, std::move(tokens)), show_text);
   write_stdout("\n");
   log_statistics(progress);
+}
+
+}  // namespace
+
+void run(const config::Config& config) {
+  if (config.run.chat == false) return continue_text(config, require_prompt(config.prompt));
+  const std::optional<std::string> prompt = read_prompt(config.prompt);
+  if (!prompt || config.run.chat || config.run.single_turn) return chat_in_terminal(config, prompt);
+  if (config.run.system_prompt) log::warn("--system-prompt has no effect on a continued text; add -cnv to chat");
+  continue_text(config, *prompt);
 }
 
 }  // namespace tandem::cli

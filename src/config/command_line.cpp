@@ -101,8 +101,8 @@ CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string
                           {std::string(syntax.positional_flag), std::string(words[0])}});
       words = words.subspan(1);
     } else {
-      fail<UsageError>("unexpected word {}; put a text with spaces in quotes, or see `tandem {} --help`", quote(words[0]),
-                       syntax.name);
+      fail<UsageError>("unexpected word {}; put a text with spaces in quotes, or see `tandem {} --help`",
+                       quote(words[0]), syntax.name);
     }
   }
   if (syntax.command == kBench) join_repeated_sweeps(settings);

@@ -78,7 +78,8 @@ constexpr Option kCommandOptions[] = {
 };
 
 constexpr Option kLogOptions[] = {
-    {"-v --verbose", "", kEveryCommand, "log more", [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
+    {"-v --verbose", "", kEveryCommand, "log more",
+     [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
     {"--log-disable", "", kEveryCommand, "log only errors",
      [](Config& c, const Argument&) { c.log_level = log::Level::Error; }},
 };

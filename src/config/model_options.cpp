@@ -16,7 +16,8 @@ constexpr size_t kLargestBatch = size_t{1} << 20;
 constexpr Option kModelOptions[] = {
     {"-m --model", "PATH", kOpening | kConvert, "a GGUF file, any shard of a split set, or a folder of safetensors",
      [](Config& c, const Argument& a) { c.source.path = a.text; }, true},
-    {"-hf -hfr --hf-repo", "USER/REPO[:QUANT]", kFetching, "a model on Hugging Face (default quant: Q4_K_M or the nearest)",
+    {"-hf -hfr --hf-repo", "USER/REPO[:QUANT]", kFetching,
+     "a model on Hugging Face (default quant: Q4_K_M or the nearest)",
      [](Config& c, const Argument& a) { c.source.repository = a.text; }},
     {"-hff --hf-file", "FILE", kFetching, "a file of that repository, in place of a quant",
      [](Config& c, const Argument& a) { c.source.file = a.text; }},
@@ -98,7 +99,9 @@ constexpr Option kRopeOptions[] = {
      [](Config& c, const Argument& a) { c.rope.beta_slow = unless_negative(a, 1e-6, 1e6); }},
 };
 
-void not_needed(Config& /*config*/, const Argument& a) { log::info("{} is not needed here, and has no effect", a.flag); }
+void not_needed(Config& /*config*/, const Argument& a) {
+  log::info("{} is not needed here, and has no effect", a.flag);
+}
 
 constexpr Option kCompatibilityOptions[] = {
     {"-ngl --gpu-layers --n-gpu-layers", "N", kComputing, "this build has no GPU back end: a warning",

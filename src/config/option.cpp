@@ -19,7 +19,9 @@ bool is_among(std::string_view text, std::span<const std::string_view> words) {
 
 }  // namespace
 
-void Argument::reject(std::string_view wanted) const { fail<UsageError>("{} takes {}, not {}", flag, wanted, quote(text)); }
+void Argument::reject(std::string_view wanted) const {
+  fail<UsageError>("{} takes {}, not {}", flag, wanted, quote(text));
+}
 
 int64_t Argument::integer(int64_t min, int64_t max) const {
   const std::optional<int64_t> value = parse_integer(text);
@@ -62,10 +64,14 @@ bool is_boolean_word(std::string_view text) { return is_among(text, kOnWords) ||
 
 std::span<const OptionGroup> option_groups() {
   static const std::array kGroups{
-      OptionGroup{"Command", command_options()},   OptionGroup{"Model", model_options()},
-      OptionGroup{"Server", server_options()},     OptionGroup{"Chat", chat_options()},
-      OptionGroup{"Memory and speed", memory_options()}, OptionGroup{"Sampling", sampling_options()},
-      OptionGroup{"RoPE scaling", rope_options()}, OptionGroup{"Logging", log_options()},
+      OptionGroup{"Command", command_options()},
+      OptionGroup{"Model", model_options()},
+      OptionGroup{"Server", server_options()},
+      OptionGroup{"Chat", chat_options()},
+      OptionGroup{"Memory and speed", memory_options()},
+      OptionGroup{"Sampling", sampling_options()},
+      OptionGroup{"RoPE scaling", rope_options()},
+      OptionGroup{"Logging", log_options()},
       OptionGroup{"Accepted from llama.cpp", compatibility_options()},
   };
   return kGroups;

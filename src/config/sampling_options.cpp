@@ -43,7 +43,8 @@ void add_dry_breaker(Config& config, const Argument& a) {
 }
 
 constexpr Option kOptions[] = {
-    {"-n --predict --n-predict", "N", kGenerating, "the most tokens to generate (default: -1, until the context is full)",
+    {"-n --predict --n-predict", "N", kGenerating,
+     "the most tokens to generate (default: -1, until the context is full)",
      [](Config& c, const Argument& a) {
        const int64_t tokens = a.integer(-2);
        c.generation.max_tokens = tokens < 0 ? SIZE_MAX : static_cast<size_t>(tokens);
@@ -76,7 +77,8 @@ constexpr Option kOptions[] = {
      [](Config& c, const Argument& a) { set(c, &Settings::dry_penalty_last_n, a.integer(-1)); }},
     {"--dry-sequence-breaker", "TEXT", kGenerating, "ends a phrase; may be repeated, or none (default: \\n : \" *)",
      add_dry_breaker},
-    {"-l --logit-bias", "ID+BIAS", kGenerating, "add to a token's logit; ID-inf bans it; may be repeated", add_logit_bias},
+    {"-l --logit-bias", "ID+BIAS", kGenerating, "add to a token's logit; ID-inf bans it; may be repeated",
+     add_logit_bias},
     {"--ignore-eos", "", kGenerating, "ban the tokens that end a generation",
      [](Config& c, const Argument&) { c.generation.ignore_end = true; }},
     {"-s --seed", "N", kGenerating, "default: -1, random", set_seed},

@@ -41,8 +41,9 @@ void choose_resident(const ops::Program& program, const ops::Footprint& footprin
 
 std::string MemoryPlan::summary() const {
   const std::string mapped = mapped_bytes > 0 ? fmt::format(" (and {} mapped)", format_bytes(mapped_bytes)) : "";
-  return fmt::format("weights {}{}, KV {} for {} tokens, scratch {}; {} available", format_bytes(resident_bytes), mapped,
-                     format_bytes(kv_bytes), context, format_bytes(scratch_bytes), format_bytes(available_bytes));
+  return fmt::format("weights {}{}, KV {} for {} tokens, scratch {}; {} available", format_bytes(resident_bytes),
+                     mapped, format_bytes(kv_bytes), context, format_bytes(scratch_bytes),
+                     format_bytes(available_bytes));
 }
 
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryWishes& wishes,
@@ -73,10 +74,11 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   plan.kv_bytes = kv_bytes(plan.context);
   if (plan.kv_bytes > kv_room) {
     const auto gib = [](uint64_t bytes) { return static_cast<double>(bytes) / kGiB; };
-    fail("a context of {} tokens needs {:.2f} GiB of memory ({:.2f} GiB for its KV cache) and {:.2f} GiB is available; "
-         "-c {} would fit",
-         plan.context, gib(fixed + plan.kv_bytes + (mapping ? room - kv_room : weights)), gib(plan.kv_bytes),
-         gib(available_bytes), most);
+    fail(
+        "a context of {} tokens needs {:.2f} GiB of memory ({:.2f} GiB for its KV cache) and {:.2f} GiB is available; "
+        "-c {} would fit",
+        plan.context, gib(fixed + plan.kv_bytes + (mapping ? room - kv_room : weights)), gib(plan.kv_bytes),
+        gib(available_bytes), most);
   }
   plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens);
   choose_resident(program, footprint, mapping ? (room - plan.kv_bytes) / 2 : weights, plan);

@@ -23,9 +23,10 @@ void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
     log::info("context: {} tokens, the most that fits comfortably; the model was trained for {} (-c sets another)",
               plan.context, wishes.trained_context);
   } else if (plan.context > wishes.trained_context) {
-    log::warn("a context of {} tokens is more than the {} that the model was trained for; for sequences that long, see "
-              "--rope-scaling yarn, --rope-scale and --yarn-orig-ctx",
-              plan.context, wishes.trained_context);
+    log::warn(
+        "a context of {} tokens is more than the {} that the model was trained for; for sequences that long, see "
+        "--rope-scaling yarn, --rope-scale and --yarn-orig-ctx",
+        plan.context, wishes.trained_context);
   }
   log::info("memory: {}", plan.summary());
   if (plan.mapped_bytes > 0) {

@@ -23,7 +23,8 @@ std::string_view without_leading_space(std::string_view text) {
 }
 
 /// What a file that begins with `start` is, and what to do about it.
-std::string diagnose(std::string_view start) {
+std::string diagnose_start(std::string_view start) {
+  if (start.starts_with(kGgufMagic)) return "it is a GGUF file, which needs no conversion; name the file itself";
   // First, because the length that opens a safetensors file can look like any other signature.
   if (start.size() > 8 && start.substr(4, 5) == "\0\0\0\0{"sv) {
     return "it is a safetensors file; name the folder that holds it and config.json, or use `tandem convert`";
@@ -62,14 +63,21 @@ std::string diagnose(std::string_view start) {
   return fmt::format("it starts with {}; check the path, or download it again", quote(start.substr(0, 40)));
 }
 
+std::string read_start(const InputFile& file) {
+  std::string start(std::min<uint64_t>(file.size(), 512), '\0');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  return start;
+}
+
 }  // namespace
+
+std::string diagnose(const InputFile& file) { return diagnose_start(read_start(file)); }
 
 void require_gguf_magic(const InputFile& file) {
   if (file.size() == 0) fail("{} is empty: all of it is missing; repeat the download", file.path().string());
-  std::string start(std::min<uint64_t>(file.size(), 512), '\0');
-  file.read(0, std::as_writable_bytes(std::span(start)));
+  const std::string start = read_start(file);
   if (start.starts_with(kGgufMagic) || kGgufMagic.starts_with(start)) return;
-  fail("{} is not a GGUF file: {}", file.path().string(), diagnose(start));
+  fail("{} is not a GGUF file: {}", file.path().string(), diagnose_start(start));
 }
 
 }  // namespace tandem::formats

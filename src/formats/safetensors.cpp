@@ -27,17 +27,6 @@ constexpr const char* kDamaged = "the file is damaged: download it again";
        qualifier, format_bytes(needed - file.size()), file.size(), needed);
 }
 
-/// What the file is instead, and the remedy, as the GGUF reader words them.
-std::string diagnose(const InputFile& file) {
-  try {
-    require_gguf_magic(file);
-  } catch (const Error& error) {
-    const std::string message = error.what();
-    return message.substr(message.find(": ", file.path().string().size()) + 2);
-  }
-  return "it is a GGUF file, which needs no conversion; name the file itself";
-}
-
 std::string read_header(const InputFile& file) {
   // The header's opening brace follows its length.
   std::array<uint8_t, kLengthBytes + 1> start{};

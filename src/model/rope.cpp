@@ -53,7 +53,8 @@ void divide_by_file_factors(Reader& reader, std::vector<double>& frequencies) {
   const std::vector<float> divisors = reader.vector(name, frequencies.size());
   for (size_t i = 0; i < divisors.size(); ++i) {
     if (!(divisors[i] > 0)) {
-      fail("{}: tensor {} holds {}; download or convert the model again", reader.metadata().source(), name, divisors[i]);
+      fail("{}: tensor {} holds {}; download or convert the model again", reader.metadata().source(), name,
+           divisors[i]);
     }
     frequencies[i] /= divisors[i];
   }
@@ -94,7 +95,8 @@ void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pa
   spec.rope.magnitude = options.attention_factor.value_or(1);
   if (blend != 0) {
     if (spec.rope.magnitude != 1) log::warn("--yarn-attn-factor has no effect, since YaRN sets that factor itself");
-    spec.rope.magnitude = setting(reader, {}, "rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(1.0, factor)));
+    spec.rope.magnitude =
+        setting(reader, {}, "rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(1.0, factor)));
   }
   spec.rope.magnitude *= setting(reader, {}, "rope.scaling.attn_factor", 1);
 

@@ -66,7 +66,8 @@ class LayerReader {
   }
 
   Attention attention(const std::string& block) {
-    Attention result{attention_input(block + "attn_q", shape_.heads), attention_input(block + "attn_k", shape_.kv_heads),
+    Attention result{attention_input(block + "attn_q", shape_.heads),
+                     attention_input(block + "attn_k", shape_.kv_heads),
                      attention_input(block + "attn_v", shape_.kv_heads),
                      reader_.projection(block + "attn_output", shape_.heads * shape_.head_size, width_)};
     if (traits_.head_norms) {
@@ -78,7 +79,8 @@ class LayerReader {
 
   Dense dense(const std::string& block) {
     const size_t hidden = reader_.count("feed_forward_length", kWidest);
-    return {reader_.projection(block + "ffn_gate", width_, hidden), reader_.projection(block + "ffn_up", width_, hidden),
+    return {reader_.projection(block + "ffn_gate", width_, hidden),
+            reader_.projection(block + "ffn_up", width_, hidden),
             reader_.projection(block + "ffn_down", hidden, width_)};
   }
 

@@ -71,6 +71,13 @@ std::vector<Token> find_ends(const Finder& find, const Roles& roles) {
        {roles.eos, find.by_key("eot"), find.by_key("eom"), roles.fim.pad, roles.fim.repository, roles.fim.separator}) {
     add(token);
   }
+  // The converter lists here the end tokens that the three keys have no room for.
+  constexpr std::string_view kListKey = "tandem.tokenizer.end_token_ids";
+  for (const int64_t id : find.metadata.integers(kListKey).value_or(std::vector<int64_t>())) {
+    if (id < 0 || id >= find.vocabulary.size())
+      find.metadata.reject(kListKey, fmt::format("holds {}, which is no token", id));
+    add(static_cast<Token>(id));
+  }
   for (const std::string_view spelling :
        {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|return|>", "<|call|>",
         "<|calls|>", "<|flush|>", "<end_of_turn>", "<end_of_utterance>", "</s>", "<eos>", "<EOT>", "_<EOT>", "[EOT]",

@@ -79,7 +79,7 @@ class Server:
 
 @pytest.fixture
 def serve(environment, tmp_path):
-    """Starts servers on free loopback ports. Each must exit with 0 on SIGTERM, so a sanitizer's report fails the test."""
+    """Starts servers on free loopback ports. Each must exit 0 on SIGTERM, so a sanitizer's report fails the test."""
     servers = []
 
     def start(model, *flags, env=None):

@@ -67,7 +67,9 @@ def test_bad_overrides(run, moe_model, value):
 def test_a_context_that_cannot_fit_names_one_that_does(run, dense_model):
     result = run(dense_model, "-c", 2_000_000_000, "--max-memory", 512)
     assert_refused(result, "2000000000 tokens", "needs 953.", "0.50 GiB is available")
-    assert run(dense_model, "-c", re.search(r"-c (\d+) would fit", result.stderr)[1], "--max-memory", 512).returncode == 0
+    assert (
+        run(dense_model, "-c", re.search(r"-c (\d+) would fit", result.stderr)[1], "--max-memory", 512).returncode == 0
+    )
 
 
 def test_with_no_context_given_it_takes_what_fits(run, tmp_path):

@@ -75,7 +75,84 @@ def safetensors_seeds() -> Iterator[bytes]:
     yield NEXT_FILE.join([index, safetensors(a=("F16", [2])), safetensors(b=("F32", [1, 2]))])
 
 
-SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds}
+JINJA_SETUP = "{% set s = messages[0].content %}{% set d = messages[2] %}{% set n = numbers %}"
+JINJA_FILTERS = """abs attr('get') batch(2,0)|list capitalize center(30) default(1,true) dictsort(by='key') e first
+float forceescape format(1) groupby(0) indent(2,true,true) int(0,16) items|list join(s) last length list lower
+map('string')|list map(attribute='0',default=s)|list max min reject('odd')|list replace('',s,2) reverse|list round(-1)
+round(1,'ceil') safe select('in',n)|list selectattr('0','eq',s)|list slice(2,s)|list sort(reverse=true) sum title trim
+tojson(true,2,(s,':'),true) truncate(5,false,s[:1],0) unique|list upper urlencode wordcount""".split()
+JINJA_METHODS = """startswith((s,'a'),1,-1) removesuffix(s) strip(s) rsplit(none,1) split('e') splitlines(true)
+rfind('e',-3) rpartition('e') count('e',1) replace('e',s) join(d) ljust(40,s[1]) zfill(30) expandtabs(4) swapcase()
+casefold() isdigit()""".split()
+JINJA_TEMPLATES = [
+    "{%- for m in messages[::-1] if m.role != 'x' -%}\n <|{{ m.role }}|>{{ m['content'] }}{{ loop.revindex }}"
+    "{{ loop.cycle(1, 2) }}{{ loop.changed(m) }}{% if loop.last %}{% break %}{% endif %}{% else %}-{%+ endfor +%}",
+    "{% macro f(a, b=s) %}{{ caller(a) ~ varargs ~ kwargs }}{% endmacro %}{% call(x) f(*n, **d) %}{{ x }}{% endcall %}",
+    "{% set ns = namespace(x='', l=[]) %}{% for i in range(9, 0, -2) %}{% set ns.x, ns.l = s + ns.x + s, ns.l + [ns] %}"
+    "{% endfor %}{{ ns }}",
+    "{% for k, v in d.items() recursive %}{{ loop(v|items) if v is mapping else k }}{% continue %}{% endfor %}",
+    "{% set t | trim %} {{ s }} {% endset %}{% filter upper %}{{ t }}{% endfilter %}",
+    "{% with a = t %}{{ a }}{% endwith %}",
+    "{% generation %}{# c -#} {% raw %}{{{% endraw %}{% endgeneration %}",
+    "{{ '\\x41\\101\\n' 'b' }}{{ 0x1f + 1_0.5e-3 }}",
+    "{{ n[3] // -2 % 7 ** 2 * n[2] / 3 - n[5] }}{{ 1 < 2 <= 3 not in n and not {(1, s): n}.get(s) or n * 2 }}",
+    "{{ '%-5s %+08.2f %#x %c %r %%' % (s, 1.5, 255, 65, d) }}{{ '%(role)a' % d }}{{ (s|safe) + s }}",
+    "{{ '{0!r:*^{1}} {x[0]:+,.2e} {2.role} {{}}'.format(s, 9, d, x=n) }}{{ broken[1:4] }}{{ broken[::-1]|title }}",
+    "{% set c, j = cycler(1, s), joiner(s) %}{{ c.next() ~ j() ~ j() }}{{ dict(d, a=1).keys() }}",
+    "{{ strftime_now('%Y%f') }}",
+    "{% if s is not string %}{% elif n.index(-1) is divisibleby 1 %}{{ raise_exception(s) }}{% else %}{% endif %}",
+]
+
+
+def jinja_seeds() -> Iterator[bytes]:
+    uses = [f"{subject}|{use}" for use in JINJA_FILTERS for subject in ("s", "d", "n", "n[2]", "broken")]
+    uses += [f"{subject}.{use}" for use in JINJA_METHODS for subject in ("s", "broken")]
+    for source in [*JINJA_TEMPLATES, *("{{ " + use + " }}" for use in uses)]:
+        yield (JINJA_SETUP + source).encode()
+
+
+GBNF_SEEDS = [
+    'root ::= ("a" | [^b-d\\n\\u00e9] .)+ x{2,5} # c\nx ::= | "\\x41\\U0001F680" x? | [\\]é-]{1,}',
+    'root ::= e ("," e)*\ne ::= t "+" e | t\nt ::= (\n "(" e ")" | [0-9]{3} )',
+    "root ::= <think> !</think>* <[259]> !<[97]>{0,3} .",
+]
+SCHEMA_SEEDS: list[object] = [
+    {"type": ["object", "null"], "properties": {"a": {"$ref": "#"}, 'é"': False}, "additionalProperties": True},
+    {"required": ["a"], "minProperties": 2, "maxProperties": 3, "patternProperties": {"x": {}}, "nullable": True},
+    {"type": "array", "prefixItems": [{"const": {"a": [1.0]}}], "items": {"enum": ["a", 2, None, []]}, "minItems": 2},
+    {"items": [{"type": "boolean"}], "additionalItems": {"format": "date-time"}, "maxItems": 2, "uniqueItems": False},
+    {"type": "string", "pattern": r"^(?:[^\d\s]|\ud83d\ude80{2,3}?)+(?<n>\x41.|\W*)$", "minLength": 2, "maxLength": 9},
+    {"oneOf": [{"type": "integer", "minimum": -17, "exclusiveMaximum": 1e30}, {"format": "uuid"}, {"pattern": "z"}]},
+    {"anyOf": [{"type": "number", "exclusiveMinimum": 0, "maximum": 2.5e-30}, {"minimum": 1.7e308}]},
+    {"allOf": [{"$ref": "#/$defs/a~1%20"}], "$defs": {"a/ ": {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}}},
+    {"properties": {"a": {"pattern": "</p", "maxLength": 12}, "b": {"enum": ["x", True]}}, "required": ["a", "b"]},
+]
+
+
+def grammar_seeds() -> Iterator[bytes]:
+    for text in [*GBNF_SEEDS, *map(json.dumps, SCHEMA_SEEDS)]:
+        yield text.encode()
+
+
+def reply_parser_seeds() -> Iterator[bytes]:
+    values = {"s": "a </parameter> b", "n": "12", "maybe": "None", "list": "[" + "'word', " * 140 + "True]"}
+    parameters = [f"<parameter={name}>\n{value}\n</parameter>\n" for name, value in values.items()]
+    calls = [f"<tool_call>\n<function=f>\n{''.join(parameters[:n])}</function>\n</tool_call>" for n in (0, 3, 4)]
+    arguments = {"s": "\U0001f680\n", "box": {"a": [1.5, None]}}
+    objects = [{"name": "f", "arguments": arguments}, {"parameters": json.dumps(arguments), "name": "f"}]
+    calls += [*map(json.dumps, objects), *(f"<tool_call>\n{json.dumps(call)}\n</tool_call>" for call in objects)]
+    for call in calls:
+        for text in (call, f"<think>\n`</think>` {call}\n</think>\n\nText.\n{call}", f"<|python_tag|>{call}; {call}"):
+            yield random.randbytes(2) + text.encode()
+
+
+SEEDS = {
+    "gguf": gguf_seeds,
+    "grammar": grammar_seeds,
+    "jinja": jinja_seeds,
+    "reply_parser": reply_parser_seeds,
+    "safetensors": safetensors_seeds,
+}
 
 
 def main() -> None:

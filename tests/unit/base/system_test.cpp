@@ -31,8 +31,9 @@ TEST(ThreadPool, RunsEveryTaskOnceWithAnyNumberOfThreads) {
 
 TEST(ThreadPool, PassesOnAFailureAndGoesOnWorking) {
   ThreadPool pool(3);
-  EXPECT_EQ(error_of([&] { pool.for_each(50, [](size_t task, size_t) { task == 41 ? fail("task failed") : void(); }); }),
-            "task failed");
+  EXPECT_EQ(
+      error_of([&] { pool.for_each(50, [](size_t task, size_t) { task == 41 ? fail("task failed") : void(); }); }),
+      "task failed");
   std::atomic<size_t> sum = 0;
   pool.for_each(10, [&](size_t task, size_t) { sum += task; });
   EXPECT_EQ(sum, 45U);

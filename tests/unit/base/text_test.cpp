@@ -26,7 +26,8 @@ TEST(Text, Unescapes) { EXPECT_EQ(unescape(R"(a\n\\n\x41\x4g\q\x4\)"), "a\n\\nA\
 TEST(Text, ParsesWholeNumbersOnly) {
   EXPECT_EQ(parse_integer("+12"), 12);
   EXPECT_EQ(parse_real("-1e-2"), -0.01);
-  for (const char* bad : {"", "32k", " 1", "1.0", "+-1", "9223372036854775808"}) EXPECT_FALSE(parse_integer(bad)) << bad;
+  for (const char* bad : {"", "32k", " 1", "1.0", "+-1", "9223372036854775808"})
+    EXPECT_FALSE(parse_integer(bad)) << bad;
 }
 
 TEST(Text, SuggestsOnlyNearWords) {

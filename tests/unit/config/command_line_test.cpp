@@ -20,7 +20,8 @@ std::string error_in(std::string_view line) {
 }
 
 TEST(CommandLine, ReadsLlamaCppSpellings) {
-  const Config config = parse("-m a,b.gguf -ub 7 --ctx_size=99 -fa -n -1 -c 64 -fa on -ctk F32 --rope-freq-scale 0.25")[0];
+  const Config config =
+      parse("-m a,b.gguf -ub 7 --ctx_size=99 -fa -n -1 -c 64 -fa on -ctk F32 --rope-freq-scale 0.25")[0];
   EXPECT_EQ(config.source.path, "a,b.gguf");
   EXPECT_EQ(config.runner.batch_rows, 7U);
   EXPECT_EQ(config.runner.memory.context, 64U);

@@ -149,7 +149,8 @@ TEST(Forward, Llama3DivisorsOnPartOfTheHead) {
   const std::vector<float> divisors{1, 1, 2.5, 8, 8, 8};
   model.set("rope.dimension_count", uint32_t{12});
   model.set_vector("rope_freqs.weight", divisors);
-  EXPECT_LT(error_against_oracle(model, {.rope = {frequencies(6, [&](size_t i) { return divisors[i]; })}}), kFloatError);
+  EXPECT_LT(error_against_oracle(model, {.rope = {frequencies(6, [&](size_t i) { return divisors[i]; })}}),
+            kFloatError);
 }
 
 }  // namespace

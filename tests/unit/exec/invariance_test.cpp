@@ -40,8 +40,15 @@ std::vector<ops::PageId> pages_from(ops::PageId first, size_t count) {
 }
 
 TinyShape quantised_moe() {
-  return {.architecture = "qwen3moe", .width = 256, .heads = 8, .kv_heads = 2, .head_size = 32, .hidden = 256,
-          .experts = 5, .experts_used = 3, .types = {Q4_K, Q6_K, Q8_0, F16, Q5_K, IQ4_XS, Q4_0, Q4_K, IQ3_S}};
+  return {.architecture = "qwen3moe",
+          .width = 256,
+          .heads = 8,
+          .kv_heads = 2,
+          .head_size = 32,
+          .hidden = 256,
+          .experts = 5,
+          .experts_used = 3,
+          .types = {Q4_K, Q6_K, Q8_0, F16, Q5_K, IQ4_XS, Q4_0, Q4_K, IQ3_S}};
 }
 
 class Invariance : public testing::TestWithParam<const cpu::Kernels*> {
@@ -50,7 +57,8 @@ class Invariance : public testing::TestWithParam<const cpu::Kernels*> {
 };
 
 TEST_P(Invariance, AcrossBatchSizesAndThreads) {
-  for (const auto& [shape, length] : {std::pair<TinyShape, size_t>{{.all_biases = true}, 300}, {quantised_moe(), 140}}) {
+  for (const auto& [shape, length] :
+       {std::pair<TinyShape, size_t>{{.all_biases = true}, 300}, {quantised_moe(), 140}}) {
     const formats::Gguf gguf = TinyModel(shape).open();
     const std::vector<Token> tokens = random_tokens(random, length);
     const auto expected = all_logits(*make_runner(gguf, {GetParam()}), tokens, 1);
@@ -66,8 +74,8 @@ TEST_P(Invariance, AcrossBatchSizesAndThreads) {
 }
 
 TEST_P(Invariance, BesideOtherSequencesOnScatteredPages) {
-  const auto runner = make_runner(TinyModel({.architecture = "qwen3moe", .experts = 7, .experts_used = 2}).open(),
-                                  {GetParam(), 2});
+  const auto runner =
+      make_runner(TinyModel({.architecture = "qwen3moe", .experts = 7, .experts_used = 2}).open(), {GetParam(), 2});
   constexpr size_t kLength = 90;
   std::vector<std::vector<Token>> tokens;
   std::vector<std::vector<Bits>> expected;
@@ -83,7 +91,8 @@ TEST_P(Invariance, BesideOtherSequencesOnScatteredPages) {
       const size_t count = std::min<size_t>(random() % 12, kLength - done[i]);
       if (count == 0) continue;
       const bool wants_logits = random() % 3 > 0;
-      batch.add_chain({&tokens[i][done[i]], count}, done[i], pages[i], wants_logits ? ops::Logits::Last : ops::Logits::None);
+      batch.add_chain({&tokens[i][done[i]], count}, done[i], pages[i],
+                      wants_logits ? ops::Logits::Last : ops::Logits::None);
       done[i] += count;
       if (wants_logits) wanted.push_back(&expected[i][done[i] - 1]);
     }
@@ -128,8 +137,9 @@ TEST_P(Invariance, RowsOfATreeEqualTheirPathsAsChains) {
 }
 
 TEST_P(Invariance, WithWeightsLeftInTheFile) {
-  for (const TinyShape& shape : {TinyShape{.architecture = "qwen3moe", .experts = 3, .experts_used = 2, .fused_experts = true},
-                                 quantised_moe()}) {
+  for (const TinyShape& shape :
+       {TinyShape{.architecture = "qwen3moe", .experts = 3, .experts_used = 2, .fused_experts = true},
+        quantised_moe()}) {
     const auto runner = make_runner(TinyModel(shape).open(), {GetParam()});
     const std::vector<Token> tokens = random_tokens(random, 9);
     cpu::Device device(*GetParam(), 2);

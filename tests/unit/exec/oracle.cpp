@@ -93,12 +93,14 @@ struct Oracle {
       return shape.fused_experts ? part(project(block + "ffn_gate_up_exps", x, 2 * hidden, index), which, hidden)
                                  : project(block + name, x, hidden, index);
     };
-    return project(block + "ffn_down_exps", gated(half("ffn_gate_exps", 0), half("ffn_up_exps", 1)), shape.width, index);
+    return project(block + "ffn_down_exps", gated(half("ffn_gate_exps", 0), half("ffn_up_exps", 1)), shape.width,
+                   index);
   }
 
   Vector feed_forward(const std::string& block, const Vector& x) {
     if (shape.experts == 0) {
-      const Vector hidden = gated(project(block + "ffn_gate", x, shape.hidden), project(block + "ffn_up", x, shape.hidden));
+      const Vector hidden =
+          gated(project(block + "ffn_gate", x, shape.hidden), project(block + "ffn_up", x, shape.hidden));
       return project(block + "ffn_down", hidden, shape.width);
     }
     const Vector odds = softmax(project(block + "ffn_gate_inp", x, shape.experts));
@@ -109,7 +111,8 @@ struct Oracle {
     double total = 0;
     for (const size_t index : chosen) total += odds[index];
     Vector out(shape.width);
-    for (const size_t index : chosen) add_scaled(out.data(), expert(block, x, index), odds[index] / (renormalise ? total : 1));
+    for (const size_t index : chosen)
+      add_scaled(out.data(), expert(block, x, index), odds[index] / (renormalise ? total : 1));
     return out;
   }
 

@@ -11,7 +11,8 @@ struct OracleRope {
   double magnitude = 1;
 };
 
-/// The logits after each token, by the textbook, in double precision. It shares only the block decoders with the engine.
+/// The logits after each token, by the textbook, in double precision. It shares only the block decoders with the
+/// engine.
 std::vector<std::vector<double>> oracle_logits(const TinyModel& model, const std::vector<Token>& tokens,
                                                OracleRope rope = {}, bool renormalise = true);
 

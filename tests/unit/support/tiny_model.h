@@ -66,11 +66,12 @@ class TinyModel {
     list.reserve(tensors.size());
     for (const auto& entry : tensors) {
       const Tensor& tensor = entry.second;
-      list.push_back({entry.first, tensor.type, tensor.dims, [&](const formats::ByteSink& sink) { sink(tensor.bytes); }});
+      list.push_back(
+          {entry.first, tensor.type, tensor.dims, [&](const formats::ByteSink& sink) { sink(tensor.bytes); }});
     }
     formats::write_gguf(folder_ / "tiny.gguf", metadata, list);
-    return formats::Gguf::open(folder_ / "tiny.gguf",
-                               overrides.empty() ? std::vector<formats::Override>() : formats::parse_overrides(overrides));
+    return formats::Gguf::open(folder_ / "tiny.gguf", overrides.empty() ? std::vector<formats::Override>()
+                                                                        : formats::parse_overrides(overrides));
   }
 
   TinyShape shape;
@@ -102,8 +103,9 @@ class TinyModel {
     for (int byte = 0, hidden = 0; byte < 256; ++byte) {
       const bool is_hidden = byte <= 32 || (byte >= 127 && byte <= 160) || byte == 173;
       const int code = is_hidden ? 256 + hidden++ : byte;
-      tokens.push_back(code < 128 ? std::string{static_cast<char>(code)}
-                                  : std::string{static_cast<char>(0xC0 | code >> 6), static_cast<char>(0x80 | (code & 63))});
+      tokens.push_back(code < 128
+                           ? std::string{static_cast<char>(code)}
+                           : std::string{static_cast<char>(0xC0 | code >> 6), static_cast<char>(0x80 | (code & 63))});
     }
     tokens.insert(tokens.end(), {"ab", "<|im_start|>", "<|im_end|>"});
     std::vector<int32_t> types(kVocabulary - 2, 1);
@@ -152,7 +154,8 @@ class TinyModel {
     }
     add_matrix(block + "ffn_gate_inp", {shape.width, shape.experts});
     add_matrix(block + "ffn_down_exps", {shape.hidden, shape.width, shape.experts});
-    if (shape.fused_experts) return add_matrix(block + "ffn_gate_up_exps", {shape.width, 2 * shape.hidden, shape.experts});
+    if (shape.fused_experts)
+      return add_matrix(block + "ffn_gate_up_exps", {shape.width, 2 * shape.hidden, shape.experts});
     add_matrix(block + "ffn_gate_exps", {shape.width, shape.hidden, shape.experts});
     add_matrix(block + "ffn_up_exps", {shape.width, shape.hidden, shape.experts});
   }

@@ -84,6 +84,14 @@ TEST(Roles, ComeFromKeysAndSpellings) {
   EXPECT_EQ(tokenizer.fim().middle, std::nullopt);
 }
 
+TEST(Roles, TheConvertersListAddsEnds) {
+  Draft draft = bpe_draft("qwen2");
+  draft.keys.set("tandem.tokenizer.end_token_ids", std::vector<uint32_t>{9, 4});
+  EXPECT_THAT(draft.build().end_tokens(), ElementsAre(4, 9));
+  draft.keys.set("tandem.tokenizer.end_token_ids", std::vector<uint32_t>{999});
+  EXPECT_THAT(error_of([&] { draft.build(); }), mentions("end_token_ids", "999"));
+}
+
 TEST(Roles, EndOfMessageIsNoEndWhereThereAreChannels) {
   Draft draft = bpe_draft("qwen2");
   const Token end = draft.add("<|end|>", Control);
