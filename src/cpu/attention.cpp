@@ -134,12 +134,15 @@ void Attention::attend(const ops::Attend& step, std::span<const Buffer> buffers,
   const size_t queries = block.count * group_;
   const auto row_of = [&](size_t query) { return block.first + query / group_; };
   const auto column_of = [&](size_t query) { return (kv_head * group_ + query % group_) * shape_.head_size; };
+  const auto input_of = [&](size_t query) {
+    return buffers[step.queries].row(row_of(query)) + (step.gated ? 2 : 1) * column_of(query);
+  };
   const auto length_of = [&](size_t query) { return rows.places[rows.indices[row_of(query)]].position + 1; };
 
   const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_size));
   for (size_t query = 0; query < queries; ++query) {
     float* head = scratch.queries + query * size;
-    prepare_head(buffers[step.queries].row(row_of(query)) + column_of(query), step.query_norm,
+    prepare_head(input_of(query), step.query_norm,
                  rows.indices[row_of(query)], head);
     for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
   }
@@ -170,6 +173,7 @@ void Attention::attend(const ops::Attend& step, std::span<const Buffer> buffers,
     float* out = buffers[step.out].row(row_of(query)) + column_of(query);
     const float share = 1 / scratch.merged.total[query];
     for (size_t i = 0; i < shape_.head_size; ++i) out[i] = scratch.merged.out[query * size + i] * share;
+    if (step.gated) kernels_.scale_by_sigmoid(out, input_of(query) + shape_.head_size, shape_.head_size);
   }
 }
 

@@ -18,12 +18,14 @@ std::string Device::description() const {
   return fmt::format("CPU ({}, {} thread{})", kernels_.name, threads_->size(), threads_->size() == 1 ? "" : "s");
 }
 
+std::string Device::arithmetic() const { return fmt::format("cpu-{}-{}", kernels_.name, kArithmeticVersion); }
+
 uint64_t Device::available_bytes() const { return available_memory(); }
 
 ops::Footprint Device::footprint(const ops::Program& program, const ops::Capacity& capacity) const {
   Arena tally;
   const Workspace workspace(program, capacity, kernels_, *threads_, tally);
-  ops::Footprint footprint{.kv_page = workspace.attention.layout().page_bytes(), .scratch = tally.used()};
+  ops::Footprint footprint{.kv_page = workspace.attention.layout().page_bytes(), .scratch = tally.used(), .state = workspace.recurrence.state_bytes()};
   for (const ops::Matrix& matrix : program.matrices) footprint.matrices.push_back(PackedMatrix::resident_bytes(matrix));
   return footprint;
 }

@@ -19,6 +19,7 @@ class Device final : public ops::Device {
   Device(const Kernels& kernels, size_t threads);
 
   std::string description() const override;
+  std::string arithmetic() const override;
   uint64_t available_bytes() const override;
   ops::Footprint footprint(const ops::Program& program, const ops::Capacity& capacity) const override;
   std::unique_ptr<ops::Executor> load(const ops::Program& program, const ops::Capacity& capacity,

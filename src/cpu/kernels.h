@@ -46,6 +46,23 @@ struct AttentionChunk {
   PartialAttention result;
 };
 
+/// Some tokens of one head of a Gated DeltaNet.
+struct DeltaRun {
+  float* state;  ///< [strip of 16 value channels][key channel][16]
+  size_t key_size;
+  size_t padded_value_size;
+  size_t tokens;
+  const float* queries;  ///< Already scaled; key_size apart, as are the keys.
+  const float* keys;
+  const float* decays;
+  const float* betas;
+  float* values;  ///< padded_value_size apart. The outputs replace them.
+};
+
+/// Raise this with any change to the bits that the CPU computes, or to their layout in KV pages and states. The disk
+/// cache is tied to it.
+inline constexpr int kArithmeticVersion = 1;
+
 /// One instruction set's kernels. `sums` always means kPanelRows values for each token.
 struct Kernels {
   const char* name;
@@ -66,6 +83,13 @@ struct Kernels {
   /// Converts floats to a KV type. `count` is a multiple of kPanelRows.
   void (*narrow)(ops::KvType type, const float* values, size_t count, std::byte* out);
   void (*attend)(const AttentionChunk& chunk);
+  /// values *= sigmoid(gates)
+  void (*scale_by_sigmoid)(float* values, const float* gates, size_t count);
+
+  /// Replaces one token's values with silu of their convolution, and moves them into `history`, which like `taps` is
+  /// [tap][channel], but one tap shorter.
+  void (*convolve)(float* values, float* history, const float* taps, size_t tap_count, size_t count);
+  void (*apply_delta_rule)(const DeltaRun& run);
 
   /// For measuring ceilings. The first reads memory; the second returns how many 8-bit multiply-adds it did.
   uint32_t (*read_memory)(const std::byte* bytes, size_t count);

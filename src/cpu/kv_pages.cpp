@@ -1,5 +1,6 @@
 #include "cpu/kv_pages.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/sizes.h"
@@ -18,7 +19,7 @@ void copy_strided(const std::byte* from, size_t from_stride, std::byte* to, size
 
 KvLayout::KvLayout(const ops::Program& program, ops::KvTypes types)
     : types_(types),
-      layers_(program.kv_layers),
+      layers_(std::max<size_t>(program.kv_layers, 1)),  // Pages are still counted in a model with no attention.
       kv_heads_(program.attention.kv_heads),
       head_size_(program.attention.head_size),
       padded_size_(round_up(head_size_, kPanelRows)),

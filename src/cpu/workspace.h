@@ -5,6 +5,7 @@
 #include "cpu/attention.h"
 #include "cpu/experts.h"
 #include "cpu/products.h"
+#include "cpu/recurrence.h"
 
 namespace tandem::cpu {
 
@@ -18,6 +19,7 @@ struct Workspace {
   Products products;
   Mixture mixture;
   Attention attention;
+  Recurrence recurrence;
 };
 
 }  // namespace tandem::cpu

@@ -16,7 +16,8 @@ class LoneSequence {
   /// one batch's logit rows.
   void append(std::span<const Token> tokens, ops::Logits logits);
 
-  /// Forgets all but the first `length` tokens.
+  /// Forgets all but the first `length` tokens. Recurrent state can only go back to 0: after any other length it
+  /// is good for timing alone.
   void truncate(size_t length);
 
   std::span<const float> logits(size_t index) const { return runner_.executor().logits(index); }

@@ -8,6 +8,7 @@ class Lowering {
   explicit Lowering(const ModelSpec& spec) {
     program_.attention = spec.attention;
     program_.rope = spec.rope;
+    program_.delta_net = spec.delta_net;
     residual_ = buffer(spec.width);
     normed_ = buffer(spec.width);
     program_.logits = buffer(spec.output.matrix.rows);
@@ -27,7 +28,7 @@ class Lowering {
 
  private:
   /// Layers share the buffer that has the same role and width.
-  enum class Role { Queries, Keys, Values, Attended, Hidden, RouterLogits, Choices };
+  enum class Role { Queries, Keys, Values, Channels, Gates, Betas, Alphas, Attended, Hidden, RouterLogits, Choices, SharedGate };
 
   struct SharedBuffer {
     Role role;
@@ -76,22 +77,43 @@ class Lowering {
       emit(ops::Linear{normed_, {query}});
     }
     const ops::BufferId attended = buffer(Role::Attended, attention.output.matrix.columns);
-    emit(ops::Attend{query.out, attention.query_norm, layer, attended});
+    emit(ops::Attend{query.out, attention.query_norm, layer, attended, attention.gated});
     add_to_residual(attended, attention.output);
   }
 
-  void add(const Dense& dense) {
+  void add(const DeltaNet& net, bool is_last) {
+    const size_t layer = program_.state_layers++;
+    ops::Linear inputs{normed_, {}};
+    const auto project = [&](const Projection& projection, Role role) {
+      return inputs.products.emplace_back(product(projection, role)).out;
+    };
+    const ops::BufferId channels = project(net.channels, Role::Channels);
+    const ops::BufferId gates = net.gates ? project(*net.gates, Role::Gates) : channels;
+    const ops::BufferId betas = project(net.betas, Role::Betas);
+    const ops::BufferId alphas = net.alphas ? project(*net.alphas, Role::Alphas) : betas;
+    const ops::BufferId mixed = buffer(Role::Attended, net.output.matrix.columns);
+    emit(std::move(inputs));
+    emit(ops::Convolve{channels, net.filters, layer});
+    emit(ops::DeltaNet{channels, gates, betas, alphas, net.heads, net.norm, layer, mixed});
+    if (is_last) emit(ops::SelectRows{{residual_, mixed}});
+    add_to_residual(mixed, net.output);
+  }
+
+  void add(const Dense& dense, std::optional<ops::BufferId> gate = {}) {
     const ops::BufferId hidden = buffer(Role::Hidden, dense.gate.matrix.rows);
     emit(ops::GatedUp{normed_, bind(dense.gate), bind(dense.up), hidden});
+    if (gate) emit(ops::Gate{*gate, hidden});
     add_to_residual(hidden, dense.down);
   }
 
   void add(const Moe& moe) {
-    const auto router = product(moe.router, Role::RouterLogits);
+    std::vector routers{product(moe.router, Role::RouterLogits)};
+    if (moe.shared) routers.push_back(product(moe.shared->gate, Role::SharedGate));
     const ops::BufferId choices = buffer(Role::Choices, 2 * moe.experts_used);
-    emit(ops::Linear{normed_, {router}});
-    emit(ops::Route{router.out, moe.experts_used, moe.renormalise, choices});
+    emit(ops::Linear{normed_, routers});
+    emit(ops::Route{routers.front().out, moe.experts_used, moe.renormalise, choices});
     emit(ops::Experts{normed_, choices, bind(moe.gate), bind(moe.up), bind(moe.down), residual_});
+    if (moe.shared) add(moe.shared->expert, routers.back().out);
   }
 
   ops::Program program_;

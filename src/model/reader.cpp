@@ -77,6 +77,12 @@ Projection Reader::projection(const std::string& stem, size_t columns, size_t ro
   return result;
 }
 
+void Reader::pass_over(std::string_view prefix) {
+  for (const formats::Tensor& tensor : gguf_.tensors()) {
+    if (tensor.name.starts_with(prefix)) bound_.insert(tensor.name);
+  }
+}
+
 void Reader::warn_of_unused_tensors() const {
   for (const formats::Tensor& tensor : gguf_.tensors()) {
     if (bound_.contains(tensor.name)) continue;

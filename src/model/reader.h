@@ -33,6 +33,8 @@ class Reader {
   /// STEM.weight, and STEM.bias if the file has it.
   Projection projection(const std::string& stem, size_t columns, size_t rows);
 
+  /// Tensors whose names begin so are left out without a warning.
+  void pass_over(std::string_view prefix);
   void warn_of_unused_tensors() const;
 
  private:

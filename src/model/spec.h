@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -16,10 +17,28 @@ struct Projection {
 struct Attention {
   Projection query, key, value, output;
   ops::RmsNorm query_norm, key_norm;  ///< For each head. May be empty.
+  bool gated = false;                 ///< As in ops::Attend.
+};
+
+struct DeltaNet {
+  Projection channels;
+  std::optional<Projection> gates;  ///< Without it, they are among the channels' rows.
+  Projection betas;
+  std::optional<Projection> alphas;  ///< Without it, they are among the betas' rows.
+  std::vector<ops::Filter> filters;
+  std::vector<ops::DeltaHead> heads;
+  ops::RmsNorm norm;
+  Projection output;
 };
 
 struct Dense {
   Projection gate, up, down;
+};
+
+/// Serves every token, scaled by the sigmoid of its one-row gate.
+struct SharedExpert {
+  Projection gate;
+  Dense expert;
 };
 
 struct Moe {
@@ -27,11 +46,12 @@ struct Moe {
   ops::Matrix gate, up, down;
   size_t experts_used = 0;
   bool renormalise = true;
+  std::optional<SharedExpert> shared;
 };
 
 struct Layer {
   ops::RmsNorm mixer_norm;
-  std::variant<Attention> mixer;
+  std::variant<Attention, DeltaNet> mixer;
   ops::RmsNorm feed_forward_norm;
   std::variant<Dense, Moe> feed_forward;
 };
@@ -43,6 +63,7 @@ struct ModelSpec {
   size_t trained_context = 0;
   ops::AttentionShape attention;
   ops::Rope rope;
+  ops::DeltaNetShape delta_net;
   ops::Matrix embedding;
   std::vector<Layer> layers;
   ops::RmsNorm output_norm;

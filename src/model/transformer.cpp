@@ -32,10 +32,27 @@ ops::AttentionShape read_attention_shape(const Reader& reader, size_t width) {
   return shape;
 }
 
+size_t attention_interval(const Reader& reader) {
+  return reader.find_count("full_attention_interval", 1, kMostLayers).value_or(4);
+}
+
+/// The last blocks may predict further tokens, and have no part in the model's own answer. Some files declare them
+/// and lack their tensors, and some of those do not count them either.
+size_t count_layers(Reader& reader) {
+  const size_t blocks = reader.count("block_count", kMostLayers);
+  const size_t extra = reader.find_count("nextn_predict_layers", 0, blocks - 1).value_or(0);
+  const std::string last = fmt::format("blk.{}.", blocks - 1);
+  const bool last_is_a_layer = reader.has(last + "attn_norm.weight") && !reader.has(last + "nextn.eh_proj.weight") &&
+                               blocks % attention_interval(reader) == 0;
+  const size_t layers = last_is_a_layer ? blocks : blocks - extra;
+  for (size_t index = layers; index < blocks; ++index) reader.pass_over(fmt::format("blk.{}.", index));
+  return layers;
+}
+
 class LayerReader {
  public:
   LayerReader(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec)
-      : reader_(reader), traits_(traits), width_(spec.width), shape_(spec.attention) {
+      : reader_(reader), traits_(traits), spec_(spec), width_(spec.width), shape_(spec.attention) {
     const auto epsilon = reader.find_real("attention.layer_norm_rms_epsilon", 0, 1);
     if (!epsilon) reader.reject("attention.layer_norm_rms_epsilon", "is missing");
     epsilon_ = static_cast<float>(*epsilon);
@@ -49,11 +66,17 @@ class LayerReader {
 
   Layer layer(size_t index) {
     const std::string block = fmt::format("blk.{}.", index);
-    Layer result{norm(block + "attn_norm", width_), attention(block), norm(block + "ffn_norm", width_)};
+    Layer result{.mixer_norm = norm(block + "attn_norm", width_)};
+    if (traits_.hybrid && (index + 1) % attention_interval(reader_) != 0) {
+      result.mixer = read_delta_net(reader_, block, spec_, *traits_.hybrid, epsilon_);
+    } else {
+      result.mixer = attention(block);
+    }
+    result.feed_forward_norm = norm(block + (traits_.hybrid ? "post_attention_norm" : "ffn_norm"), width_);
     if (experts_ > 0) {
       result.feed_forward = moe(block);
     } else {
-      result.feed_forward = dense(block);
+      result.feed_forward = dense(block, "", reader_.count("feed_forward_length", kWidest));
     }
     return result;
   }
@@ -66,10 +89,12 @@ class LayerReader {
   }
 
   Attention attention(const std::string& block) {
-    Attention result{attention_input(block + "attn_q", shape_.heads),
+    const bool gated = traits_.hybrid.has_value();
+    Attention result{attention_input(block + "attn_q", (gated ? 2 : 1) * shape_.heads),
                      attention_input(block + "attn_k", shape_.kv_heads),
                      attention_input(block + "attn_v", shape_.kv_heads),
                      reader_.projection(block + "attn_output", shape_.heads * shape_.head_size, width_)};
+    result.gated = gated;
     if (traits_.head_norms) {
       result.query_norm = norm(block + "attn_q_norm", shape_.head_size);
       result.key_norm = norm(block + "attn_k_norm", shape_.head_size);
@@ -77,11 +102,16 @@ class LayerReader {
     return result;
   }
 
-  Dense dense(const std::string& block) {
-    const size_t hidden = reader_.count("feed_forward_length", kWidest);
-    return {reader_.projection(block + "ffn_gate", width_, hidden),
-            reader_.projection(block + "ffn_up", width_, hidden),
-            reader_.projection(block + "ffn_down", hidden, width_)};
+  Dense dense(const std::string& block, const std::string& suffix, size_t hidden) {
+    return {reader_.projection(block + "ffn_gate" + suffix, width_, hidden),
+            reader_.projection(block + "ffn_up" + suffix, width_, hidden),
+            reader_.projection(block + "ffn_down" + suffix, hidden, width_)};
+  }
+
+  SharedExpert shared_expert(const std::string& block) {
+    const size_t hidden = reader_.find_count("expert_shared_feed_forward_length", 1, kWidest)
+                              .value_or(reader_.outer_size(block + "ffn_gate_shexp.weight"));
+    return {reader_.projection(block + "ffn_gate_inp_shexp", width_, 1), dense(block, "_shexp", hidden)};
   }
 
   size_t expert_width(size_t used) const {
@@ -106,11 +136,13 @@ class LayerReader {
       result.up = reader_.matrix(block + "ffn_up_exps.weight", width_, hidden, experts_);
     }
     result.down = reader_.matrix(block + "ffn_down_exps.weight", hidden, width_, experts_);
+    if (traits_.hybrid) result.shared = shared_expert(block);
     return result;
   }
 
   Reader& reader_;
   TransformerTraits traits_;
+  const ModelSpec& spec_;
   size_t width_;
   ops::AttentionShape shape_;
   float epsilon_ = 0;
@@ -127,11 +159,12 @@ ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, cons
   spec.width = reader.count("embedding_length", kWidest);
   spec.trained_context = reader.count("context_length", INT32_MAX);
   spec.attention = read_attention_shape(reader, spec.width);
+  if (traits.hybrid) spec.delta_net = read_delta_net_shape(reader);
   read_rope(reader, rope, traits.rope_pairing, spec);
   spec.embedding = reader.matrix("token_embd.weight", spec.width, vocabulary);
 
   LayerReader layers(reader, traits, spec);
-  const size_t layer_count = reader.count("block_count", kMostLayers);
+  const size_t layer_count = count_layers(reader);
   for (size_t index = 0; index < layer_count; ++index) spec.layers.push_back(layers.layer(index));
   spec.output_norm = layers.norm("output_norm", spec.width);
   const bool tied = !reader.has("output.weight");

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "model/delta_net.h"
 #include "model/reader.h"
 #include "model/rope_options.h"
 
 namespace tandem::model {
 
-/// What tells one plain transformer architecture from another. Biases are used wherever a file has them.
+/// What tells one architecture from another. Biases are used wherever a file has them.
 struct TransformerTraits {
   enum class Experts { Never, Optional, Always };
 
@@ -13,6 +14,8 @@ struct TransformerTraits {
   bool head_norms = false;
   bool requires_qkv_bias = false;
   Experts experts = Experts::Never;
+  /// Set for Qwen's hybrids, in which most layers are Gated DeltaNets, attention is gated, and one expert is shared.
+  std::optional<ValueHeads> hybrid;
 };
 
 ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, const RopeOptions& rope);

@@ -19,6 +19,12 @@ struct Row {
   bool wants_logits = false;
 };
 
+/// Asks for a copy of a span's recurrent state as it is after its first `rows` rows.
+struct Snapshot {
+  size_t rows = 0;
+  std::byte* destination = nullptr;  ///< Host memory of Footprint::state bytes.
+};
+
 /// One sequence's share of a batch. Its rows are a tree in pre-order: row i sees the past, and each row j of the span
 /// with j <= i < subtree_end[j]. Its position is past_length plus its depth, and its KV goes to slot past_length + i.
 struct Span {
@@ -26,6 +32,10 @@ struct Span {
   size_t row_count = 0;
   size_t past_length = 0;
   std::span<const PageId> pages;  ///< Covers the past and the rows.
+
+  // For a program with recurrent layers, which takes only chains.
+  size_t state_slot = 0;                ///< Holds the state after the past, unless that is empty, and is advanced.
+  std::span<const Snapshot> snapshots;  ///< In the order of their rows.
 };
 
 /// Which rows of a chain want logits.
@@ -38,7 +48,7 @@ struct Batch {
   void clear();
 
   /// Adds a span in which each token follows the one before.
-  void add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages, Logits logits);
+  Span& add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages, Logits logits);
 };
 
 /// What follows from a row's place in its span's tree.

@@ -37,6 +37,30 @@ struct AttentionShape {
   size_t head_size = 0;
 };
 
+struct DeltaNetShape {
+  size_t key_heads = 0;
+  size_t value_heads = 0;
+  size_t key_size = 0;
+  size_t value_size = 0;
+  size_t taps = 0;  ///< Of the convolution.
+
+  size_t channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
+};
+
+/// Neighbouring channels of a convolution.
+struct Filter {
+  size_t first_channel = 0;
+  size_t column = 0;        ///< Of that channel, in the buffer.
+  std::vector<float> taps;  ///< [tap][channel], the oldest input's first.
+};
+
+/// One value head of a Gated DeltaNet. Architectures differ only in the columns at which its inputs lie.
+struct DeltaHead {
+  size_t query = 0, key = 0, value = 0, gate = 0, beta = 0, alpha = 0;
+  float rate = 0;  ///< The state decays by exp(rate * softplus(alpha + bias)) at each token.
+  float bias = 0;
+};
+
 using MatrixId = size_t;  ///< Indexes Program::matrices.
 using BufferId = size_t;  ///< Indexes Program::buffer_widths. A buffer holds one vector of floats for each row.
 
@@ -93,6 +117,29 @@ struct Attend {
   RmsNorm query_norm;
   size_t kv_layer;
   BufferId out;
+  bool gated = false;  ///< Each query head is followed by as many values, whose sigmoids scale its output.
+};
+
+/// A causal convolution of each channel along the sequence, then silu, in place. The last inputs are state.
+struct Convolve {
+  BufferId channels;
+  std::vector<Filter> filters;
+  size_t state_layer;
+};
+
+/// For each head and token, with its query q and key k at unit length and its state S:
+/// S *= decay;  S += k (v - S'k)' sigmoid(beta);  out = norm(S'q / sqrt(key size)) * silu(gate)
+struct DeltaNet {
+  BufferId channels, gates, betas, alphas;
+  std::vector<DeltaHead> heads;
+  RmsNorm norm;
+  size_t state_layer;
+  BufferId out;
+};
+
+/// Multiplies each row by the sigmoid of its one value in `gate`.
+struct Gate {
+  BufferId gate, values;
 };
 
 /// Softmax, then the `used` likeliest experts; ties go to the lower index. `out` holds their indices, then their
@@ -116,7 +163,7 @@ struct SelectRows {
   std::vector<BufferId> buffers;
 };
 
-using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Route, Experts, SelectRows>;
+using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Convolve, DeltaNet, Gate, Route, Experts, SelectRows>;
 
 /// A forward pass as a flat list of steps.
 struct Program {
@@ -126,6 +173,8 @@ struct Program {
   AttentionShape attention;
   size_t kv_layers = 0;
   Rope rope;
+  DeltaNetShape delta_net;
+  size_t state_layers = 0;
   BufferId logits = 0;
 
   size_t vocabulary_size() const { return buffer_widths[logits]; }

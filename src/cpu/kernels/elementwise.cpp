@@ -5,8 +5,14 @@ namespace tandem::cpu::TANDEM_ISA {
 
 void gate(float* gate, const float* up, size_t count) {
   for (size_t i = 0; i < count; i += kLanes) {
-    const auto x = load<Floats>(gate + i);
-    store(gate + i, x / (1.0F + exponential(-x)) * load<Floats>(up + i));
+    store(gate + i, times_sigmoid(load<Floats>(gate + i), load<Floats>(gate + i)) * load<Floats>(up + i));
+  }
+}
+
+void scale_by_sigmoid(float* values, const float* gates, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const size_t left = count - i;
+    store_up_to(values + i, left, times_sigmoid(load_up_to(values + i, left, 0), load_up_to(gates + i, left, 0)));
   }
 }
 

@@ -18,6 +18,9 @@ void normalise(const float* in, const float* weights, float epsilon, size_t coun
 float exponentiate(float* values, size_t count);
 void narrow(ops::KvType type, const float* values, size_t count, std::byte* out);
 void attend(const AttentionChunk& chunk);
+void scale_by_sigmoid(float* values, const float* gates, size_t count);
+void convolve(float* values, float* history, const float* taps, size_t tap_count, size_t count);
+void apply_delta_rule(const DeltaRun& run);
 uint32_t read_memory(const std::byte* bytes, size_t count);
 uint64_t multiply_in_registers(uint64_t rounds);
 

@@ -17,6 +17,9 @@ extern const Kernels kKernels{
     .exponentiate = exponentiate,
     .narrow = narrow,
     .attend = attend,
+    .scale_by_sigmoid = scale_by_sigmoid,
+    .convolve = convolve,
+    .apply_delta_rule = apply_delta_rule,
     .read_memory = read_memory,
     .multiply_in_registers = multiply_in_registers,
 };

@@ -56,6 +56,8 @@ TANDEM_INLINE Floats exponential(Floats x) {
   return Floats(Bits(series * Floats((Bits(shifted) + 127) << 23)) & ~too_small);
 }
 
+TANDEM_INLINE Floats times_sigmoid(Floats x, Floats gate) { return x / (1.0F + exponential(-gate)); }
+
 struct Exponentiated {
   float peak;
   float total;
