@@ -9,7 +9,7 @@ apt_packages() {
   case $1 in
     build)
       echo g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev libspdlog-dev nlohmann-json3-dev \
-        libcurl4-openssl-dev libssl-dev libhwloc-dev libutf8proc-dev
+        libcurl4-openssl-dev libssl-dev libhwloc-dev libutf8proc-dev libxxhash-dev
       # Debian 12's default Boost is older than the one that it also offers.
       if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
       ;;
@@ -24,7 +24,7 @@ apt_packages() {
 
 pacman_packages() {
   case $1 in
-    build) echo gcc cmake ninja ccache pkgconf fmt spdlog nlohmann-json curl openssl hwloc libutf8proc boost ;;
+    build) echo gcc cmake ninja ccache pkgconf fmt spdlog nlohmann-json curl openssl hwloc libutf8proc xxhash boost ;;
     test) echo gtest python chromium ;;
   esac
 }

@@ -67,6 +67,13 @@ InputFile::~InputFile() {
   if (mapping_ != nullptr) munmap(mapping_, size_);
 }
 
+std::string InputFile::revision() const {
+  struct stat status{};
+  if (fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_, errno);
+  return fmt::format("{} {} {} {}.{} {}.{}", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
@@ -102,7 +109,9 @@ std::string read_file(const std::filesystem::path& path, uint64_t limit) {
 std::string read_standard_input(uint64_t limit) { return read_to_end(STDIN_FILENO, "standard input", limit); }
 
 void fail_with_errno(std::string_view action, const std::filesystem::path& path, int error) {
-  fail("cannot {} {}: {}{}", action, path.string(), std::generic_category().message(error), remedy_for(error));
+  const std::string message = fmt::format("cannot {} {}: {}{}", action, path.string(), std::generic_category().message(error), remedy_for(error));
+  if (error == ENOSPC || error == EDQUOT) throw DiskFull(message);
+  throw Error(message);
 }
 
 }  // namespace tandem

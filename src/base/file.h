@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include "base/error.h"
+
 namespace tandem {
 
 /// Owns a POSIX file descriptor.
@@ -32,6 +34,9 @@ class InputFile {
   const std::filesystem::path& path() const { return path_; }
   uint64_t size() const { return size_; }
 
+  /// Differs once the file has been replaced or written to.
+  std::string revision() const;
+
   /// Fills `out` from `offset`. Unlike the mapping, this adds nothing to the process's resident memory.
   void read(uint64_t offset, std::span<std::byte> out) const;
 
@@ -52,6 +57,12 @@ class InputFile {
 /// Reads a regular file or a pipe to its end. More than `limit` bytes is an Error.
 std::string read_file(const std::filesystem::path& path, uint64_t limit);
 std::string read_standard_input(uint64_t limit);
+
+/// The Error for a disk that has no room, which may pass.
+class DiskFull : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Throws the Error "cannot ACTION PATH: cause; remedy" for an errno value.
 [[noreturn]] void fail_with_errno(std::string_view action, const std::filesystem::path& path, int error);

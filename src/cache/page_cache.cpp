@@ -1,7 +1,6 @@
 #include "cache/page_cache.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/sizes.h"
 
@@ -10,18 +9,40 @@ namespace tandem::cache {
 using ops::kPageTokens;
 using ops::PageId;
 
-// Low pages go first, so memory is touched from the start of the pool and only as far as needed.
-PageCache::PageCache(size_t pages) : pages_(pages), free_(pages) { std::iota(free_.rbegin(), free_.rend(), 0); }
+PageCache::PageCache(size_t pages, size_t spare_pages, std::function<void(PageId)> before_eviction)
+    : leasable_(pages), total_(pages + spare_pages), before_eviction_(std::move(before_eviction)) {}
 
-PageCache::Edge PageCache::next_edge(const Lease& lease, std::span<const Token> tokens) {
-  Edge edge{lease.shared == 0 ? kRoot : lease.pages[lease.shared - 1], {}};
-  tokens = tokens.subspan(lease.shared_tokens());
+PageCache::Edge PageCache::edge_from(PageId parent, std::span<const Token> tokens) {
+  Edge edge{parent, {}};
   std::copy_n(tokens.begin(), std::min(tokens.size(), kPageTokens), edge.tokens.begin());
   return edge;
 }
 
+PageCache::Edge PageCache::next_edge(const Lease& lease, std::span<const Token> tokens) {
+  return edge_from(lease.shared == 0 ? kRoot : lease.pages[lease.shared - 1], tokens.subspan(lease.shared_tokens()));
+}
+
+std::vector<PageId> PageCache::find(std::span<const Token> tokens) const {
+  std::vector<PageId> path;
+  for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
+    const auto found = edges_.find(edge_from(path.empty() ? kRoot : path.back(), tokens));
+    if (found == edges_.end()) break;
+    path.push_back(found->second);
+  }
+  return path;
+}
+
+std::optional<PageId> PageCache::parent(PageId page) const {
+  const PageId above = pages_[page].edge->first.parent;
+  return above == kRoot ? std::nullopt : std::optional(above);
+}
+
 PageId PageCache::take_page() {
-  if (free_.empty()) {
+  if (free_.empty() && pages_.size() < total_) {
+    free_.push_back(static_cast<PageId>(pages_.size()));
+    pages_.emplace_back();
+  } else if (free_.empty()) {
+    if (before_eviction_) before_eviction_(evictable_.front());
     free_.push_back(evictable_.front());
     evictable_.pop_front();
     edges_.erase(pages_[free_.back()].edge);
@@ -58,7 +79,7 @@ void PageCache::reuse(Lease& lease, std::span<const Token> tokens) {
 
 bool PageCache::reserve(Lease& lease, size_t tokens) {
   const size_t wanted = ceil_div(tokens, kPageTokens);
-  if (wanted > lease.pages.size() + free_.size() + evictable_.size()) return false;
+  if (leased_ + wanted > leasable_ + lease.pages.size()) return false;
   while (lease.pages.size() < wanted) lease.pages.push_back(take_page());
   return true;
 }
@@ -71,8 +92,8 @@ void PageCache::publish(Lease& lease, std::span<const Token> computed) {
   }
 }
 
-void PageCache::release(Lease& lease) {
-  for (size_t index = lease.pages.size(); index-- > 0;) {
+void PageCache::release(Lease& lease, size_t kept) {
+  for (size_t index = lease.pages.size(); index-- > kept;) {
     const PageId id = lease.pages[index];
     if (index >= lease.shared) {
       free_page(id);
@@ -81,8 +102,8 @@ void PageCache::release(Lease& lease) {
       --leased_;
     }
   }
-  lease.pages.clear();
-  lease.shared = 0;
+  lease.pages.resize(std::min(lease.pages.size(), kept));
+  lease.shared = std::min(lease.shared, kept);
 }
 
 PageCache::Overlap PageCache::overlap(const Lease& lease, std::span<const Token> tokens) const {
@@ -101,6 +122,6 @@ PageCache::Overlap PageCache::overlap(const Lease& lease, std::span<const Token>
   return {lease.shared_tokens() + longest, has_children && longest < compared};
 }
 
-PageCounts PageCache::counts() const { return {free_.size(), evictable_.size(), leased_, pages_.size()}; }
+PageCounts PageCache::counts() const { return {free_.size() + total_ - pages_.size(), evictable_.size(), leased_, total_}; }
 
 }  // namespace tandem::cache

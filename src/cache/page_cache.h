@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <list>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,7 +31,13 @@ struct PageCounts {
 /// This is bookkeeping alone: the pages' contents are on a device.
 class PageCache {
  public:
-  explicit PageCache(size_t pages);
+  /// Leases may hold `pages` between them. The pool has `spare_pages` more, which only keep the tree.
+  explicit PageCache(size_t pages, size_t spare_pages = 0, std::function<void(ops::PageId)> before_eviction = {});
+
+  /// The tree's pages for as many whole pages of `tokens` as it has.
+  std::vector<ops::PageId> find(std::span<const Token> tokens) const;
+  /// Of a page in the tree.
+  std::optional<ops::PageId> parent(ops::PageId page) const;
 
   /// Extends the shared part with every whole page of `tokens` that the tree has, in place of the lease's own.
   void reuse(Lease& lease, std::span<const Token> tokens);
@@ -41,8 +49,8 @@ class PageCache {
   /// Shares the whole pages of `computed`, up to the first that the tree already has.
   void publish(Lease& lease, std::span<const Token> computed);
 
-  /// Empties the lease. Its shared pages stay in the tree until they are evicted.
-  void release(Lease& lease);
+  /// Gives up all but the first `kept` pages. Shared ones stay in the tree until they are evicted.
+  void release(Lease& lease, size_t kept = 0);
 
   struct Overlap {
     size_t tokens = 0;      ///< How many leading tokens agree with some cached sequence.
@@ -71,11 +79,14 @@ class PageCache {
     std::list<ops::PageId>::iterator place;  ///< Valid while it is evictable.
   };
 
+  static Edge edge_from(ops::PageId parent, std::span<const Token> tokens);
   static Edge next_edge(const Lease& lease, std::span<const Token> tokens);
   ops::PageId take_page();
   void free_page(ops::PageId page);
 
-  std::vector<Page> pages_;
+  size_t leasable_, total_;
+  std::function<void(ops::PageId)> before_eviction_;
+  std::vector<Page> pages_;  ///< Those that have been used, so that memory is touched only as far as it is needed.
   std::vector<ops::PageId> free_;
   Edges edges_;
   /// Oldest first. A page joins after all its descendants, so the first is always a leaf.

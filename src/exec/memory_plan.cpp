@@ -10,8 +10,11 @@
 namespace tandem::exec {
 namespace {
 
-/// For what the plan does not itemise: the program, the vocabulary, requests in flight.
 constexpr uint64_t kHeadroom = 128 * kMiB;
+
+// More would only lengthen the bookkeeping, and only tiny models reach these.
+constexpr size_t kMostSparePages = size_t{1} << 17;
+constexpr size_t kMostCheckpoints = 4096;
 
 /// Weights give way to a context of this size, and to no larger one.
 constexpr size_t kSmallContext = 4096;
@@ -37,13 +40,29 @@ void choose_resident(const ops::Program& program, const ops::Footprint& footprin
   }
 }
 
+/// Checkpoints get most of it: they are large, and a page is of no use without one at or after its end.
+void divide_cache(const CacheWishes& wishes, uint64_t spare_bytes, MemoryPlan& plan) {
+  const uint64_t bytes = std::min(wishes.bytes.value_or(spare_bytes / 2), spare_bytes);
+  if (plan.state_bytes > 0) {
+    const size_t most = std::min<uint64_t>(bytes / plan.state_bytes, kMostCheckpoints);
+    const size_t usual = std::max<uint64_t>(bytes / 4 * 3 / plan.state_bytes, 1);
+    plan.checkpoints = std::min(most, wishes.checkpoints.value_or(usual));
+    if (plan.checkpoints == 0) return;
+  }
+  if (wishes.keeps_pages) plan.spare_pages = std::min<uint64_t>((bytes - plan.cache_bytes()) / plan.page_bytes, kMostSparePages);
+}
+
 }  // namespace
 
 std::string MemoryPlan::summary() const {
   const std::string mapped = mapped_bytes > 0 ? fmt::format(" (and {} mapped)", format_bytes(mapped_bytes)) : "";
-  return fmt::format("weights {}{}, KV {} for {} tokens, scratch {}; {} available", format_bytes(resident_bytes),
-                     mapped, format_bytes(kv_bytes), context, format_bytes(scratch_bytes),
-                     format_bytes(available_bytes));
+  std::string text = fmt::format("weights {}{}, KV {} for {} tokens", format_bytes(resident_bytes), mapped, format_bytes(kv_bytes), context);
+  if (state_bytes > 0) text += fmt::format(", recurrent state {} for {} at once", format_bytes(running_state_bytes()), sequences);
+  if (cache_bytes() > 0) {
+    text += fmt::format(", prompt cache up to {} for {} tokens", format_bytes(cache_bytes()), spare_pages * ops::kPageTokens);
+    if (state_bytes > 0) text += fmt::format(" and {} checkpoints", checkpoints);
+  }
+  return text + fmt::format(", scratch {}; {} planned of {} available", format_bytes(scratch_bytes), format_bytes(planned_bytes()), format_bytes(available_bytes));
 }
 
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryWishes& wishes,
@@ -52,7 +71,10 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
     return checked_multiply(ceil_div(tokens, ops::kPageTokens), footprint.kv_page).value_or(UINT64_MAX / 2);
   };
   const uint64_t weights = std::accumulate(footprint.matrices.begin(), footprint.matrices.end(), uint64_t{0});
-  const uint64_t fixed = footprint.scratch + std::min(kHeadroom, available_bytes / 16);
+  const uint64_t disk_buffers = wishes.cache.uses_disk ? 2 * std::max(footprint.kv_page, footprint.state) : 0;
+  const uint64_t scratch = footprint.scratch + disk_buffers;
+  const uint64_t headroom = std::min(kHeadroom, available_bytes / 16);
+  const uint64_t fixed = scratch + footprint.state + headroom;
   const uint64_t room = less_or_zero(available_bytes, fixed);
   const size_t small_context = std::min(kSmallContext, wishes.context.value_or(wishes.trained_context));
   const bool weights_fit = weights + kv_bytes(small_context) <= room;
@@ -63,7 +85,7 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   const size_t most = tokens_fitting(kv_room, footprint.kv_page);
   const size_t comfortable = std::max(tokens_fitting(kv_room / 2, footprint.kv_page), std::min(small_context, most));
   MemoryPlan plan{.context = wishes.context.value_or(std::min(wishes.trained_context, comfortable)),
-                  .scratch_bytes = footprint.scratch,
+.page_bytes = footprint.kv_page, .state_bytes = footprint.state, .scratch_bytes = scratch, .headroom_bytes = headroom,
                   .available_bytes = available_bytes};
   if (most == 0) {
     fail("the model needs at least {} of memory and {} is available; {}",
@@ -80,7 +102,11 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
         plan.context, gib(fixed + plan.kv_bytes + (mapping ? room - kv_room : weights)), gib(plan.kv_bytes),
         gib(available_bytes), most);
   }
-  plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens);
+  const uint64_t spare = mapping ? (room - plan.kv_bytes) / 8 : kv_room - plan.kv_bytes;
+  plan.sequences = footprint.state == 0 ? wishes.sequences : std::min<uint64_t>(wishes.sequences, 1 + spare / 2 / footprint.state);
+  divide_cache(wishes.cache, spare - (plan.sequences - 1) * footprint.state, plan);
+  plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens) + plan.spare_pages;
+  plan.allocation.state_slots = plan.sequences;
   choose_resident(program, footprint, mapping ? (room - plan.kv_bytes) / 2 : weights, plan);
   return plan;
 }

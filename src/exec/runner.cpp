@@ -13,7 +13,7 @@ ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& 
   const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
   const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
                                 options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
-  return {.rows = rows, .logit_rows = std::min(rows, options.logit_rows), .kv_types = options.kv_types};
+  return {.rows = rows, .logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences)), .kv_types = options.kv_types};
 }
 
 void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
@@ -29,10 +29,22 @@ void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
         plan.context, wishes.trained_context);
   }
   log::info("memory: {}", plan.summary());
+  if (plan.sequences < wishes.sequences) {
+    log::warn("there is memory for the recurrent state of {} requests at once, not {}; others wait", plan.sequences, wishes.sequences);
+  }
+  if (const uint64_t spare = plan.available_bytes - plan.planned_bytes() + plan.cache_bytes(); wishes.cache.bytes > spare) {
+    log::warn("--cache-ram asks for {}, and only {} is spare; using {}", format_bytes(wishes.cache.bytes.value_or(0)), format_bytes(spare), format_bytes(plan.cache_bytes()));
+  }
   if (plan.mapped_bytes > 0) {
     log::warn("the model is larger than the available memory, so {} of it is read from the file as it runs, slowly",
               format_bytes(plan.mapped_bytes));
   }
+}
+
+/// Each running sequence needs a row of logits.
+MemoryWishes within(const ops::Capacity& capacity, MemoryWishes wishes) {
+  wishes.sequences = std::min(wishes.sequences, capacity.logit_rows);
+  return wishes;
 }
 
 }  // namespace
@@ -41,9 +53,10 @@ Runner::Runner(ops::Program program, std::unique_ptr<ops::Device> device, const 
     : program_(std::move(program)),
       device_(std::move(device)),
       capacity_(choose_capacity(program_, options)),
-      plan_(plan_memory(program_, device_->footprint(program_, capacity_), options.memory,
+      plan_(plan_memory(program_, device_->footprint(program_, capacity_), within(capacity_, options.memory),
                         std::min(device_->available_bytes(), options.memory_limit.value_or(UINT64_MAX)))) {
-  report(plan_, options.memory);
+  report(plan_, within(capacity_, options.memory));
+  checkpoints_ = Region(plan_.checkpoints * plan_.state_bytes, "checkpoints");
   executor_ = device_->load(program_, capacity_, plan_.allocation);
 }
 

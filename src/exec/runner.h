@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/memory.h"
 #include "exec/memory_plan.h"
 #include "ops/device.h"
 
@@ -13,7 +14,7 @@ struct RunnerOptions {
   std::optional<uint64_t> memory_limit;  ///< Plan as if no more than this were available.
   std::optional<size_t> batch_rows;      ///< Empty: what suits the model.
   std::optional<size_t> most_batch_rows;
-  size_t logit_rows = 1;
+  size_t logit_rows = 1;  ///< There is one for each sequence in any case.
   ops::KvTypes kv_types;
 };
 
@@ -30,12 +31,15 @@ class Runner {
   const MemoryPlan& plan() const { return plan_; }
   const ops::Device& device() const { return *device_; }
   ops::Executor& executor() { return *executor_; }
+  /// Room for the plan's checkpoints, one after another.
+  std::byte* checkpoint_memory() { return checkpoints_.data(); }
 
  private:
   ops::Program program_;
   std::unique_ptr<ops::Device> device_;
   ops::Capacity capacity_;
   MemoryPlan plan_;
+  Region checkpoints_;
   std::unique_ptr<ops::Executor> executor_;
 };
 
