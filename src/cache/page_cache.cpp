@@ -92,8 +92,8 @@ void PageCache::publish(Lease& lease, std::span<const Token> computed) {
   }
 }
 
-void PageCache::release(Lease& lease, size_t kept) {
-  for (size_t index = lease.pages.size(); index-- > kept;) {
+void PageCache::release(Lease& lease) {
+  for (size_t index = lease.pages.size(); index-- > 0;) {
     const PageId id = lease.pages[index];
     if (index >= lease.shared) {
       free_page(id);
@@ -102,13 +102,14 @@ void PageCache::release(Lease& lease, size_t kept) {
       --leased_;
     }
   }
-  lease.pages.resize(std::min(lease.pages.size(), kept));
-  lease.shared = std::min(lease.shared, kept);
+  lease = {};
 }
 
-PageCache::Overlap PageCache::overlap(const Lease& lease, std::span<const Token> tokens) const {
-  const Edge wanted = next_edge(lease, tokens);
-  const size_t compared = std::min(kPageTokens, tokens.size() - lease.shared_tokens());
+PageCache::Overlap PageCache::overlap(std::span<const Token> tokens) const {
+  const std::vector<PageId> path = find(tokens);
+  const size_t whole = path.size() * kPageTokens;
+  const Edge wanted = edge_from(path.empty() ? kRoot : path.back(), tokens.subspan(whole));
+  const size_t compared = std::min(kPageTokens, tokens.size() - whole);
   // Edges are sorted, so the one that agrees longest is a neighbour of the wanted one's place.
   const auto after = edges_.lower_bound(wanted);
   size_t longest = 0;
@@ -119,7 +120,7 @@ PageCache::Overlap PageCache::overlap(const Lease& lease, std::span<const Token>
     longest = std::max(longest, static_cast<size_t>(difference - edge->first.tokens.begin()));
     has_children = true;
   }
-  return {lease.shared_tokens() + longest, has_children && longest < compared};
+  return {whole + longest, has_children && longest < compared};
 }
 
 PageCounts PageCache::counts() const { return {free_.size() + total_ - pages_.size(), evictable_.size(), leased_, total_}; }

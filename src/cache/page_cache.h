@@ -49,16 +49,15 @@ class PageCache {
   /// Shares the whole pages of `computed`, up to the first that the tree already has.
   void publish(Lease& lease, std::span<const Token> computed);
 
-  /// Gives up all but the first `kept` pages. Shared ones stay in the tree until they are evicted.
-  void release(Lease& lease, size_t kept = 0);
+  /// Empties the lease. Its shared pages stay in the tree until they are evicted.
+  void release(Lease& lease);
 
   struct Overlap {
     size_t tokens = 0;      ///< How many leading tokens agree with some cached sequence.
     bool diverges = false;  ///< Whether a cached sequence goes on differently from there.
   };
 
-  /// For explaining a miss. `lease` must have reused what it could of `tokens`.
-  Overlap overlap(const Lease& lease, std::span<const Token> tokens) const;
+  Overlap overlap(std::span<const Token> tokens) const;
 
   PageCounts counts() const;
 

@@ -13,9 +13,10 @@ Engine::Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, Engi
     : runner_(runner),
       tokenizer_(tokenizer),
       options_(std::move(options)),
-      scheduler_(runner.plan().allocation.pages, runner.capacity()),
+      cache_({runner.plan(), runner.executor(), runner.checkpoint_memory(), options_.store, options_.shelf}),
+      scheduler_(cache_, runner.plan().sequences, runner.capacity().rows),
       pacer_(ops::work_per_token(runner.program())),
-      status_{.pages = scheduler_.page_counts()} {
+      status_{.cache = cache_.counts()} {
   TANDEM_CHECK(tokenizer.size() == runner.program().vocabulary_size());
   thread_ = std::thread(&Engine::serve, this);
 }
@@ -33,7 +34,7 @@ Generation Engine::submit(Request request) {
   auto sequence = std::make_unique<Sequence>(std::move(request), tokenizer_, context(), next_id_++);
   Generation generation(sequence->channel());
   const std::lock_guard lock(mutex_);
-  if (open_requests_ >= runner_.capacity().logit_rows + options_.queue_length) {
+  if (open_requests_ >= runner_.plan().sequences + options_.queue_length) {
     fail<Unavailable>("the server is busy with {} requests; try again shortly", open_requests_);
   }
   ++open_requests_;
@@ -56,10 +57,8 @@ void Engine::serve() {
     publish_status(scheduler_.remove_finished());
   }
   const auto stopped = std::make_exception_ptr(Unavailable("the server is stopping"));
-  scheduler_.for_each_sequence([&](Sequence& sequence) {
-    sequence.finish(Finish::Failed, stopped);
-    sequence.post_end();
-  });
+  scheduler_.for_each_sequence([&](Sequence& sequence) { sequence.finish(Finish::Failed, stopped); });
+  for (const auto& sequence : scheduler_.remove_finished()) sequence->post_end();
 }
 
 /// Waits while there is nothing to do. Returns false when the engine is to stop.
@@ -77,18 +76,17 @@ bool Engine::take_arrivals() {
 void Engine::step() {
   const std::vector<Scheduler::Share>& shares = scheduler_.plan_step(pacer_);
   publish_status({});
-  try {
-    const Stopwatch watch;
-    if (!compute(shares)) return;
-    account(shares, watch.seconds());
-  } catch (const std::exception&) {
-    for (const Scheduler::Share& share : shares) share.sequence->finish(Finish::Failed, std::current_exception());
+  if (shares.empty()) return;
+  const Stopwatch watch;
+  if (!compute(shares)) {
+    for (const Scheduler::Share& share : shares) cache_.abandon(*share.sequence);
     return;
   }
+  account(shares, watch.seconds());
   size_t logit_row = 0;
   for (const Scheduler::Share& share : shares) {
     Sequence& sequence = *share.sequence;
-    scheduler_.commit(share);
+    cache_.commit(sequence, share.rows);
     if (sequence.uncomputed() > 0) continue;
     const size_t generated_before = sequence.progress().generated_tokens;
     try {
@@ -101,18 +99,36 @@ void Engine::step() {
   }
 }
 
-/// A full batch can take many seconds, so it is abandoned once most of its rows are no longer wanted.
+/// Returns false if the step failed, or was abandoned.
 bool Engine::compute(const std::vector<Scheduler::Share>& shares) {
   batch_.clear();
   for (const auto& [sequence, rows] : shares) {
-    batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
-                     sequence->lease().pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
+    const Holding& holding = sequence->holding();
+    ops::Span& span = batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
+                     holding.lease.pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
+    span.state_slot = holding.state.slot;
+    span.snapshots = holding.state.snapshots;
   }
-  return runner_.executor().run(batch_, [&] {
-    size_t unwanted = 0;
-    for (const auto& [sequence, rows] : shares) unwanted += sequence->channel()->cancelled() ? rows : 0;
-    return stopping_ || 2 * unwanted > batch_.rows.size();
-  });
+  try {
+    return runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(shares); });
+  } catch (const std::exception&) {
+    for (const Scheduler::Share& share : shares) share.sequence->finish(Finish::Failed, std::current_exception());
+    return false;
+  }
+}
+
+/// A full batch can take many seconds, so it is abandoned once that saves more than it costs the other requests.
+bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) const {
+  size_t unwanted = 0;
+  size_t wanted = 0;
+  for (const auto& [sequence, rows] : shares) {
+    if (sequence->channel()->cancelled()) {
+      unwanted += rows;
+    } else {
+      wanted += rows + cache_.tokens_at_risk(*sequence);
+    }
+  }
+  return unwanted > wanted;
 }
 
 void Engine::account(const std::vector<Scheduler::Share>& shares, double seconds) {
@@ -138,6 +154,7 @@ void Engine::publish_status(const std::vector<std::unique_ptr<Sequence>>& finish
     ++totals_.requests;
     totals_.failed_requests += sequence->progress().finish == Finish::Failed ? 1 : 0;
     totals_.reused_tokens += sequence->progress().reused_tokens;
+    totals_.disk_tokens += sequence->progress().disk_tokens;
     if (options_.on_finish) options_.on_finish(sequence->progress());
   }
   const std::lock_guard lock(mutex_);
@@ -146,7 +163,7 @@ void Engine::publish_status(const std::vector<std::unique_ptr<Sequence>>& finish
   if (status_.recent.size() > kRecentRequests) status_.recent.resize(kRecentRequests);
   status_.live.clear();
   scheduler_.for_each_sequence([&](const Sequence& sequence) { status_.live.push_back(sequence.progress()); });
-  status_.pages = scheduler_.page_counts();
+  status_.cache = cache_.counts();
   status_.totals = totals_;
   for (const auto& sequence : finished) sequence->post_end();
 }

@@ -19,14 +19,16 @@ struct EngineOptions {
   size_t queue_length = 256;  ///< Requests beyond those that can run at once.
   /// Called on the engine's thread for each request that finishes.
   std::function<void(const Progress&)> on_finish;
+  disk::Store* store = nullptr;  ///< For a disk tier. It must outlive the engine.
+  disk::Shelf shelf;
 };
 
-/// Serves requests from any thread, in shared batches, on a thread of its own. The runner's logit rows are how many
+/// Serves requests from any thread, in shared batches, on a thread of its own. The runner's plan says how many
 /// run at once. A request's results do not depend on the others, nor on the cache.
 class Engine {
  public:
   Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, EngineOptions options = {});
-  /// Requests that are still open fail with Unavailable.
+  /// Requests that are still open fail with Unavailable. It waits for the disk tier to be written.
   ~Engine();
 
   const exec::Runner& runner() const { return runner_; }
@@ -43,6 +45,7 @@ class Engine {
   bool take_arrivals();
   void step();
   bool compute(const std::vector<Scheduler::Share>& shares);
+  bool is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) const;
   void account(const std::vector<Scheduler::Share>& shares, double seconds);
   void publish_status(const std::vector<std::unique_ptr<Sequence>>& finished);
 
@@ -51,6 +54,7 @@ class Engine {
   EngineOptions options_;
 
   // The engine thread's own.
+  PromptCache cache_;
   Scheduler scheduler_;
   Pacer pacer_;
   Totals totals_;

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/batch.h"
+
 namespace tandem::engine {
 
 std::string_view name_of(Finish finish) {
@@ -22,6 +24,26 @@ double Progress::prompt_speed() const {
 double Progress::generation_speed() const {
   return generated_tokens > 1 && generation_seconds > 0 ? static_cast<double>(generated_tokens - 1) / generation_seconds
                                                         : 0;
+}
+
+std::string Progress::reuse_note() const {
+  std::string source;
+  if (disk_tokens > 0 && disk_tokens < reused_tokens) {
+    source = fmt::format("{} from memory and {} from disk", reused_tokens - disk_tokens, disk_tokens);
+  } else if (reused_tokens > 0) {
+    source = disk_tokens > 0 ? "from disk" : "from memory";
+  }
+  std::string reason;
+  if (!may_reuse) {
+    reason = "cache_prompt is off";
+  } else if (matched_tokens >= reused_tokens + ops::kPageTokens) {
+    reason = fmt::format("{} matched, but no checkpoint was nearer", matched_tokens);
+  } else if (diverged_at) {
+    reason = fmt::format("diverged at {}", *diverged_at);
+  } else if (reused_tokens == 0) {
+    reason = prompt_tokens <= ops::kPageTokens ? "shorter than a page" : "nothing cached begins like it";
+  }
+  return fmt::format("{}{}{}", source, source.empty() || reason.empty() ? "" : "; ", reason);
 }
 
 // Agents decide to compact their history by matching parts of this wording.

@@ -60,7 +60,10 @@ struct Progress {
   uint64_t id = 0;
   State state = State::Waiting;
   size_t prompt_tokens = 0;
+  bool may_reuse = true;
+  size_t matched_tokens = 0;  ///< Of the prompt, how many began some cached sequence too.
   size_t reused_tokens = 0;  ///< Of the prompt, from the cache.
+  size_t disk_tokens = 0;  ///< Of the reused ones.
   size_t read_tokens = 0;    ///< Of the prompt, the reused ones included.
   /// The position at which the prompt left the cached sequence that it shares most with, if that went on differently.
   std::optional<size_t> diverged_at;
@@ -75,6 +78,9 @@ struct Progress {
   /// Tokens a second, or 0 if there is nothing to measure.
   double prompt_speed() const;
   double generation_speed() const;
+
+  /// Where the reused tokens came from, and why there were no more: "from disk; diverged at 1200".
+  std::string reuse_note() const;
 };
 
 /// "waiting", "reading", "generating", "paused" or "finished".

@@ -11,36 +11,29 @@ constexpr size_t kSmallestChunk = 4;
 
 }  // namespace
 
-Scheduler::Scheduler(size_t pages, const ops::Capacity& capacity) : cache_(pages), capacity_(capacity) {}
-
 std::vector<std::unique_ptr<Sequence>> Scheduler::remove_finished() {
   std::vector<std::unique_ptr<Sequence>> finished;
-  const auto remove_from = [&](auto& sequences) {
+  const auto remove_from = [&](auto& sequences, bool are_running) {
     for (std::unique_ptr<Sequence>& sequence : sequences) {
       if (!sequence->finished() && sequence->channel()->cancelled()) sequence->finish(Finish::Cancelled);
       if (!sequence->finished()) continue;
-      cache_.release(sequence->lease());
+      if (are_running) cache_.release(*sequence);
       finished.push_back(std::move(sequence));
     }
     std::erase(sequences, nullptr);
   };
-  remove_from(running_);
-  remove_from(waiting_);
+  remove_from(running_, true);
+  remove_from(waiting_, false);
   return finished;
-}
-
-/// The last token is always computed, since its logits are not cached.
-void Scheduler::reuse_pages(Sequence& sequence) {
-  if (sequence.reuses_prompt()) cache_.reuse(sequence.lease(), sequence.tokens().first(sequence.tokens().size() - 1));
 }
 
 void Scheduler::keep_running_supplied() {
   for (size_t index = 0; index < running_.size();) {
-    if (cache_.reserve(running_[index]->lease(), running_[index]->tokens().size())) {
+    if (cache_.supply(*running_[index])) {
       ++index;
       continue;
     }
-    cache_.release(running_.back()->lease());
+    cache_.release(*running_.back());
     running_.back()->pause();
     waiting_.push_front(std::move(running_.back()));
     running_.pop_back();
@@ -48,28 +41,27 @@ void Scheduler::keep_running_supplied() {
 }
 
 void Scheduler::admit() {
-  while (!waiting_.empty() && running_.size() < capacity_.logit_rows) {
-    Sequence& sequence = *waiting_.front();
-    reuse_pages(sequence);
-    const auto overlap =
-        sequence.reuses_prompt() ? cache_.overlap(sequence.lease(), sequence.tokens()) : cache::PageCache::Overlap();
-    if (!cache_.reserve(sequence.lease(), sequence.tokens().size())) return cache_.release(sequence.lease());
-    sequence.start(overlap);
+  while (!waiting_.empty() && running_.size() < sequences_ && cache_.admit(*waiting_.front())) {
+    for (const auto& other : running_) cache_.note_shared_start(*waiting_.front(), *other);
     running_.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
   }
 }
 
 const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
-  keep_running_supplied();
-  admit();
+  cache_.begin_step();
+  for (bool settled = false; !settled;) {
+    keep_running_supplied();
+    admit();
+    settled = std::ranges::all_of(running_, [&](const auto& sequence) { return cache_.catch_up(*sequence); });
+  }
   step_.clear();
   for (const auto& sequence : running_) {
-    reuse_pages(*sequence);
-    sequence->skip_shared();
     if (sequence->uncomputed() == 1) step_.push_back({sequence.get(), 1});
   }
   add_prompt_chunks(pacer);
+  for (Share& share : step_) share.rows = cache_.prepare(*share.sequence, share.rows);
+  std::erase_if(step_, [](const Share& share) { return share.rows == 0; });
   return step_;
 }
 
@@ -79,7 +71,7 @@ bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
   if (!sequence.reuses_prompt() || end >= sequence.tokens().size()) return false;
   return std::ranges::any_of(step_, [&](const Share& share) {
     const std::span<const Token> other = share.sequence->tokens();
-    return share.sequence->reuses_prompt() && other.size() >= end &&
+    return share.sequence->reuses_prompt() && share.sequence->computed() < end && other.size() >= end &&
            std::ranges::equal(other.first(end), sequence.tokens().first(end));
   });
 }
@@ -89,13 +81,13 @@ bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
 void Scheduler::add_prompt_chunks(const Pacer& pacer) {
   std::vector<Sequence*> readers;
   for (const auto& sequence : running_) {
-    if (sequence->uncomputed() > 1) readers.push_back(sequence.get());
+    if (sequence->uncomputed() > 1 && !PromptCache::is_loading(*sequence)) readers.push_back(sequence.get());
   }
   if (readers.empty()) return;
   std::ranges::sort(readers.begin() + 1, readers.end(), {},
                     [](const Sequence* reader) { return std::pair(reader->uncomputed(), reader->progress().id); });
 
-  size_t rows_left = capacity_.rows - step_.size();
+  size_t rows_left = rows_ - step_.size();
   double macs_left = step_.empty() ? std::numeric_limits<double>::max() / 1e30 : pacer.step_budget();
   for (const Share& share : step_) macs_left -= pacer.cost(1, share.sequence->computed(), true);
   const auto grow = [&](Share& share, size_t parts, size_t at_least) {
@@ -115,16 +107,6 @@ void Scheduler::add_prompt_chunks(const Pacer& pacer) {
     grow(step_.emplace_back(Share{reader, 0}), is_oldest ? 2 : 1, is_oldest ? kSmallestChunk : 0);
   }
   grow(step_[oldest], 1, 0);
-  std::erase_if(step_, [](const Share& share) { return share.rows == 0; });
-}
-
-void Scheduler::commit(const Share& share) {
-  Sequence& sequence = *share.sequence;
-  sequence.advance(share.rows);
-  const std::span<const Token> computed = sequence.tokens().first(sequence.computed());
-  // Another sequence may have published the same pages meanwhile. They hold the same bits, so one copy will do.
-  if (sequence.reuses_prompt()) cache_.reuse(sequence.lease(), computed);
-  cache_.publish(sequence.lease(), computed);
 }
 
 }  // namespace tandem::engine

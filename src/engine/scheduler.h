@@ -4,10 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "cache/page_cache.h"
 #include "engine/pacer.h"
+#include "engine/prompt_cache.h"
 #include "engine/sequence.h"
-#include "ops/device.h"
 
 namespace tandem::engine {
 
@@ -22,7 +21,8 @@ class Scheduler {
     size_t rows;
   };
 
-  Scheduler(size_t pages, const ops::Capacity& capacity);
+  /// At most `sequences` run at once, and a step has at most `rows`.
+  Scheduler(PromptCache& cache, size_t sequences, size_t rows) : cache_(cache), sequences_(sequences), rows_(rows) {}
 
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -30,11 +30,9 @@ class Scheduler {
   /// Finishes the cancelled sequences, and hands over all that are finished.
   std::vector<std::unique_ptr<Sequence>> remove_finished();
 
-  /// The next step: first a row for each decoding sequence, then chunks of prompts. Empty only when idle.
+  /// The next step: first a row for each decoding sequence, then chunks of prompts. The cache must be told how each share
+  /// ended. It is empty only when idle, or while all that runs is being loaded from the disk.
   const std::vector<Share>& plan_step(const Pacer& pacer);
-
-  /// Notes that a share has been computed.
-  void commit(const Share& share);
 
   template <class Visitor>
   void for_each_sequence(const Visitor& visit) const {
@@ -42,17 +40,14 @@ class Scheduler {
     for (const auto& sequence : waiting_) visit(*sequence);
   }
 
-  cache::PageCounts page_counts() const { return cache_.counts(); }
-
  private:
-  void reuse_pages(Sequence& sequence);
   void keep_running_supplied();
   void admit();
   void add_prompt_chunks(const Pacer& pacer);
   bool next_page_is_in_step(const Sequence& sequence) const;
 
-  cache::PageCache cache_;
-  ops::Capacity capacity_;
+  PromptCache& cache_;
+  size_t sequences_, rows_;
   std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first, and all older than those waiting.
   std::deque<std::unique_ptr<Sequence>> waiting_;
   std::vector<Share> step_;

@@ -27,7 +27,7 @@ Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_
       sampler_(settings_for(request_, tokenizer), tokenizer.size()),
       text_(request_.stop_strings),
       tokens_(std::move(request_.prompt)),
-      progress_{.id = id, .prompt_tokens = tokens_.size(), .seed = sampler_.seed()} {
+      progress_{.id = id, .prompt_tokens = tokens_.size(), .may_reuse = request_.reuse_prompt, .seed = sampler_.seed()} {
   if (tokens_.empty()) fail("the prompt is empty; give at least one token");
   if (tokens_.size() >= context) throw ContextOverflow(tokens_.size(), context);
   for (const Token token : tokens_) {
@@ -40,21 +40,29 @@ Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_
 
 void Sequence::start(const cache::PageCache::Overlap& overlap) {
   if (!started_ && overlap.diverges) progress_.diverged_at = overlap.tokens;
+  note_match(overlap.tokens);
   update_times();
   started_ = true;
   progress_.state = progress_.generated_tokens > 0 ? Progress::State::Generating : Progress::State::Reading;
-  skip_shared();
   post();
 }
 
+void Sequence::note_match(size_t tokens) {
+  if (progress_.read_tokens > progress_.reused_tokens) return;
+  progress_.matched_tokens = std::max(progress_.matched_tokens, tokens);
+  if (progress_.diverged_at < tokens) progress_.diverged_at.reset();
+}
+
 // After a pause, the cache gives back what this sequence computed itself, which is no saving to report.
-void Sequence::skip_shared() {
-  computed_ = std::max(computed_, lease_.shared_tokens());
+void Sequence::skip_to(size_t tokens, Source source) {
+  computed_ = std::max(computed_, tokens);
   const size_t read = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
   if (read == progress_.read_tokens) return;
   progress_.reused_tokens += read - progress_.read_tokens;
+  if (source == Source::Disk) progress_.disk_tokens += read - progress_.read_tokens;
   progress_.read_tokens = read;
   if (progress_.diverged_at < read) progress_.diverged_at.reset();
+  post();
 }
 
 void Sequence::advance(size_t rows) {
@@ -64,7 +72,7 @@ void Sequence::advance(size_t rows) {
 }
 
 void Sequence::pause() {
-  computed_ = 0;
+  forget_computed();
   progress_.state = Progress::State::Paused;
   post();
 }

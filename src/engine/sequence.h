@@ -5,13 +5,15 @@
 #include <vector>
 
 #include "base/stopwatch.h"
-#include "cache/page_cache.h"
 #include "engine/generation.h"
+#include "engine/holding.h"
 #include "engine/text_stream.h"
 #include "sampling/sampler.h"
 #include "tokenizer/tokenizer.h"
 
 namespace tandem::engine {
+
+enum class Source { Memory, Disk };
 
 /// A request inside the engine: its tokens so far, and how it turns logits into the next.
 class Sequence {
@@ -22,20 +24,28 @@ class Sequence {
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   const Progress& progress() const { return progress_; }
   bool finished() const { return progress_.finish.has_value(); }
+  const tokenizer::Tokenizer& tokenizer() const { return tokenizer_; }
   bool reuses_prompt() const { return request_.reuse_prompt; }
 
   /// The prompt, then what has been generated.
   std::span<const Token> tokens() const { return tokens_; }
-  /// How many of them have their KV in the lease.
+  std::span<const Token> prompt() const { return tokens().first(progress_.prompt_tokens); }
+  /// Those that may come from the cache. The last never does, since its logits are not kept.
+  std::span<const Token> reusable() const { return tokens().first(reuses_prompt() ? tokens_.size() - 1 : 0); }
+  /// How many tokens have their KV in the lease, and are in the recurrent state.
   size_t computed() const { return computed_; }
   size_t uncomputed() const { return tokens_.size() - computed_; }
-  cache::Lease& lease() { return lease_; }
+  Holding& holding() { return holding_; }
+  const Holding& holding() const { return holding_; }
 
   void start(const cache::PageCache::Overlap& overlap);
-  /// Catches up with pages that the lease has taken from the cache.
-  void skip_shared();
+  /// Notes that the cache knows so many of the first tokens, whether or not they can be reused.
+  void note_match(size_t tokens);
+  /// Notes that the cache has given it the first so many tokens.
+  void skip_to(size_t tokens, Source source);
   void advance(size_t rows);
-  /// Call after its lease has been released.
+  void forget_computed() { computed_ = 0; }
+  /// Call after its holding has been released.
   void pause();
 
   /// Chooses and posts the next token, which may finish the sequence. `scratch` is for a copy of the logits.
@@ -57,7 +67,7 @@ class Sequence {
   TextStream text_;
   std::vector<Token> tokens_;
   size_t computed_ = 0;
-  cache::Lease lease_;
+  Holding holding_;
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
   Progress progress_;
   std::optional<GeneratedToken> last_token_;

@@ -15,6 +15,7 @@ struct Totals {
   uint64_t failed_requests = 0;
   uint64_t prompt_tokens = 0;  ///< Computed, so without the reused ones.
   uint64_t reused_tokens = 0;  ///< Counted when a request finishes.
+  uint64_t disk_tokens = 0;  ///< Of the reused ones.
   uint64_t generated_tokens = 0;
   uint64_t steps = 0;
   uint64_t sequences_in_steps = 0;
@@ -23,11 +24,18 @@ struct Totals {
   double generation_seconds = 0;
 };
 
+struct CacheCounts {
+  cache::PageCounts pages;
+  size_t checkpoints = 0;
+  uint64_t disk_bytes = 0;
+  uint64_t disk_limit = 0;  ///< 0 if there is no disk tier.
+};
+
 /// The engine as of its last step. It holds no text.
 struct Status {
   std::vector<Progress> live;   ///< Oldest first.
   std::deque<Progress> recent;  ///< Finished, newest first.
-  cache::PageCounts pages;
+  CacheCounts cache;
   Totals totals;
 };
 

@@ -25,6 +25,8 @@ Json describe_requests(const Range& requests) {
                     {"state", name_of(progress.state)},
                     {"prompt_tokens", progress.prompt_tokens},
                     {"reused_tokens", progress.reused_tokens},
+{"disk_tokens", progress.disk_tokens},
+{"reuse_note", progress.reuse_note()},
                     {"read_tokens", progress.read_tokens},
                     {"diverged_at", progress.diverged_at ? Json(*progress.diverged_at) : Json()},
                     {"generated_tokens", progress.generated_tokens},
@@ -44,7 +46,7 @@ void get_slots(const Service& service, Call& call) {
   if (!service.options.slots) throw Refusal(501, "/slots is off; start the server without --no-slots");
   std::vector<Progress> running = service.engine.status().live;
   std::erase_if(running, std::not_fn(is_running));
-  const size_t count = service.engine.runner().capacity().logit_rows;
+  const size_t count = service.engine.runner().plan().sequences;
   if (running.size() >= count && std::ranges::count(split(call.request().query, '&'), "fail_on_no_slot=1") != 0) {
     throw Refusal(503, "no slot available");
   }
@@ -89,9 +91,12 @@ void get_metrics(const Service& service, Call& call) {
   add("tandem:requests_total", "Requests finished in any way.", totals.requests);
   add("tandem:requests_failed_total", "Requests that failed.", totals.failed_requests);
   add("tandem:prompt_tokens_reused_total", "Prompt tokens taken from the cache.", totals.reused_tokens);
-  add("tandem:pages_free", "KV pages that hold nothing.", status.pages.free);
-  add("tandem:pages_cached", "KV pages kept for reuse.", status.pages.cached);
-  add("tandem:pages_leased", "KV pages that requests are using.", status.pages.leased);
+  add("tandem:prompt_tokens_from_disk_total", "Those of them that the disk gave.", totals.disk_tokens);
+  add("tandem:checkpoints", "Checkpoints of recurrent state in memory.", status.cache.checkpoints);
+  add("tandem:disk_cache_bytes", "The size of the disk cache.", status.cache.disk_bytes);
+  add("tandem:pages_free", "KV pages that hold nothing.", status.cache.pages.free);
+  add("tandem:pages_cached", "KV pages kept for reuse.", status.cache.pages.cached);
+  add("tandem:pages_leased", "KV pages that requests are using.", status.cache.pages.leased);
   call.respond({200, "text/plain; version=0.0.4", std::move(text)});
 }
 
@@ -106,20 +111,26 @@ void get_status(const Service& service, Call& call) {
                {{"weights", plan.resident_bytes},
                 {"mapped", plan.mapped_bytes},
                 {"kv", plan.kv_bytes},
-                {"scratch", plan.scratch_bytes},
+                {"state", plan.running_state_bytes()},
+{"cache", plan.cache_bytes()},
+{"scratch", plan.scratch_bytes},
+{"planned", plan.planned_bytes()},
                 {"available", plan.available_bytes},
                 {"context", plan.context}}},
               {"pages",
-               {{"free", status.pages.free},
-                {"cached", status.pages.cached},
-                {"leased", status.pages.leased},
-                {"total", status.pages.total},
+               {{"free", status.cache.pages.free},
+                {"cached", status.cache.pages.cached},
+                {"leased", status.cache.pages.leased},
+                {"total", status.cache.pages.total},
                 {"tokens_per_page", ops::kPageTokens}}},
+{"checkpoints", {{"used", status.cache.checkpoints}, {"total", plan.checkpoints}}},
+{"disk", {{"used", status.cache.disk_bytes}, {"limit", status.cache.disk_limit}}},
               {"totals",
                {{"requests", totals.requests},
                 {"failed_requests", totals.failed_requests},
                 {"prompt_tokens", totals.prompt_tokens},
                 {"reused_tokens", totals.reused_tokens},
+{"disk_tokens", totals.disk_tokens},
                 {"generated_tokens", totals.generated_tokens},
                 {"steps", totals.steps},
                 {"sequences_in_steps", totals.sequences_in_steps},

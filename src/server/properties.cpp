@@ -70,7 +70,7 @@ void get_props(const Service& service, Call& call) {
   call.reply({
       {"default_generation_settings",
        {{"n_ctx", service.engine.context()}, {"params", describe_sampling(options.sampling, options.max_tokens)}}},
-      {"total_slots", service.engine.runner().capacity().logit_rows},
+      {"total_slots", service.engine.runner().plan().sequences},
       {"model_alias", options.model_id},
       {"model_path", options.model_path},
       {"chat_template", service.chat.template_source()},
