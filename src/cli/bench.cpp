@@ -127,7 +127,7 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
   uint64_t file_bytes = 0;
   for (const formats::Tensor& tensor : gguf.tensors()) file_bytes += tensor.bytes();
   const cpu::Ceilings ceilings = make_device(config)->measure_ceilings(std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
-  const std::unique_ptr<exec::Runner> runner = load_runner(config, spec, 1);
+  const std::unique_ptr<exec::Runner> runner = load_runner(config, spec);
   BenchSetup setup = describe(config, gguf, spec, *runner);
   setup.ceilings = ceilings;
 

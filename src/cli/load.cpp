@@ -57,7 +57,7 @@ std::unique_ptr<cpu::Device> make_device(const config::Config& config) {
 }
 
 std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
-                                          size_t logit_rows) {
+                                          const Workload& workload) {
   if (config.wants_gpu)
     log::warn("-ngl has no effect, since this build has no GPU back end; the model runs on the CPU");
   if (config.threads > processors().hardware_threads) {
@@ -65,7 +65,9 @@ std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const mo
               processors().hardware_threads, thread_count(config));
   }
   exec::RunnerOptions options = config.runner;
-  options.logit_rows = logit_rows;
+  options.logit_rows = workload.logit_rows;
+  options.memory.sequences = workload.sequences;
+  options.memory.cache = workload.cache;
   options.memory.trained_context = spec.trained_context;
   if (config.wants_trained_context) options.memory.context = spec.trained_context;
   const Stopwatch loading;
@@ -75,13 +77,13 @@ std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const mo
   return runner;
 }
 
-LoadedModel::LoadedModel(const config::Config& config, size_t logit_rows)
+LoadedModel::LoadedModel(const config::Config& config, const Workload& workload)
     : gguf(open_model(config)),
       spec(model::read_model(gguf, config.rope)),
       tokenizer(gguf.metadata()),
       sampling(choose_sampling(config.generation, gguf.metadata(), tokenizer)) {
   warn_of_unused_overrides(gguf.metadata());
-  runner = load_runner(config, spec, logit_rows);
+  runner = load_runner(config, spec, workload);
 }
 
 }  // namespace tandem::cli

@@ -19,13 +19,19 @@ formats::Gguf open_model(const config::Config& config);
 size_t thread_count(const config::Config& config);
 std::unique_ptr<cpu::Device> make_device(const config::Config& config);
 
-/// `logit_rows` is how many rows of one batch may want logits, and so how many requests an engine runs at once.
+/// What a command will ask of a runner.
+struct Workload {
+  size_t sequences = 1;
+  size_t logit_rows = 1;
+  exec::CacheWishes cache;
+};
+
 std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
-                                          size_t logit_rows);
+                                          const Workload& workload = {});
 
 /// A model with its vocabulary. All of its metadata is checked before the weights are read.
 struct LoadedModel {
-  LoadedModel(const config::Config& config, size_t logit_rows);
+  explicit LoadedModel(const config::Config& config, const Workload& workload = {});
 
   formats::Gguf gguf;
   model::ModelSpec spec;

@@ -58,7 +58,7 @@ void perplexity(const config::Config& given) {
   if (!config.wants_trained_context)
     config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
   const std::string text = require_prompt(config.prompt);
-  const LoadedModel model(config, kLogitRows);
+  const LoadedModel model(config, {.logit_rows = kLogitRows});
 
   std::vector<Token> tokens = model.tokenizer.encode(text, {.parse_special = false});
   const size_t size = std::min(model.runner->plan().context, tokens.size());

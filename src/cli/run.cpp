@@ -8,7 +8,7 @@ namespace tandem::cli {
 namespace {
 
 void continue_text(const config::Config& config, const std::string& prompt) {
-  const LoadedModel model(config, 1);
+  const LoadedModel model(config);
   std::vector<Token> tokens = model.tokenizer.encode(prompt);
   if (tokens.empty() && model.tokenizer.bos()) tokens.push_back(*model.tokenizer.bos());
   if (tokens.size() >= model.runner->plan().context) {

@@ -4,8 +4,11 @@
 #include <thread>
 
 #include "base/process.h"
+#include "base/sizes.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/load.h"
+#include "disk/shelf.h"
 #include "server/api.h"
 
 namespace tandem::cli {
@@ -13,6 +16,8 @@ namespace {
 
 /// Less than the ten seconds that Docker waits before it kills.
 constexpr std::chrono::seconds kDrainTime{8};
+
+constexpr uint64_t kDiskCacheBytes = 16 * kGiB;
 
 /// Receives SIGINT and SIGTERM. Loading cannot be interrupted and leaves nothing to save, so a signal that comes before
 /// wait() ends the process at once, as does a second one.
@@ -83,6 +88,27 @@ server::Options with_model(server::Options options, const LoadedModel& model) {
   return options;
 }
 
+std::unique_ptr<disk::Store> open_store(const config::CacheConfig& flags) {
+  if (flags.folder.empty() && flags.disk_bytes > 0U) log::warn("--cache-disk has no effect without --cache-dir");
+  if (flags.folder.empty() || flags.disk_bytes == 0U) return nullptr;
+  try {
+    return std::make_unique<disk::Store>(flags.folder, flags.disk_bytes.value_or(kDiskCacheBytes));
+  } catch (const Error& error) {
+    fail("--cache-dir cannot be used: {}", error.what());
+  }
+}
+
+engine::EngineOptions engine_options(const config::ServerConfig& flags, const LoadedModel& model, disk::Store* store) {
+  engine::EngineOptions options{.queue_length = flags.queue_length, .on_finish = server::log_request, .store = store};
+  if (store == nullptr) return options;
+  const exec::Runner& runner = *model.runner;
+  options.shelf =
+      disk::find_shelf(*store, model.gguf, model.spec.rope, runner.capacity().kv_types, runner.device().arithmetic());
+  log::info("disk cache: {} holds {} of at most {}", store->root().string(), format_bytes(store->used_bytes()),
+            format_bytes(store->limit_bytes()));
+  return options;
+}
+
 }  // namespace
 
 void serve(const config::Config& config) {
@@ -99,9 +125,10 @@ void serve(const config::Config& config) {
     log::warn("anyone who can reach {} may use the model; set --api-key, or use --host 127.0.0.1", listener.address());
   }
 
-  const LoadedModel model(config, config.server.parallel);
-  engine::Engine engine(*model.runner, model.tokenizer,
-                        {.queue_length = config.server.queue_length, .on_finish = server::log_request});
+  const config::CacheConfig& cache = config.server.cache;
+  const std::unique_ptr<disk::Store> store = open_store(cache);
+  const LoadedModel model(config, {.sequences = config.server.parallel, .cache = {.bytes = cache.memory_bytes, .checkpoints = cache.checkpoints, .uses_disk = store != nullptr}});
+  engine::Engine engine(*model.runner, model.tokenizer, engine_options(config.server, model, store.get()));
   const server::Api api(engine, model.gguf, with_model(options, model));
   termination.wait([&] {
     ready = &api;

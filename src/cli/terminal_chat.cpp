@@ -49,7 +49,7 @@ class Session {
  public:
   explicit Session(const config::Config& config)
       : config_(config),
-        model_(config, 1),
+        model_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}}),
         chat_(make_chat(config.server.chat, model_)),
         engine_(*model_.runner, model_.tokenizer) {
     conversation_.thinking = {config.server.chat.thinking, config.server.chat.thinking_budget};

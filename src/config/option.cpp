@@ -67,6 +67,7 @@ std::span<const OptionGroup> option_groups() {
       OptionGroup{"Command", command_options()},
       OptionGroup{"Model", model_options()},
       OptionGroup{"Server", server_options()},
+      OptionGroup{"Prompt cache", cache_options()},
       OptionGroup{"Chat", chat_options()},
       OptionGroup{"Memory and speed", memory_options()},
       OptionGroup{"Sampling", sampling_options()},

@@ -13,6 +13,7 @@ std::span<const Option> rope_options();
 std::span<const Option> compatibility_options();
 std::span<const Option> sampling_options();
 std::span<const Option> server_options();
+std::span<const Option> cache_options();
 std::span<const Option> chat_options();
 
 }  // namespace tandem::config

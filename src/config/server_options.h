@@ -16,6 +16,13 @@ struct ChatConfig {
   std::string reasoning_format = "auto";
 };
 
+struct CacheConfig {
+  std::optional<uint64_t> memory_bytes;  ///< Empty: fitted, as is the next.
+  std::optional<size_t> checkpoints;
+  std::string folder;
+  std::optional<uint64_t> disk_bytes;
+};
+
 struct ServerConfig {
   std::string host = "127.0.0.1";
   uint16_t port = 8080;
@@ -31,6 +38,7 @@ struct ServerConfig {
   bool cache_prompt = true;
   std::string grammar;
   std::string json_schema;
+  CacheConfig cache;
   ChatConfig chat;
 };
 

@@ -112,6 +112,7 @@ bool PromptCache::catch_up(Sequence& sequence) {
     if (states_) states_->restore(sequence, path_of(sequence));
   }
   if (!is_loading(sequence) || load(sequence)) return true;
+  sequence.note_disk_failure();
   rewind(sequence);
   return false;
 }

@@ -36,6 +36,8 @@ std::string Progress::reuse_note() const {
   std::string reason;
   if (!may_reuse) {
     reason = "cache_prompt is off";
+  } else if (disk_failed) {
+    reason = "a file of the disk cache was unusable";
   } else if (matched_tokens >= reused_tokens + ops::kPageTokens) {
     reason = fmt::format("{} matched, but no checkpoint was nearer", matched_tokens);
   } else if (diverged_at) {

@@ -61,6 +61,7 @@ struct Progress {
   State state = State::Waiting;
   size_t prompt_tokens = 0;
   bool may_reuse = true;
+  bool disk_failed = false;  ///< An entry that was listed could not be loaded.
   size_t matched_tokens = 0;  ///< Of the prompt, how many began some cached sequence too.
   size_t reused_tokens = 0;  ///< Of the prompt, from the cache.
   size_t disk_tokens = 0;  ///< Of the reused ones.

@@ -41,6 +41,7 @@ class Sequence {
   void start(const cache::PageCache::Overlap& overlap);
   /// Notes that the cache knows so many of the first tokens, whether or not they can be reused.
   void note_match(size_t tokens);
+  void note_disk_failure() { progress_.disk_failed = true; }
   /// Notes that the cache has given it the first so many tokens.
   void skip_to(size_t tokens, Source source);
   void advance(size_t rows);

@@ -35,6 +35,9 @@ void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
   if (const uint64_t spare = plan.available_bytes - plan.planned_bytes() + plan.cache_bytes(); wishes.cache.bytes > spare) {
     log::warn("--cache-ram asks for {}, and only {} is spare; using {}", format_bytes(wishes.cache.bytes.value_or(0)), format_bytes(spare), format_bytes(plan.cache_bytes()));
   }
+  if (plan.state_bytes > 0 && plan.checkpoints == 0 && wishes.cache.bytes != 0U && wishes.cache.checkpoints != 0U) {
+    log::warn("the prompt cache has no room for a checkpoint of {}, so an edited prompt is read from its start", format_bytes(plan.state_bytes));
+  }
   if (plan.mapped_bytes > 0) {
     log::warn("the model is larger than the available memory, so {} of it is read from the file as it runs, slowly",
               format_bytes(plan.mapped_bytes));

@@ -10,7 +10,7 @@ import pytest
 
 BINARY = os.environ.get("TANDEM_BINARY", str(Path(__file__).parents[2] / "build" / "tandem"))
 REFERENCE = Path(os.environ["TANDEM_REFERENCE_DIR"])
-UNSUPPORTED = ("qwen35", "qwen3next")
+
 CASES = [
     case
     for case in json.loads((REFERENCE / "models" / "cases.json").read_text())

@@ -10,6 +10,7 @@ import { bytes, count, decimal, duration, percent } from "./format.js";
  * @property {string | null} finish
  * @property {number} prompt_tokens
  * @property {number} reused_tokens
+ * @property {string} reuse_note
  * @property {number} read_tokens
  * @property {number | null} diverged_at
  * @property {number} generated_tokens
@@ -21,8 +22,11 @@ import { bytes, count, decimal, duration, percent } from "./format.js";
  * @property {string} model
  * @property {string} device
  * @property {number} uptime_seconds
- * @property {Record<"weights" | "mapped" | "kv" | "scratch" | "available" | "context", number>} memory
+ * @property {Record<"weights" | "mapped" | "kv" | "state" | "cache" | "scratch" | "planned" | "available" | "context",
+ *   number>} memory
  * @property {Record<"free" | "cached" | "leased" | "total" | "tokens_per_page", number>} pages
+ * @property {Record<"used" | "total", number>} checkpoints
+ * @property {Record<"used" | "limit", number>} disk
  * @property {Record<"requests" | "failed_requests" | "prompt_tokens" | "reused_tokens" | "generated_tokens" | "steps"
  *   | "prompt_seconds" | "generation_seconds", number>} totals
  * @property {Progress[]} live
@@ -42,7 +46,7 @@ export function statusTrees(status, throughput) {
   return [
     h("p", { class: "muted" }, `${status.model} on ${status.device} · up ${duration(status.uptime_seconds)}`),
     totalsTree(status.totals),
-    h("div", { class: "pair" }, memoryCard(status.memory), pagesCard(status.pages)),
+    h("div", { class: "pair" }, memoryCard(status.memory), pagesCard(status)),
     card("Tokens a second", "all clients together", h("div", { class: "pair" }, plots)),
     card("Live requests", "", requestTable(status.live, LIVE_COLUMNS, "Nothing is running.")),
     card("Recent requests", "newest first", requestTable(status.recent, RECENT_COLUMNS, "None has finished yet.")),
@@ -76,12 +80,12 @@ function totalsTree(totals) {
 }
 
 /** @param {Status["memory"]} memory */
-function memoryCard({ weights, mapped, kv, scratch, available, context }) {
-  const planned = weights + kv + scratch;
+function memoryCard({ weights, mapped, kv, state, cache, planned, available, context }) {
   const parts = [
     { label: "Weights", amount: weights, colour: "weights" },
-    { label: "KV cache", amount: kv, colour: "reused" },
-    { label: "Scratch", amount: scratch, colour: "scratch" },
+    { label: state ? "KV and recurrent state" : "KV cache", amount: kv + state, colour: "prompt" },
+    { label: "Prompt cache", amount: cache, colour: "reused" },
+    { label: "Scratch and the rest", amount: planned - weights - kv - state - cache, colour: "scratch" },
     { label: "Spare", amount: Math.max(0, available - planned), colour: "empty" },
   ];
   const onDisk = mapped ? [{ label: "Weights read from the file", amount: mapped, colour: "absent" }] : [];
@@ -89,15 +93,20 @@ function memoryCard({ weights, mapped, kv, scratch, available, context }) {
   return card("Memory plan", note, bar(parts), legend([...parts, ...onDisk], bytes));
 }
 
-/** @param {Status["pages"]} pages */
-function pagesCard(pages) {
+/** @param {Status} status */
+function pagesCard({ pages, checkpoints, disk }) {
   const parts = [
     { label: "In use", amount: pages.leased, colour: "prompt" },
     { label: "Kept for reuse", amount: pages.cached, colour: "reused" },
     { label: "Free", amount: pages.free, colour: "empty" },
   ];
   const note = `${count(pages.total)} pages of ${pages.tokens_per_page} tokens`;
-  return card("Page pool", note, bar(parts), legend(parts, count));
+  const tiers = [
+    checkpoints.total ? `${count(checkpoints.used)} of ${count(checkpoints.total)} checkpoints` : "",
+    disk.limit ? `${bytes(disk.used)} of ${bytes(disk.limit)} on disk` : "",
+  ].filter(Boolean);
+  const more = tiers.length ? [h("p", { class: "muted" }, tiers.join(" · "))] : [];
+  return card("Page pool", note, bar(parts), legend(parts, count), ...more);
 }
 
 /**
@@ -151,7 +160,9 @@ const badge = (name) => h("span", { class: "badge", "data-state": name }, name);
 
 const ID = figure("#", (r) => String(r.id));
 const SHARED_COLUMNS = [
-  figure("Reused", (r) => `${count(r.reused_tokens)} (${percent(r.reused_tokens, r.prompt_tokens)})`),
+  figure("Reused", (r) =>
+    h("span", { title: r.reuse_note }, `${count(r.reused_tokens)} (${percent(r.reused_tokens, r.prompt_tokens)})`),
+  ),
   figure("Diverged at", (r) => (r.diverged_at === null ? NOTHING : count(r.diverged_at))),
   figure("Generated", (r) => count(r.generated_tokens)),
   figure("Waited", (r) => duration(r.waiting_seconds)),

@@ -53,10 +53,7 @@ TEST(PageCache, TellsWhereAPromptDiverged) {
   serve(cache, "ab");
   serve(cache, "az");
   const auto overlap_of = [&](const std::vector<Token>& tokens) {
-    Lease lease;
-    cache.reuse(lease, tokens);
-    const PageCache::Overlap overlap = cache.overlap(lease, tokens);
-    cache.release(lease);
+    const PageCache::Overlap overlap = cache.overlap(tokens);
     return std::pair(overlap.tokens, overlap.diverges);
   };
   std::vector<Token> edited = text("ab");

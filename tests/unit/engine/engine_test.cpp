@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "engine/replies.h"
 #include "engine/sampling_defaults.h"
 #include "support/errors.h"
 #include "support/tiny_model.h"
@@ -12,25 +13,6 @@ namespace {
 
 using test::error_of;
 using test::mentions;
-
-struct Reply {
-  std::vector<std::pair<Token, float>> tokens;
-  std::string text;
-  Progress progress;
-};
-
-Reply collect(Generation generation) {
-  Reply reply;
-  while (!reply.progress.finish) {
-    const Update update = generation.wait(std::chrono::seconds(1));
-    reply.progress = update.progress;
-    for (const GeneratedToken& token : update.tokens) {
-      reply.tokens.emplace_back(token.token, token.logprob);
-      reply.text += token.text;
-    }
-  }
-  return reply;
-}
 
 /// Allows only the next of the given tokens. It can also hold up the engine's thread.
 class Dictation : public Constraint {
@@ -57,14 +39,6 @@ class Dictation : public Constraint {
 
 class Serving : public testing::Test {
  protected:
-  static Request request(std::vector<Token> prompt, size_t max_tokens) {
-    return {.prompt = std::move(prompt),
-            .max_tokens = max_tokens,
-            .sampling = {.seed = 5},
-            .top_logprobs = 0,
-            .ignore_end = true};
-  }
-
   static Request dictated(std::vector<Token> tokens, std::shared_future<void> gate = {}) {
     return {.prompt = {1}, .constraint = std::make_unique<Dictation>(std::move(tokens), std::move(gate))};
   }
@@ -72,7 +46,7 @@ class Serving : public testing::Test {
   test::TinyModel model{{.architecture = "qwen3moe", .head_size = 8, .experts = 4, .experts_used = 2}};
   tokenizer::Tokenizer tokenizer{model.metadata};
   std::unique_ptr<exec::Runner> runner =
-      test::make_runner(model.open(), {.threads = 2, .batch_rows = 50, .logit_rows = 4, .context = 320});
+      test::make_runner(model.open(), {.threads = 2, .batch_rows = 50, .logit_rows = 4, .context = 320, .sequences = 4});
   std::mt19937 random{6};
 };
 
@@ -104,7 +78,7 @@ TEST_F(Serving, AnswersAreTheSameAloneBesideOthersAndFromTheCache) {
   cold.reuse_prompt = false;
   EXPECT_EQ(collect(engine.submit(std::move(cold))).progress.reused_tokens, 0U);
   EXPECT_EQ(engine.status().totals.requests, 10U);
-  EXPECT_EQ(engine.status().pages.leased, 0U);
+  EXPECT_EQ(engine.status().cache.pages.leased, 0U);
 }
 
 TEST_F(Serving, TellsWhereAPromptDiverged) {

@@ -10,10 +10,22 @@ namespace {
 using testing::ElementsAre;
 using testing::Pair;
 
+struct NoMemory : ops::SequenceMemory {
+  void read_page(ops::PageId /*page*/, std::span<std::byte> /*out*/) const override {}
+  void write_page(ops::PageId /*page*/, std::span<const std::byte> /*bytes*/) override {}
+  void write_state(size_t /*slot*/, std::span<const std::byte> /*snapshot*/) override {}
+};
+
 /// Steps a scheduler with no model. A row costs one multiply-add, and a step may cost 40 beside a stream.
 class Scheduling : public testing::Test {
  protected:
   Scheduling() { pacer.record(100, 1, false); }
+
+  Scheduler make_scheduler(size_t pages, size_t sequences, size_t rows) {
+    plan = {.sequences = sequences, .allocation = {.pages = pages}};
+    cache = std::make_unique<PromptCache>(CacheStorage{plan, memory});
+    return {*cache, sequences, rows};
+  }
 
   std::shared_ptr<Channel> add(Scheduler& scheduler, Token filler, size_t prompt, size_t max_tokens) {
     auto sequence = std::make_unique<Sequence>(
@@ -29,8 +41,8 @@ class Scheduling : public testing::Test {
     std::vector<std::pair<uint64_t, size_t>> shares;
     for (const Scheduler::Share& share : scheduler.plan_step(pacer)) {
       shares.emplace_back(share.sequence->progress().id, share.rows);
-      EXPECT_GE(share.sequence->lease().pages.size() * ops::kPageTokens, share.sequence->computed() + share.rows);
-      scheduler.commit(share);
+      EXPECT_GE(share.sequence->holding().lease.pages.size() * ops::kPageTokens, share.sequence->computed() + share.rows);
+      cache->commit(*share.sequence, share.rows);
       if (share.sequence->uncomputed() == 0) share.sequence->continue_from(logits, scratch);
     }
     for (const auto& sequence : scheduler.remove_finished()) finished.push_back(sequence->progress());
@@ -38,6 +50,9 @@ class Scheduling : public testing::Test {
   }
 
   tokenizer::Tokenizer tokenizer{test::TinyModel({.layers = 0}).metadata};
+  exec::MemoryPlan plan;
+  NoMemory memory;
+  std::unique_ptr<PromptCache> cache;
   Pacer pacer{{.row_macs = 1}};
   std::vector<float> logits = std::vector<float>(tokenizer.size());
   std::vector<float> scratch;
@@ -46,7 +61,7 @@ class Scheduling : public testing::Test {
 };
 
 TEST_F(Scheduling, ReadsInFullBatchesUnlessAStreamIsRunning) {
-  Scheduler scheduler(64, {.rows = 256, .logit_rows = 4});
+  Scheduler scheduler = make_scheduler(64, 4, 256);
   add(scheduler, 1, 300, 3);
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 256)));
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 44)));
@@ -57,7 +72,7 @@ TEST_F(Scheduling, ReadsInFullBatchesUnlessAStreamIsRunning) {
 }
 
 TEST_F(Scheduling, AShortPromptPassesLongOnesWithoutStarvingTheOldest) {
-  Scheduler scheduler(128, {.rows = 100, .logit_rows = 4});
+  Scheduler scheduler = make_scheduler(128, 4, 100);
   add(scheduler, 1, 900, 1);
   add(scheduler, 2, 800, 1);
   add(scheduler, 3, 10, 1);
@@ -65,7 +80,7 @@ TEST_F(Scheduling, AShortPromptPassesLongOnesWithoutStarvingTheOldest) {
 }
 
 TEST_F(Scheduling, APrefixThatArrivesTwiceIsReadOnce) {
-  Scheduler scheduler(64, {.rows = 128, .logit_rows = 4});
+  Scheduler scheduler = make_scheduler(64, 4, 128);
   add(scheduler, 1, 200, 1);
   add(scheduler, 1, 200, 1);
   while (!scheduler.idle()) step(scheduler);
@@ -73,7 +88,7 @@ TEST_F(Scheduling, APrefixThatArrivesTwiceIsReadOnce) {
 }
 
 TEST_F(Scheduling, ARetryResumesFromWhatWasComputed) {
-  Scheduler scheduler(64, {.rows = 100, .logit_rows = 4});
+  Scheduler scheduler = make_scheduler(64, 4, 100);
   const auto first = add(scheduler, 1, 900, 1);
   step(scheduler);
   first->cancel();
@@ -86,7 +101,7 @@ TEST_F(Scheduling, ARetryResumesFromWhatWasComputed) {
 
 TEST_F(Scheduling, UnderRandomLoadEveryRequestEndsAndNoPageIsLost) {
   constexpr size_t kPages = 10;
-  Scheduler scheduler(kPages, {.rows = 48, .logit_rows = 5});
+  Scheduler scheduler = make_scheduler(kPages, 5, 48);
   std::mt19937 random(4);
   std::vector<std::shared_ptr<Channel>> channels;
   std::vector<size_t> wanted;
@@ -99,11 +114,11 @@ TEST_F(Scheduling, UnderRandomLoadEveryRequestEndsAndNoPageIsLost) {
     size_t rows = 0;
     for (const auto& share : step(scheduler)) rows += share.second;
     ASSERT_THAT(rows, testing::AllOf(testing::Ge(1U), testing::Le(48U)));
-    const cache::PageCounts pages = scheduler.page_counts();
+    const cache::PageCounts pages = cache->counts().pages;
     ASSERT_EQ(pages.free + pages.cached + pages.leased, kPages);
   }
   ASSERT_EQ(finished.size(), 150U);
-  EXPECT_EQ(scheduler.page_counts().leased, 0U);
+  EXPECT_EQ(cache->counts().pages.leased, 0U);
   for (const Progress& progress : finished) {
     if (!channels[progress.id - 1]->cancelled()) {
       EXPECT_EQ(progress.generated_tokens, wanted[progress.id - 1]);

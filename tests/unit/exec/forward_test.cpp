@@ -69,6 +69,30 @@ TEST(Forward, Qwen3PastSeveralChunksOfKeys) {
   EXPECT_LT(error_against_oracle(model, comparison), kFloatError);
 }
 
+TEST(Forward, Hybrids) {
+  for (const TinyShape& shape : std::vector<TinyShape>{
+           {.architecture = "qwen35", .layers = 4},
+           {.architecture = "qwen35", .layers = 3, .key_heads = 1, .value_heads = 1, .key_size = 128, .value_size = 128},
+           {.architecture = "qwen35", .key_heads = 3, .key_size = 40, .value_size = 70, .taps = 1},
+           {.architecture = "qwen35moe", .experts = 5, .experts_used = 2, .taps = 7},
+           {.architecture = "qwen3next", .experts = 5, .experts_used = 2}}) {
+    EXPECT_LT(error_against_oracle(TinyModel(shape)), kFloatError) << shape.architecture << " " << shape.key_size;
+  }
+}
+
+TEST(Forward, AHybridsPredictionBlockIsLeftOutWhetherOrNotTheFileHasIt) {
+  TinyModel model({.architecture = "qwen35"});
+  model.set("nextn_predict_layers", uint32_t{1});
+  EXPECT_LT(error_against_oracle(model), kFloatError);
+  model.set("block_count", uint32_t{3});
+  EXPECT_LT(error_against_oracle(model), kFloatError);
+  for (const auto& [name, tensor] : std::map(model.tensors)) {
+    if (name.starts_with("blk.1.")) model.tensors["blk.2." + name.substr(6)] = tensor;
+  }
+  model.tensors["blk.2.nextn.eh_proj.weight"] = model.tensors.at("blk.1.attn_output.weight");
+  EXPECT_LT(error_against_oracle(model), kFloatError);
+}
+
 TEST(Forward, Qwen3Moe) {
   TinyShape shape{.architecture = "qwen3moe", .experts = 19, .experts_used = 3};
   EXPECT_LT(error_against_oracle(TinyModel(shape)), kFloatError);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "exec/lone_sequence.h"
 #include "support/tiny_model.h"
@@ -58,7 +58,7 @@ class Invariance : public testing::TestWithParam<const cpu::Kernels*> {
 
 TEST_P(Invariance, AcrossBatchSizesAndThreads) {
   for (const auto& [shape, length] :
-       {std::pair<TinyShape, size_t>{{.all_biases = true}, 300}, {quantised_moe(), 140}}) {
+       {std::pair<TinyShape, size_t>{{.all_biases = true}, 300}, {quantised_moe(), 140}, {{.architecture = "qwen3next", .layers = 3, .experts = 4, .experts_used = 2}, 100}}) {
     const formats::Gguf gguf = TinyModel(shape).open();
     const std::vector<Token> tokens = random_tokens(random, length);
     const auto expected = all_logits(*make_runner(gguf, {GetParam()}), tokens, 1);
@@ -99,6 +99,50 @@ TEST_P(Invariance, BesideOtherSequencesOnScatteredPages) {
     runner->executor().run(batch);
     for (size_t i = 0; i < wanted.size(); ++i) ASSERT_EQ(bits_of(runner->executor().logits(i)), *wanted[i]);
   }
+}
+
+TEST_P(Invariance, FromASnapshotAtAnyRowInAnotherSlot) {
+  const auto runner = make_runner(TinyModel({.architecture = "qwen35", .layers = 3}).open(), {.kernels = GetParam(), .threads = 2, .sequences = 2});
+  const std::vector<Token> tokens = random_tokens(random, 50);
+  const Bits expected = all_logits(*runner, tokens, 1).back();
+  const std::vector<ops::PageId> pages = pages_from(0, 2);
+  const size_t bytes = runner->plan().state_bytes;
+  std::vector<std::byte> memory(49 * bytes);
+  std::vector<ops::Snapshot> snapshots;
+  for (const size_t rows : {1U, 2U, 3U, 32U, 49U}) snapshots.push_back({rows, &memory[(rows - 1) * bytes]});
+  ops::Batch batch;
+  batch.add_chain(std::span(tokens).first(49), 0, pages, ops::Logits::None).snapshots = snapshots;
+  runner->executor().run(batch);
+  for (const auto& [rows, state] : snapshots) {
+    runner->executor().write_state(1, {state, bytes});
+    batch.clear();
+    batch.add_chain(std::span(tokens).subspan(rows), rows, pages, ops::Logits::Last).state_slot = 1;
+    runner->executor().run(batch);
+    EXPECT_EQ(bits_of(runner->executor().logits(0)), expected) << rows;
+  }
+}
+
+// Disk caches outlive releases, and only Device::arithmetic() tells them that their bits are stale. If this fails,
+// raise the version in it, and then pin the new sums.
+TEST_P(Invariance, CachedBitsChangeOnlyWithTheNameOfTheArithmetic) {
+  const std::map<std::string, uint64_t> pinned{{"PIN1", 0}, {"PIN2", 0}};
+  TinyShape hybrid = quantised_moe();
+  hybrid.architecture = "qwen35moe";
+  hybrid.layers = 4;
+  hybrid.value_heads = 8;
+  hybrid.value_size = 32;
+  const auto runner = make_runner(TinyModel(hybrid).open(), {GetParam()});
+  const std::vector<ops::PageId> pages = pages_from(0, 9);
+  const size_t page_bytes = runner->plan().page_bytes;
+  std::vector<std::byte> bytes(page_bytes + runner->plan().state_bytes);
+  const std::array snapshots{ops::Snapshot{288, &bytes[page_bytes]}};
+  ops::Batch batch;
+  batch.add_chain(random_tokens(random, 288), 0, pages, ops::Logits::None).snapshots = snapshots;
+  runner->executor().run(batch);
+  runner->executor().read_page(pages.back(), std::span(bytes).first(page_bytes));
+  uint64_t sum = 0;
+  for (const std::byte byte : bytes) sum = sum * 1'000'003 + static_cast<uint64_t>(byte);
+  EXPECT_THAT(pinned, testing::Contains(testing::Pair(runner->device().arithmetic(), sum)));
 }
 
 TEST_P(Invariance, RowsOfATreeEqualTheirPathsAsChains) {

@@ -19,7 +19,7 @@ TEST(MemoryPlan, TakesTheTrainedLengthWhenItFitsComfortably) {
   const exec::MemoryPlan roomy = plan({}, 128 * kGiB);
   EXPECT_EQ(roomy.context, 262144U);
   EXPECT_EQ(roomy.allocation.pages, 8192U);
-  EXPECT_EQ(roomy.planned_bytes(), 42 * kGiB + 128 * kMiB);
+  EXPECT_EQ(roomy.planned_bytes(), 42 * kGiB + 256 * kMiB);
 }
 
 TEST(MemoryPlan, OtherwiseTakesHalfOfWhatIsLeft) {
@@ -41,6 +41,33 @@ TEST(MemoryPlan, LeavesExpertsInTheFileFirst) {
   EXPECT_THAT(small.allocation.resident, ElementsAre(false, true, false, true));
   EXPECT_EQ(small.mapped_bytes, 8 * kGiB);
   EXPECT_THAT(error_of([] { plan({}, 8 * kGiB, false); }), mentions("8.00 GiB is available", "--no-mmap"));
+}
+
+/// 1 GiB of weights, 1 MiB for each of 32 pages, and 64 MiB of state for each of 16 requests.
+exec::MemoryPlan hybrid_plan(const exec::CacheWishes& cache, uint64_t available = 16 * kGiB) {
+  return exec::plan_memory({.matrices = {{}}}, {.matrices = {kGiB}, .kv_page = kMiB, .state = 64 * kMiB},
+                           {.context = 1024, .sequences = 16, .cache = cache}, available);
+}
+
+TEST(MemoryPlan, ThePromptCacheKeepsToBothOfItsLimits) {
+  const auto sizes = [](const exec::CacheWishes& cache) {
+    const exec::MemoryPlan result = hybrid_plan(cache);
+    return std::pair<int, int>(result.checkpoints, result.spare_pages);
+  };
+  EXPECT_EQ(sizes({.bytes = kGiB}), std::pair(12, 256));
+  EXPECT_EQ(sizes({.bytes = kGiB, .checkpoints = 2}), std::pair(2, 896));
+  EXPECT_EQ(sizes({.bytes = kGiB, .checkpoints = 99}), std::pair(16, 0));
+  EXPECT_EQ(sizes({.bytes = kGiB, .checkpoints = 0}), std::pair(0, 0));
+  EXPECT_EQ(sizes({.bytes = 0, .checkpoints = 8}), std::pair(0, 0));
+  EXPECT_EQ(hybrid_plan({.bytes = std::nullopt}).cache_bytes(), (15 * kGiB - (1024 + 32 + 128) * kMiB) / 2);
+}
+
+TEST(MemoryPlan, FewerRequestsRunAtOnceWhenTheirStateDoesNotFit) {
+  EXPECT_EQ(hybrid_plan({}).sequences, 16U);
+  EXPECT_EQ(hybrid_plan({}, 1536 * kMiB).sequences, 3U);
+  for (uint64_t available = 400 * kMiB; available < 100 * kGiB; available += available / 20) {
+    EXPECT_LE(hybrid_plan({.bytes = 8 * kGiB, .uses_disk = true}, available).planned_bytes(), available);
+  }
 }
 
 TEST(MemoryPlan, NeverExceedsWhatIsAvailable) {

@@ -7,7 +7,7 @@
 namespace tandem::test {
 
 struct OracleRope {
-  std::vector<double> frequencies;  ///< Empty: unscaled, over the whole head.
+  std::vector<double> frequencies;  ///< Empty: unscaled.
   double magnitude = 1;
 };
 

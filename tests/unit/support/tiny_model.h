@@ -27,6 +27,18 @@ struct TinyShape {
   bool fused_experts = false;
   bool all_biases = false;
   std::vector<quant::Type> types{quant::Type::F32};  ///< The matrices take these in turn.
+
+  // For the hybrids, in which every second layer attends.
+  size_t key_heads = 2;
+  size_t value_heads = 6;
+  size_t key_size = 11;
+  size_t value_size = 19;
+  size_t taps = 4;
+
+  bool is_hybrid() const { return architecture.starts_with("qwen35") || architecture == "qwen3next"; }
+  bool is_recurrent(size_t layer) const { return is_hybrid() && layer % 2 == 0; }
+  size_t rotated() const { return is_hybrid() ? head_size / 4 * 2 : head_size; }
+  size_t channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
 };
 
 /// A model with random weights. Change its metadata or tensors, then open() it.
@@ -49,7 +61,7 @@ class TinyModel {
     add_matrix("token_embd", {shape.width, kVocabulary}, 1);
     if (!shape.tied) add_matrix("output", {shape.width, kVocabulary});
     add_vector("output_norm.weight", shape.width, 1);
-    for (size_t layer = 0; layer < shape.layers; ++layer) add_layer("blk." + std::to_string(layer) + ".");
+    for (size_t layer = 0; layer < shape.layers; ++layer) add_layer("blk." + std::to_string(layer) + ".", shape.is_recurrent(layer));
   }
 
   void set(const std::string& key, formats::Value value) {
@@ -96,6 +108,15 @@ class TinyModel {
     }
     set("attention.layer_norm_rms_epsilon", kEpsilon);
     set("rope.freq_base", kRopeBase);
+    if (!shape.is_hybrid()) return;
+    const std::map<std::string, size_t> recurrence{{"full_attention_interval", 2},
+                                                   {"rope.dimension_count", shape.rotated()},
+                                                   {"ssm.conv_kernel", shape.taps},
+                                                   {"ssm.state_size", shape.key_size},
+                                                   {"ssm.group_count", shape.key_heads},
+                                                   {"ssm.time_step_rank", shape.value_heads},
+                                                   {"ssm.inner_size", shape.value_heads * shape.value_size}};
+    for (const auto& [key, count] : recurrence) set(key, static_cast<uint32_t>(count));
   }
 
   void add_vocabulary() {
@@ -134,11 +155,35 @@ class TinyModel {
     if (biased || shape.all_biases) add_vector(stem + ".bias", rows, 0);
   }
 
-  void add_layer(const std::string& block) {
-    const bool is_qwen2 = shape.architecture == "qwen2";
+  void add_layer(const std::string& block, bool is_recurrent) {
     add_vector(block + "attn_norm.weight", shape.width, 1);
-    add_vector(block + "ffn_norm.weight", shape.width, 1);
-    add_projection(block + "attn_q", shape.width, shape.heads * shape.head_size, is_qwen2);
+    add_vector(block + (shape.is_hybrid() ? "post_attention_norm.weight" : "ffn_norm.weight"), shape.width, 1);
+    is_recurrent ? add_delta_net(block) : add_attention(block);
+    shape.experts == 0 ? add_dense(block, "") : add_experts(block);
+  }
+
+  /// It forgets slowly, so that a wrong state shows long afterwards.
+  void add_delta_net(const std::string& block) {
+    const size_t values = shape.value_heads * shape.value_size;
+    add_projection(block + "attn_qkv", shape.width, shape.channels());
+    add_projection(block + "attn_gate", shape.width, values);
+    if (shape.architecture == "qwen3next") {
+      add_projection(block + "ssm_ba", shape.width, 2 * shape.value_heads);
+    } else {
+      add_projection(block + "ssm_beta", shape.width, shape.value_heads);
+      add_projection(block + "ssm_alpha", shape.width, shape.value_heads);
+    }
+    add_vector(block + "ssm_conv1d.weight", shape.taps * shape.channels(), 0.2F);
+    tensors[block + "ssm_conv1d.weight"].dims = {shape.taps, shape.channels()};
+    set_vector(block + "ssm_a", random_floats(random_, shape.value_heads, 0.005F, -0.02F));
+    add_vector(block + "ssm_dt.bias", shape.value_heads, 0);
+    add_vector(block + "ssm_norm.weight", shape.value_size, 1);
+    add_projection(block + "ssm_out", values, shape.width);
+  }
+
+  void add_attention(const std::string& block) {
+    const bool is_qwen2 = shape.architecture == "qwen2";
+    add_projection(block + "attn_q", shape.width, (shape.is_hybrid() ? 2 : 1) * shape.heads * shape.head_size, is_qwen2);
     add_projection(block + "attn_k", shape.width, shape.kv_heads * shape.head_size, is_qwen2);
     add_projection(block + "attn_v", shape.width, shape.kv_heads * shape.head_size, is_qwen2);
     add_projection(block + "attn_output", shape.heads * shape.head_size, shape.width);
@@ -146,11 +191,18 @@ class TinyModel {
       add_vector(block + "attn_q_norm.weight", shape.head_size, 1);
       add_vector(block + "attn_k_norm.weight", shape.head_size, 1);
     }
-    if (shape.experts == 0) {
-      add_projection(block + "ffn_gate", shape.width, shape.hidden);
-      add_projection(block + "ffn_up", shape.width, shape.hidden);
-      add_projection(block + "ffn_down", shape.hidden, shape.width);
-      return;
+  }
+
+  void add_dense(const std::string& block, const std::string& suffix) {
+    add_projection(block + "ffn_gate" + suffix, shape.width, shape.hidden);
+    add_projection(block + "ffn_up" + suffix, shape.width, shape.hidden);
+    add_projection(block + "ffn_down" + suffix, shape.hidden, shape.width);
+  }
+
+  void add_experts(const std::string& block) {
+    if (shape.is_hybrid()) {
+      add_matrix(block + "ffn_gate_inp_shexp", {shape.width, 1});
+      add_dense(block, "_shexp");
     }
     add_matrix(block + "ffn_gate_inp", {shape.width, shape.experts});
     add_matrix(block + "ffn_down_exps", {shape.hidden, shape.width, shape.experts});

@@ -1,0 +1,213 @@
+// Whatever the cache supplies, and whatever has happened to it, an answer must have the bits of a cold run.
+
+#include <fstream>
+
+#include <gmock/gmock.h>
+
+#include "base/sizes.h"
+#include "engine/fork_points.h"
+#include "engine/replies.h"
+#include "support/tiny_model.h"
+#include "support/tiny_runner.h"
+
+namespace tandem::engine {
+namespace {
+
+namespace fs = std::filesystem;
+using cache::Odds;
+using Tokens = std::vector<Token>;
+
+constexpr Token kStart = 257;
+
+Tokens operator+(Tokens a, const Tokens& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+test::TinyShape small(const std::string& architecture) {
+  return {.architecture = architecture, .width = 16, .heads = 2, .kv_heads = 1, .head_size = 8, .hidden = 16, .key_heads = 1, .value_heads = 2, .key_size = 8, .value_size = 8};
+}
+
+class Reuse : public testing::Test {
+ protected:
+  /// A restart, if there is an engine already. Without a number of checkpoints there is no memory beyond the context.
+  void start(std::optional<size_t> checkpoints, bool uses_disk = false, size_t context = 1024) {
+    engine.reset();
+    const exec::CacheWishes wishes{.bytes = checkpoints ? kMiB : 0, .checkpoints = checkpoints, .keeps_pages = false, .uses_disk = uses_disk};
+    runner = test::make_runner(model->open(), {.batch_rows = 150, .logit_rows = 3, .context = context, .sequences = 3, .cache = wishes});
+    engine = std::make_unique<Engine>(*runner, tokenizer, EngineOptions{.store = uses_disk ? &store : nullptr, .shelf = {"shelf"}});
+  }
+
+  Tokens message(size_t length) {
+    Tokens tokens{kStart, 'u', '\n'};
+    while (tokens.size() < length - 1) tokens.push_back(static_cast<Token>('a' + random() % 26));
+    return tokens + Tokens{test::TinyModel::kEndToken};
+  }
+
+  Reply cold(const Tokens& prompt, size_t max_tokens) {
+    if (!cold_runner) cold_runner = test::make_runner(model->open());
+    Engine fresh(*cold_runner, tokenizer);
+    return collect(fresh.submit(request(prompt, max_tokens)));
+  }
+
+  Reply ask(const Tokens& prompt, size_t max_tokens = 3) {
+    Reply reply = collect(engine->submit(request(prompt, max_tokens)));
+    EXPECT_EQ(reply.tokens, cold(prompt, max_tokens).tokens);
+    return reply;
+  }
+
+  std::vector<fs::path> files(const std::string& prefix, const std::string& extension) const {
+    std::vector<fs::path> found;
+    for (const fs::path& path : fs::recursive_directory_iterator(store.root())) {
+      if (path.filename().string().starts_with(prefix) && path.extension() == extension) found.push_back(path);
+    }
+    return found;
+  }
+
+  void damage(const std::string& prefix, const std::string& extension) const {
+    std::fstream(files(prefix, extension).at(0), std::ios::in | std::ios::out).seekp(100) << "damage";
+  }
+
+  static Tokens continued(Tokens prompt, const Reply& reply) {
+    for (const auto& [token, logprob] : reply.tokens) prompt.push_back(token);
+    return prompt;
+  }
+
+  std::mt19937 random{8};
+  std::unique_ptr<test::TinyModel> model = std::make_unique<test::TinyModel>(small("qwen35"));
+  tokenizer::Tokenizer tokenizer{model->metadata};
+  Tokens system = message(100), question = message(70), answer = message(130), rest = message(90) + message(50);
+  Tokens whole = system + question + answer + rest;
+  test::TempDir folder;
+  disk::Store store{folder / "cache", kGiB};
+  std::unique_ptr<exec::Runner> runner, cold_runner;
+  std::unique_ptr<Engine> engine;
+};
+
+TEST_F(Reuse, ForkPointsFollowTheMessages) {
+  EXPECT_EQ(find_fork_points(message(100) + message(90) + message(200) + message(80), tokenizer),
+            (ForkPoints{{3, Odds::High}, {5, Odds::Low}, {6, Odds::Low}, {12, Odds::Certain}, {14, Odds::Certain}}));
+  EXPECT_EQ(find_fork_points(Tokens(9000, 'a'), tokenizer),
+            (ForkPoints{{128, Odds::Low}, {256, Odds::Low}, {281, Odds::Certain}}));
+}
+
+TEST_F(Reuse, AForkAtAnyMessageIsReusedToWithinAPageOnTheFirstTry) {
+  for (const auto& [checkpoints, restarts] : {std::pair(16U, false), {16U, true}, {0U, true}}) {
+    fs::remove_all(store.root());
+    start(checkpoints, restarts);
+    EXPECT_EQ(ask(whole).progress.reuse_note(), "nothing cached begins like it");
+    for (const Tokens& shared : {system, system + question, system + question + answer}) {
+      if (restarts) start(checkpoints, true);
+      const Progress fork = ask(shared + message(40)).progress;
+      EXPECT_EQ(fork.reused_tokens, (shared.size() + 3) / 32 * 32);
+      EXPECT_THAT(fork.reuse_note(), testing::StartsWith(restarts ? "from disk" : "from memory; diverged at"));
+    }
+  }
+}
+
+TEST_F(Reuse, AForkInsideAMessageIsReusedOnceItHasBeenSeen) {
+  start(16);
+  ask(whole);
+  whole[270] = '1';
+  EXPECT_EQ(ask(whole).progress.reuse_note(), "from memory; 270 matched, but no checkpoint was nearer");
+  whole[270] = '2';
+  EXPECT_EQ(ask(whole).progress.reused_tokens, 256U);
+}
+
+TEST_F(Reuse, TheNextTurnReusesTheAnswerToo) {
+  start(8, true);
+  const Tokens turn = continued(system, ask(system, 100));
+  EXPECT_EQ(engine->status().cache.checkpoints, 2U);
+  start(8, true);
+  EXPECT_EQ(ask(turn + question).progress.disk_tokens, 192U);
+}
+
+TEST_F(Reuse, WithNoCheckpointsAConversationStillGoesOnFromItsEnd) {
+  start(std::nullopt);
+  const Tokens turn = continued(system, ask(system, 10));
+  ask(answer);
+  EXPECT_EQ(ask(turn + question).progress.reused_tokens, 109U);
+  EXPECT_EQ(ask(system + rest).progress.reused_tokens, 0U);
+  EXPECT_EQ(engine->status().cache.checkpoints, 0U);
+  EXPECT_EQ(engine->status().cache.pages.leased, 0U);
+}
+
+TEST_F(Reuse, TheSystemPromptOutlastsAStreamOfConversations) {
+  start(5);
+  system = message(400);
+  ask(system + question);
+  for (int i = 0; i < 12; ++i) EXPECT_EQ(ask(system + message(70) + message(70) + message(40)).progress.reused_tokens, 384U);
+}
+
+TEST_F(Reuse, ASystemPromptThatArrivesTwiceIsReadOnce) {
+  start(16);
+  system = message(600);
+  Generation first = engine->submit(request(system + question, 1));
+  Generation second = engine->submit(request(system + answer, 1));
+  EXPECT_EQ(collect(std::move(first)).progress.reused_tokens + collect(std::move(second)).progress.reused_tokens, 576U);
+}
+
+TEST_F(Reuse, ADamagedCheckpointOrPageFallsBackToAnEarlierCheckpoint) {
+  for (const auto& [prefix, extension, reused] : {std::tuple("416-", ".state", 384U), {"224-", ".page", 160U}}) {
+    start(16, true);
+    ask(whole);
+    start(16, true);
+    damage(prefix, extension);
+    EXPECT_EQ(ask(whole).progress.disk_tokens, reused);
+    start(16, true);
+    EXPECT_EQ(ask(whole).progress.disk_tokens, 416U);
+  }
+}
+
+TEST_F(Reuse, AModelWithoutStateTakesEveryWholePageFromTheDisk) {
+  model = std::make_unique<test::TinyModel>(small("qwen3"));
+  start(std::nullopt, true);
+  ask(whole);
+  start(std::nullopt, true);
+  EXPECT_EQ(ask(system).progress.disk_tokens, 96U);
+  damage("224-", ".page");
+  EXPECT_EQ(ask(whole).progress.reuse_note(), "96 from memory and 96 from disk; a file of the disk cache was unusable");
+  EXPECT_TRUE(files("", ".state").empty());
+}
+
+TEST_F(Reuse, WhatMemoryEvictsComesBackFromTheDisk) {
+  start(2, true, 512);
+  ask(whole);
+  ask(message(500));
+  ask(message(500));
+  EXPECT_EQ(ask(whole).progress.disk_tokens, 416U);
+}
+
+// The pool is so small that requests pause, and cancelled ones take others' steps with them.
+TEST_F(Reuse, UnderRandomLoadEveryAnswerEqualsAColdRun) {
+  for (const auto& [checkpoints, uses_disk] : {std::pair(0U, false), {0U, true}, {1U, false}, {4U, true}, {40U, false}}) {
+    start(checkpoints, uses_disk, 512);
+    std::vector<Tokens> prompts{system};
+    for (int round = 0; round < 10; ++round) {
+      std::vector<std::tuple<Tokens, size_t, Generation>> running;
+      for (int client = 0; client < 5; ++client) {
+        Tokens prompt = prompts[random() % prompts.size()];
+        if (random() % 2 == 0 || prompt.size() > 300) prompt.resize(random() % std::min<size_t>(prompt.size(), 300));
+        prompt = prompt + message(5 + random() % 80);
+        const size_t max_tokens = 1 + random() % 70;
+        Request next = request(prompt, max_tokens);
+        next.reuse_prompt = random() % 8 > 0;
+        running.emplace_back(prompt, max_tokens, engine->submit(std::move(next)));
+      }
+      std::get<Generation>(running.back()).wait(std::chrono::milliseconds(random() % 3));
+      running.pop_back();
+      for (auto& [prompt, max_tokens, generation] : running) {
+        const Reply reply = collect(std::move(generation));
+        ASSERT_EQ(reply.tokens, cold(prompt, max_tokens).tokens) << checkpoints << " checkpoints, round " << round;
+        prompts.push_back(continued(prompt, reply));
+      }
+    }
+    while (!engine->status().live.empty()) std::this_thread::yield();
+    const Status status = engine->status();
+    EXPECT_EQ(status.cache.pages.free + status.cache.pages.cached, 16U);
+    EXPECT_EQ(status.totals.failed_requests, 0U);
+  }
+}
+
+}  // namespace
+}  // namespace tandem::engine
