@@ -41,6 +41,10 @@ const formats::Tensor* Checkpoint::find(std::string_view name) const {
   return found == entries_.end() ? nullptr : &found->second.tensor;
 }
 
+size_t Checkpoint::count_with_prefix(std::string_view prefix) const {
+  return static_cast<size_t>(std::ranges::count_if(entries_, [prefix](const auto& entry) { return entry.first.starts_with(prefix); }));
+}
+
 const formats::Tensor& Checkpoint::take(std::string_view name, const std::vector<uint64_t>& dims) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) {

@@ -17,6 +17,7 @@ class Checkpoint {
   explicit Checkpoint(std::filesystem::path folder);
 
   const formats::Tensor* find(std::string_view name) const;
+  size_t count_with_prefix(std::string_view prefix) const;
 
   /// `dims` is innermost first. A tensor that is missing or has other dimensions is an Error.
   const formats::Tensor& take(std::string_view name, const std::vector<uint64_t>& dims);

@@ -17,6 +17,7 @@ class Config {
 
   bool has(std::string_view key) const { return text_.has(key) || top_.has(key); }
   formats::Json operator[](std::string_view key) const { return text_.has(key) ? text_[key] : top_[key]; }
+  const formats::Json& top_level() const { return top_; }
 
  private:
   formats::Json top_;

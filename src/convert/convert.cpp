@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "convert/architecture.h"
@@ -33,14 +34,21 @@ constexpr std::array kArchitectures{
     Architecture{"qwen2", "qwen2", "qwen2", read_qwen2},
     Architecture{"qwen3", "qwen3", "qwen3", read_qwen3},
     Architecture{"qwen3_moe", "qwen3moe", "qwen3moe", read_qwen3moe},
+    Architecture{"qwen3_next", "qwen3next", "qwen3next", read_qwen3next},
+    Architecture{"qwen3_5", "qwen3_5", "qwen35", read_qwen35},
+    Architecture{"qwen3_5_text", "qwen3_5", "qwen35", read_qwen35},
+    Architecture{"qwen3_5_moe", "qwen3_5moe", "qwen35moe", read_qwen35moe},
+    Architecture{"qwen3_5_moe_text", "qwen3_5moe", "qwen35moe", read_qwen35moe},
 };
 
 constexpr std::array<std::string_view, 4> kVisionPrefixes{"visual.", "vision_tower.", "vision_model.",
                                                           "multi_modal_projector."};
 
+constexpr std::array kClassSuffixes{"forcausallm", "forconditionalgeneration", "model", "textmodel"};
+
 bool is_class_of(const Architecture& architecture, std::string_view name) {
   const std::string stem(architecture.class_stem);
-  return to_lower(name) == stem + "forcausallm" || to_lower(name) == stem + "model";
+  return std::ranges::any_of(kClassSuffixes, [&](const char* suffix) { return to_lower(name) == stem + suffix; });
 }
 
 const Architecture& find_architecture(const Json& config) {
@@ -76,7 +84,8 @@ Plan make_plan(const fs::path& folder) {
   }
   const Json outer = Json::read(folder / "config.json");
   Plan plan{Config(outer), formats::Metadata(folder.string())};
-  const Architecture& architecture = find_architecture(outer["text_config"].or_else(outer));
+  const Json text = outer["text_config"];
+  const Architecture& architecture = find_architecture(text["model_type"] || text["architectures"] ? text : outer);
   for (const std::string_view key : {"quantization_config", "quantization", "compression_config"}) {
     const Json setting = plan.config[key];
     if (!setting) continue;
@@ -87,6 +96,16 @@ Plan make_plan(const fs::path& folder) {
   ArchitectureKeys keys(plan.metadata, architecture.gguf_name);
   plan.recipe = architecture.read(plan.config, keys);
   return plan;
+}
+
+/// Returns the number of tensors dropped.
+size_t drop_vision(Checkpoint& checkpoint) {
+  size_t count = 0;
+  for (const std::string_view prefix : kVisionPrefixes) {
+    count += checkpoint.count_with_prefix(prefix);
+    checkpoint.drop_prefix(prefix);
+  }
+  return count;
 }
 
 void add_text_keys(const fs::path& folder, Plan& plan) {
@@ -139,14 +158,13 @@ void convert_folder(const fs::path& folder, const fs::path& output, std::optiona
   Checkpoint checkpoint(folder);
   checkpoint.require_separate(output);
   std::vector<Weight> weights = plan.recipe.map_weights(checkpoint);
-  if (plan.config["vision_config"]) {
-    for (const std::string_view prefix : kVisionPrefixes) checkpoint.drop_prefix(prefix);
-  }
+  const size_t vision_tensors = plan.config["vision_config"] ? drop_vision(checkpoint) : 0;
   checkpoint.require_all_used();
 
   const Type matrices = type.value_or(checkpoint.own_type());
   add_general_keys(folder, matrices, plan.metadata);
   add_text_keys(folder, plan);
+  if (vision_tensors > 0) log::info("leaving out the vision tensors ({}): the output takes text only", vision_tensors);
 
   std::vector<formats::TensorToWrite> tensors;
   if (const std::span<const float> divisors = plan.recipe.rope_divisors; !divisors.empty()) {

@@ -13,9 +13,6 @@ namespace {
 using formats::Json;
 using formats::Tensor;
 
-// Far beyond any model, and small enough that products of them cannot overflow.
-constexpr int64_t kMaxCount = 1 << 12;
-constexpr int64_t kMaxWidth = 1 << 22;
 constexpr int64_t kMaxContext = std::numeric_limits<int32_t>::max();
 
 uint64_t count_of(const Json& value, int64_t max) { return static_cast<uint64_t>(value.integer(1, max)); }
@@ -98,6 +95,16 @@ Experts read_experts(const Config& config, ArchitectureKeys& keys) {
   return experts;
 }
 
+uint64_t read_shared_expert_width(const Config& config, ArchitectureKeys& keys) {
+  const uint64_t width = count_of(config["shared_expert_intermediate_size"], kMaxWidth);
+  keys.set_count("expert_shared_feed_forward_length", width);
+  return width;
+}
+
+void refuse_attention_bias(const Config& config) {
+  if (config["attention_bias"].boolean_or(false)) config["attention_bias"].reject("is true", kUnsupported);
+}
+
 int64_t read_window(const Config& config, int64_t absent) {
   return config.has("sliding_window") ? config["sliding_window"].integer_or(0, 0, kMaxContext) : absent;
 }
@@ -125,7 +132,7 @@ WeightMapper::WeightMapper(Checkpoint& checkpoint, const Decoder& decoder)
   // A tied matrix is saved under either name, or under both.
   const bool only_output = decoder.tied_embeddings && embeddings == nullptr && output != nullptr;
   copy(only_output ? "lm_head.weight" : "embed_tokens.weight", "token_embd.weight", dims);
-  copy("norm.weight", "output_norm.weight", {decoder.width});
+  add_norm("norm", "output_norm", decoder.width);
   if (decoder.tied_embeddings && (only_output || output == nullptr || have_same_bytes(*embeddings, *output))) {
     checkpoint.drop_prefix("lm_head.weight");
   } else {
@@ -153,6 +160,11 @@ Weight& WeightMapper::copy(const std::string& source, const std::string& name, c
   return add({name, dims, [&tensor](const RunSink& sink) { sink(tensor, 0, tensor.elements()); }});
 }
 
+void WeightMapper::add_norm(const std::string& source, const std::string& name, uint64_t size) {
+  Weight& weight = copy(source + ".weight", name + ".weight", {size});
+  if (decoder_.zero_centred_norms) weight.transform = [](float value) { return value + 1; };
+}
+
 void WeightMapper::add_linear(const std::string& source, const std::string& name, uint64_t inputs, uint64_t outputs,
                               bool bias, bool interleave) {
   const auto add_part = [&](const std::string& suffix, const std::vector<uint64_t>& dims) {
@@ -163,21 +175,22 @@ void WeightMapper::add_linear(const std::string& source, const std::string& name
   if (bias) add_part(".bias", {outputs});
 }
 
-void WeightMapper::add_layer_norms() {
-  copy("input_layernorm.weight", "attn_norm.weight", {decoder_.width});
-  copy("post_attention_layernorm.weight", "ffn_norm.weight", {decoder_.width});
+void WeightMapper::add_layer_norms(const std::string& feed_forward_norm) {
+  add_norm("input_layernorm", "attn_norm", decoder_.width);
+  add_norm("post_attention_layernorm", feed_forward_norm, decoder_.width);
 }
 
 void WeightMapper::add_attention(const AttentionStyle& style) {
   const uint64_t queries = decoder_.heads * decoder_.head_size;
   const uint64_t keys = decoder_.kv_heads * decoder_.head_size;
-  add_linear("self_attn.q_proj", "attn_q", decoder_.width, queries, style.qkv_bias, style.interleave_qk);
+  const uint64_t query_rows = style.output_gate ? 2 * queries : queries;
+  add_linear("self_attn.q_proj", "attn_q", decoder_.width, query_rows, style.qkv_bias, style.interleave_qk);
   add_linear("self_attn.k_proj", "attn_k", decoder_.width, keys, style.qkv_bias, style.interleave_qk);
   add_linear("self_attn.v_proj", "attn_v", decoder_.width, keys, style.qkv_bias);
   add_linear("self_attn.o_proj", "attn_output", queries, decoder_.width, style.output_bias);
   if (style.qk_norm) {
-    copy("self_attn.q_norm.weight", "attn_q_norm.weight", {decoder_.head_size});
-    copy("self_attn.k_norm.weight", "attn_k_norm.weight", {decoder_.head_size});
+    add_norm("self_attn.q_norm", "attn_q_norm", decoder_.head_size);
+    add_norm("self_attn.k_norm", "attn_k_norm", decoder_.head_size);
   }
 }
 
@@ -212,6 +225,13 @@ void WeightMapper::add_experts(const Experts& experts) {
     add_stacked("up_proj", "ffn_up_exps.weight", up);
     add_stacked("down_proj", "ffn_down_exps.weight", down);
   }
+}
+
+void WeightMapper::add_shared_expert(uint64_t width) {
+  copy("mlp.shared_expert_gate.weight", "ffn_gate_inp_shexp.weight", {decoder_.width, 1}).full_precision = true;
+  copy("mlp.shared_expert.gate_proj.weight", "ffn_gate_shexp.weight", {decoder_.width, width});
+  copy("mlp.shared_expert.up_proj.weight", "ffn_up_shexp.weight", {decoder_.width, width});
+  copy("mlp.shared_expert.down_proj.weight", "ffn_down_shexp.weight", {width, decoder_.width});
 }
 
 }  // namespace tandem::convert

@@ -26,15 +26,9 @@ bool has_windowed_layers(const Config& config, const Decoder& decoder) {
   return static_cast<uint64_t>(first) < decoder.layers;
 }
 
-void refuse_attention_bias(const Config& config) {
-  if (config["attention_bias"].boolean_or(false)) config["attention_bias"].reject("is true", kUnsupported);
-}
-
 Recipe make_recipe(const Config& config, const Decoder& decoder, const AttentionStyle& attention,
                    const std::function<void(WeightMapper&)>& add_feed_forward, ArchitectureKeys& keys) {
-  if (!read_rope(config, decoder.head_size, decoder.context, keys).empty()) {
-    rope_setting(config, "rope_type").reject("is 'llama3', which only the llama architecture has", kUnsupported);
-  }
+  read_rope_without_divisors(config, decoder.head_size, decoder.context, keys);
   return {decoder.vocabulary, {}, [=](Checkpoint& checkpoint) {
             WeightMapper mapper(checkpoint, decoder);
             for (uint64_t layer = 0; layer < decoder.layers; ++layer) {

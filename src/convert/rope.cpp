@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -15,6 +16,7 @@ namespace {
 using formats::Json;
 
 constexpr double kMaxFactor = 1e6;
+constexpr int64_t kMaxSection = 1 << 12;
 constexpr int64_t kMaxContext = std::numeric_limits<int32_t>::max();
 
 /// As in transformers, the older spelling wins: it is the one that model cards tell users to add.
@@ -95,6 +97,37 @@ std::vector<float> read_rope(const Config& config, uint64_t rotated_dims, uint64
                 kUnsupported);
   }
   return {};
+}
+
+void read_rope_without_divisors(const Config& config, uint64_t rotated_dims, uint64_t context, ArchitectureKeys& keys) {
+  if (read_rope(config, rotated_dims, context, keys).empty()) return;
+  rope_setting(config, "rope_type").reject("is 'llama3', which only the llama architecture has", kUnsupported);
+}
+
+uint64_t read_rotated_dims(const Config& config, uint64_t head_size, double usual_share, ArchitectureKeys& keys) {
+  const Json share = rope_setting(config, "partial_rotary_factor");
+  const auto dims = static_cast<uint64_t>(static_cast<double>(head_size) * share.real_or(usual_share, 0, 1));
+  if (dims == 0 || dims % 2 != 0) {
+    share.or_else(config["head_dim"])
+        .reject(fmt::format("leaves {} of a head's {} dimensions to rope, which needs whole pairs", dims, head_size));
+  }
+  keys.set_count("rope.dimension_count", dims);
+  return dims;
+}
+
+void read_rope_sections(const Config& config, uint64_t rotated_dims, ArchitectureKeys& keys) {
+  const auto pairs = static_cast<int32_t>(rotated_dims / 2);
+  // llama.cpp requires the key, with a fourth axis. Unless told otherwise, the three take the pairs in turn.
+  std::vector<int32_t> sections{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
+  if (const Json given = rope_setting(config, "mrope_section")) {
+    const std::vector<Json> axes = given.items();
+    if (axes.size() != 3) given.reject("must be a list of three numbers");
+    for (size_t i = 0; i < axes.size(); ++i) sections[i] = static_cast<int32_t>(axes[i].integer(0, kMaxSection));
+    if (const int32_t sum = std::accumulate(sections.begin(), sections.end(), 0); sum != pairs) {
+      given.reject(fmt::format("adds up to {}, but head_dim and partial_rotary_factor give {} pairs", sum, pairs));
+    }
+  }
+  keys.set("rope.dimension_sections", std::move(sections));
 }
 
 }  // namespace tandem::convert

@@ -41,10 +41,21 @@ void check_range(std::span<const float> values, const formats::Tensor& source, T
        quant::info(type).name, type == Type::BF16 ? "check the checkpoint" : "convert to bf16 instead");
 }
 
+void transform_values(std::span<float> values, float (*transform)(float), const formats::Tensor& source, Type type) {
+  for (float& value : values) {
+    const float result = transform(value);
+    if (!(std::fabs(result) < overflow_threshold(type))) {
+      fail("{}: the tensor {} holds {}, which overflows {} once converted; check the checkpoint",
+           source.file->path().string(), quote(source.name), value, quant::info(type).name);
+    }
+    value = result;
+  }
+}
+
 /// Gathers runs into pieces of whole blocks, and passes each on encoded.
 class Encoder {
  public:
-  Encoder(Type type, const formats::ByteSink& sink) : type_(type), sink_(sink) {}
+  Encoder(Type type, float (*transform)(float), const formats::ByteSink& sink) : type_(type), transform_(transform), sink_(sink) {}
 
   void add(const formats::Tensor& source, uint64_t first, uint64_t count) {
     TANDEM_CHECK(first + count <= source.elements());
@@ -55,7 +66,8 @@ class Encoder {
       source.file->read(source.offset + quant::bytes_for(source.type, first), raw);
       quant::decode(source.type, raw.data(), values);
       check_range(values, source, type_);
-      if (source.type == type_ && filled_ == 0) {
+      if (transform_ != nullptr) transform_values(values, transform_, source, type_);
+      if (source.type == type_ && transform_ == nullptr && filled_ == 0) {
         sink_(raw);
       } else {
         filled_ += taken;
@@ -75,6 +87,7 @@ class Encoder {
 
  private:
   Type type_;
+  float (*transform_)(float);
   const formats::ByteSink& sink_;
   std::vector<float> values_ = std::vector<float>(kPieceValues);
   std::vector<std::byte> raw_ = std::vector<std::byte>(kPieceValues * sizeof(float));
@@ -92,8 +105,8 @@ formats::TensorToWrite encode_weight(Weight weight, Type type) {
   const Type stored = storage_type(weight, type);
   return {
       std::move(weight.name), stored, std::move(weight.dims),
-      [stored, runs = std::move(weight.runs)](const formats::ByteSink& sink) {
-        Encoder encoder(stored, sink);
+      [stored, transform = weight.transform, runs = std::move(weight.runs)](const formats::ByteSink& sink) {
+        Encoder encoder(stored, transform, sink);
         runs([&](const formats::Tensor& source, uint64_t first, uint64_t count) { encoder.add(source, first, count); });
         encoder.flush();
       }};

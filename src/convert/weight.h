@@ -20,6 +20,7 @@ struct Weight {
   std::vector<uint64_t> dims;  ///< Innermost first.
   std::function<void(const RunSink&)> runs;
   bool full_precision = false;  ///< Keep as F32, as every vector is.
+  float (*transform)(float) = nullptr;  ///< Applied to each value, if set.
 };
 
 /// How to write `weight` in a file whose matrices are `type`. Values that are not finite, or that the type cannot
