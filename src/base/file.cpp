@@ -109,7 +109,8 @@ std::string read_file(const std::filesystem::path& path, uint64_t limit) {
 std::string read_standard_input(uint64_t limit) { return read_to_end(STDIN_FILENO, "standard input", limit); }
 
 void fail_with_errno(std::string_view action, const std::filesystem::path& path, int error) {
-  const std::string message = fmt::format("cannot {} {}: {}{}", action, path.string(), std::generic_category().message(error), remedy_for(error));
+  const std::string message = fmt::format("cannot {} {}: {}{}", action, path.string(),
+                                          std::generic_category().message(error), remedy_for(error));
   if (error == ENOSPC || error == EDQUOT) throw DiskFull(message);
   throw Error(message);
 }

@@ -16,7 +16,8 @@ constexpr double kHighOdds = 4;
 constexpr double kHalfLife = 8;
 
 double worth_of(Odds odds, size_t pages_saved, uint64_t age) {
-  return (odds == Odds::Low ? 1 : kHighOdds) * static_cast<double>(pages_saved) / (kHalfLife + static_cast<double>(age));
+  return (odds == Odds::Low ? 1 : kHighOdds) * static_cast<double>(pages_saved) /
+         (kHalfLife + static_cast<double>(age));
 }
 
 }  // namespace

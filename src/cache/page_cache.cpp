@@ -123,6 +123,8 @@ PageCache::Overlap PageCache::overlap(std::span<const Token> tokens) const {
   return {whole + longest, has_children && longest < compared};
 }
 
-PageCounts PageCache::counts() const { return {free_.size() + total_ - pages_.size(), evictable_.size(), leased_, total_}; }
+PageCounts PageCache::counts() const {
+  return {free_.size() + total_ - pages_.size(), evictable_.size(), leased_, total_};
+}
 
 }  // namespace tandem::cache

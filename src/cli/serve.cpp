@@ -127,7 +127,10 @@ void serve(const config::Config& config) {
 
   const config::CacheConfig& cache = config.server.cache;
   const std::unique_ptr<disk::Store> store = open_store(cache);
-  const LoadedModel model(config, {.sequences = config.server.parallel, .cache = {.bytes = cache.memory_bytes, .checkpoints = cache.checkpoints, .uses_disk = store != nullptr}});
+  const LoadedModel model(
+      config,
+      {.sequences = config.server.parallel,
+       .cache = {.bytes = cache.memory_bytes, .checkpoints = cache.checkpoints, .uses_disk = store != nullptr}});
   engine::Engine engine(*model.runner, model.tokenizer, engine_options(config.server, model, store.get()));
   const server::Api api(engine, model.gguf, with_model(options, model));
   termination.wait([&] {

@@ -109,6 +109,8 @@ constexpr Option kCompatibilityOptions[] = {
     {"-fa --flash-attn", kOptionalBoolean, kComputing, "attention is always streamed", not_needed},
     {"-kvu --kv-unified", "", kGenerating, "all requests always share one pool", not_needed},
     {"-cb --cont-batching", "", kGenerating, "batching is always continuous", not_needed},
+    {"--cache-reuse", "N", kServe, "prefixes are always reused, and nothing is shifted", not_needed},
+    {"-cpent --checkpoint-every-n-tokens", "N", kServe, "checkpoints are taken where prompts fork", not_needed},
     {"--jinja", "", kGenerating, "the model's template is always used", not_needed},
 };
 

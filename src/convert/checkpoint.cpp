@@ -42,7 +42,8 @@ const formats::Tensor* Checkpoint::find(std::string_view name) const {
 }
 
 size_t Checkpoint::count_with_prefix(std::string_view prefix) const {
-  return static_cast<size_t>(std::ranges::count_if(entries_, [prefix](const auto& entry) { return entry.first.starts_with(prefix); }));
+  return static_cast<size_t>(
+      std::ranges::count_if(entries_, [prefix](const auto& entry) { return entry.first.starts_with(prefix); }));
 }
 
 const formats::Tensor& Checkpoint::take(std::string_view name, const std::vector<uint64_t>& dims) {

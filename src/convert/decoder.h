@@ -55,7 +55,7 @@ struct AttentionStyle {
   bool qkv_bias = false;
   bool output_bias = false;
   bool qk_norm = false;
-  bool output_gate = false;  ///< The query projection also gives each head's gate.
+  bool output_gate = false;    ///< The query projection also gives each head's gate.
   bool interleave_qk = false;  ///< The engine rotates adjacent pairs, where transformers rotates halves.
 };
 

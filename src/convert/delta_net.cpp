@@ -110,8 +110,8 @@ DeltaNet read_delta_net(const Config& config, const Decoder& decoder, Architectu
                      .value_size = count("linear_value_head_dim", 128, kMaxCount),
                      .taps = count("linear_conv_kernel_dim", 4, kMaxTaps)};
   if (net.value_heads % net.key_heads != 0) {
-    config["linear_num_value_heads"].reject(fmt::format("comes to {}, which is no multiple of linear_num_key_heads, {}",
-                                                        net.value_heads, net.key_heads));
+    config["linear_num_value_heads"].reject(
+        fmt::format("comes to {}, which is no multiple of linear_num_key_heads, {}", net.value_heads, net.key_heads));
   }
 
   keys.set_count("ssm.conv_kernel", net.taps);

@@ -55,7 +55,8 @@ void transform_values(std::span<float> values, float (*transform)(float), const 
 /// Gathers runs into pieces of whole blocks, and passes each on encoded.
 class Encoder {
  public:
-  Encoder(Type type, float (*transform)(float), const formats::ByteSink& sink) : type_(type), transform_(transform), sink_(sink) {}
+  Encoder(Type type, float (*transform)(float), const formats::ByteSink& sink)
+      : type_(type), transform_(transform), sink_(sink) {}
 
   void add(const formats::Tensor& source, uint64_t first, uint64_t count) {
     TANDEM_CHECK(first + count <= source.elements());

@@ -142,8 +142,7 @@ void Attention::attend(const ops::Attend& step, std::span<const Buffer> buffers,
   const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_size));
   for (size_t query = 0; query < queries; ++query) {
     float* head = scratch.queries + query * size;
-    prepare_head(input_of(query), step.query_norm,
-                 rows.indices[row_of(query)], head);
+    prepare_head(input_of(query), step.query_norm, rows.indices[row_of(query)], head);
     for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
   }
 

@@ -16,7 +16,7 @@ Executor::Executor(const ops::Program& program, const ops::Capacity& capacity, c
     : program_(program),
       capacity_(capacity),
       pages_(allocation.pages),
- state_slots_(allocation.state_slots),
+      state_slots_(allocation.state_slots),
       kernels_(kernels),
       threads_(threads),
       scratch_(scratch_bytes, "scratch memory"),

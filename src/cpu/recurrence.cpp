@@ -75,7 +75,8 @@ void Recurrence::run(const ops::Convolve& step, std::span<const Buffer> buffers)
     walk(spans_[task % spans_.size()], step.state_layer * layer_floats_ + (shape_.taps - 1) * filter.first_channel,
          (shape_.taps - 1) * count, [&](float* history, size_t first_row, size_t rows) {
            for (size_t row = first_row; row < first_row + rows; ++row) {
-             kernels_.convolve(buffers[step.channels].row(row) + filter.column, history, filter.taps.data(), shape_.taps, count);
+             kernels_.convolve(buffers[step.channels].row(row) + filter.column, history, filter.taps.data(),
+                               shape_.taps, count);
            }
          });
   });

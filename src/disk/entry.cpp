@@ -54,7 +54,8 @@ std::string to_hex(std::span<const uint8_t> bytes) {
 }
 
 std::string Entry::file_name() const {
-  return fmt::format("{}-{}{}", position, to_hex(std::span(key).first(16)), kExtensions.at(static_cast<size_t>(kind) - 1));
+  return fmt::format("{}-{}{}", position, to_hex(std::span(key).first(16)),
+                     kExtensions.at(static_cast<size_t>(kind) - 1));
 }
 
 std::optional<uint64_t> position_in_name(const std::filesystem::path& path) {

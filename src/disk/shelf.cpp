@@ -60,11 +60,14 @@ Key digest_of(Store& store, const InputFile& file) {
 void note_other_arithmetic(const Store& store, const std::string& prefix, std::string_view arithmetic) {
   std::error_code error;
   if (std::filesystem::exists(store.root() / fmt::format("{}{}", prefix, arithmetic), error)) return;
-  for (std::filesystem::directory_iterator shelf(store.root(), error), end; !error && shelf != end; shelf.increment(error)) {
+  for (std::filesystem::directory_iterator shelf(store.root(), error), end; !error && shelf != end;
+       shelf.increment(error)) {
     const std::string name = shelf->path().filename();
     if (!name.starts_with(prefix)) continue;
-    log::info("disk cache: this model's entries were computed with {}, and the arithmetic is now {}, so prompts are computed again",
-              name.substr(prefix.size()), arithmetic);
+    log::info(
+        "disk cache: this model's entries were computed with {}, and the arithmetic is now {}, so prompts are computed "
+        "again",
+        name.substr(prefix.size()), arithmetic);
     return;
   }
 }
@@ -88,7 +91,8 @@ Shelf find_shelf(Store& store, const formats::Gguf& model, const ops::Rope& rope
   }
   setup.add(rope.frequencies);
   setup.add(rope.magnitude);
-  for (const ops::KvType type : {kv_types.keys, kv_types.values}) setup.add(ops::kKvTypeNames.at(static_cast<size_t>(type)));
+  for (const ops::KvType type : {kv_types.keys, kv_types.values})
+    setup.add(ops::kKvTypeNames.at(static_cast<size_t>(type)));
   setup.add(uint64_t{ops::kPageTokens});
 
   const std::string prefix = to_hex(std::span(setup.key).first(8)) + ".";

@@ -37,7 +37,9 @@ Store::Store(const fs::path& folder, uint64_t limit_bytes) : root_(folder / "tan
   }
 }
 
-fs::path Store::path_of(const Shelf& shelf, const Entry& entry) const { return root_ / shelf.folder / entry.file_name(); }
+fs::path Store::path_of(const Shelf& shelf, const Entry& entry) const {
+  return root_ / shelf.folder / entry.file_name();
+}
 
 LockedCounter Store::lock_usage() const { return {root_ / "usage", 5s}; }
 

@@ -44,7 +44,9 @@ class Store {
     Stamp stamp;
     uint64_t position = 0;
 
-    bool operator<(const Rank& other) const { return std::tie(stamp, other.position) < std::tie(other.stamp, position); }
+    bool operator<(const Rank& other) const {
+      return std::tie(stamp, other.position) < std::tie(other.stamp, position);
+    }
   };
 
   std::filesystem::path path_of(const Shelf& shelf, const Entry& entry) const;

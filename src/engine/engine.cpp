@@ -104,8 +104,9 @@ bool Engine::compute(const std::vector<Scheduler::Share>& shares) {
   batch_.clear();
   for (const auto& [sequence, rows] : shares) {
     const Holding& holding = sequence->holding();
-    ops::Span& span = batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
-                     holding.lease.pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
+    ops::Span& span =
+        batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
+                         holding.lease.pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
     span.state_slot = holding.state.slot;
     span.snapshots = holding.state.snapshots;
   }

@@ -30,8 +30,8 @@ class Scheduler {
   /// Finishes the cancelled sequences, and hands over all that are finished.
   std::vector<std::unique_ptr<Sequence>> remove_finished();
 
-  /// The next step: first a row for each decoding sequence, then chunks of prompts. The cache must be told how each share
-  /// ended. It is empty only when idle, or while all that runs is being loaded from the disk.
+  /// The next step: first a row for each decoding sequence, then chunks of prompts. The cache must be told how each
+  /// share ended. It is empty only when idle, or while all that runs is being loaded from the disk.
   const std::vector<Share>& plan_step(const Pacer& pacer);
 
   template <class Visitor>

@@ -15,7 +15,7 @@ struct Totals {
   uint64_t failed_requests = 0;
   uint64_t prompt_tokens = 0;  ///< Computed, so without the reused ones.
   uint64_t reused_tokens = 0;  ///< Counted when a request finishes.
-  uint64_t disk_tokens = 0;  ///< Of the reused ones.
+  uint64_t disk_tokens = 0;    ///< Of the reused ones.
   uint64_t generated_tokens = 0;
   uint64_t steps = 0;
   uint64_t sequences_in_steps = 0;

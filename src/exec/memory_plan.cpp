@@ -49,20 +49,25 @@ void divide_cache(const CacheWishes& wishes, uint64_t spare_bytes, MemoryPlan& p
     plan.checkpoints = std::min(most, wishes.checkpoints.value_or(usual));
     if (plan.checkpoints == 0) return;
   }
-  if (wishes.keeps_pages) plan.spare_pages = std::min<uint64_t>((bytes - plan.cache_bytes()) / plan.page_bytes, kMostSparePages);
+  if (wishes.keeps_pages)
+    plan.spare_pages = std::min<uint64_t>((bytes - plan.cache_bytes()) / plan.page_bytes, kMostSparePages);
 }
 
 }  // namespace
 
 std::string MemoryPlan::summary() const {
   const std::string mapped = mapped_bytes > 0 ? fmt::format(" (and {} mapped)", format_bytes(mapped_bytes)) : "";
-  std::string text = fmt::format("weights {}{}, KV {} for {} tokens", format_bytes(resident_bytes), mapped, format_bytes(kv_bytes), context);
-  if (state_bytes > 0) text += fmt::format(", recurrent state {} for {} at once", format_bytes(running_state_bytes()), sequences);
+  std::string text = fmt::format("weights {}{}, KV {} for {} tokens", format_bytes(resident_bytes), mapped,
+                                 format_bytes(kv_bytes), context);
+  if (state_bytes > 0)
+    text += fmt::format(", recurrent state {} for {} at once", format_bytes(running_state_bytes()), sequences);
   if (cache_bytes() > 0) {
-    text += fmt::format(", prompt cache up to {} for {} tokens", format_bytes(cache_bytes()), spare_pages * ops::kPageTokens);
+    text += fmt::format(", prompt cache up to {} for {} tokens", format_bytes(cache_bytes()),
+                        spare_pages * ops::kPageTokens);
     if (state_bytes > 0) text += fmt::format(" and {} checkpoints", checkpoints);
   }
-  return text + fmt::format(", scratch {}; {} planned of {} available", format_bytes(scratch_bytes), format_bytes(planned_bytes()), format_bytes(available_bytes));
+  return text + fmt::format(", scratch {}; {} planned of {} available", format_bytes(scratch_bytes),
+                            format_bytes(planned_bytes()), format_bytes(available_bytes));
 }
 
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryWishes& wishes,
@@ -85,7 +90,10 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   const size_t most = tokens_fitting(kv_room, footprint.kv_page);
   const size_t comfortable = std::max(tokens_fitting(kv_room / 2, footprint.kv_page), std::min(small_context, most));
   MemoryPlan plan{.context = wishes.context.value_or(std::min(wishes.trained_context, comfortable)),
-.page_bytes = footprint.kv_page, .state_bytes = footprint.state, .scratch_bytes = scratch, .headroom_bytes = headroom,
+                  .page_bytes = footprint.kv_page,
+                  .state_bytes = footprint.state,
+                  .scratch_bytes = scratch,
+                  .headroom_bytes = headroom,
                   .available_bytes = available_bytes};
   if (most == 0) {
     fail("the model needs at least {} of memory and {} is available; {}",
@@ -103,7 +111,8 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
         gib(available_bytes), most);
   }
   const uint64_t spare = mapping ? (room - plan.kv_bytes) / 8 : kv_room - plan.kv_bytes;
-  plan.sequences = footprint.state == 0 ? wishes.sequences : std::min<uint64_t>(wishes.sequences, 1 + spare / 2 / footprint.state);
+  plan.sequences =
+      footprint.state == 0 ? wishes.sequences : std::min<uint64_t>(wishes.sequences, 1 + spare / 2 / footprint.state);
   divide_cache(wishes.cache, spare - (plan.sequences - 1) * footprint.state, plan);
   plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens) + plan.spare_pages;
   plan.allocation.state_slots = plan.sequences;

@@ -9,23 +9,25 @@
 namespace tandem::exec {
 
 struct MemoryPlan {
-  size_t context = 0;  ///< The most tokens that running sequences hold, and the most in one.
-  size_t sequences = 0;  ///< How many run at once.
+  size_t context = 0;      ///< The most tokens that running sequences hold, and the most in one.
+  size_t sequences = 0;    ///< How many run at once.
   size_t spare_pages = 0;  ///< Of the allocation's pages, those beyond the context, which only serve reuse.
   size_t checkpoints = 0;
   ops::Allocation allocation;
   uint64_t page_bytes = 0;
-  uint64_t state_bytes = 0;  ///< Of one sequence or checkpoint.
+  uint64_t state_bytes = 0;     ///< Of one sequence or checkpoint.
   uint64_t resident_bytes = 0;  ///< Weights kept in memory.
   uint64_t mapped_bytes = 0;    ///< Weights read from the file at each use.
-  uint64_t kv_bytes = 0;  ///< For the context.
+  uint64_t kv_bytes = 0;        ///< For the context.
   uint64_t scratch_bytes = 0;
   uint64_t headroom_bytes = 0;  ///< For what is not itemised: the program, the vocabulary, requests in flight.
   uint64_t available_bytes = 0;
 
   uint64_t running_state_bytes() const { return sequences * state_bytes; }
   uint64_t cache_bytes() const { return spare_pages * page_bytes + checkpoints * state_bytes; }
-  uint64_t planned_bytes() const { return resident_bytes + kv_bytes + running_state_bytes() + cache_bytes() + scratch_bytes + headroom_bytes; }
+  uint64_t planned_bytes() const {
+    return resident_bytes + kv_bytes + running_state_bytes() + cache_bytes() + scratch_bytes + headroom_bytes;
+  }
 
   /// One line for the log.
   std::string summary() const;

@@ -13,7 +13,9 @@ ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& 
   const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
   const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
                                 options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
-  return {.rows = rows, .logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences)), .kv_types = options.kv_types};
+  return {.rows = rows,
+          .logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences)),
+          .kv_types = options.kv_types};
 }
 
 void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
@@ -30,13 +32,17 @@ void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
   }
   log::info("memory: {}", plan.summary());
   if (plan.sequences < wishes.sequences) {
-    log::warn("there is memory for the recurrent state of {} requests at once, not {}; others wait", plan.sequences, wishes.sequences);
+    log::warn("there is memory for the recurrent state of {} requests at once, not {}; others wait", plan.sequences,
+              wishes.sequences);
   }
-  if (const uint64_t spare = plan.available_bytes - plan.planned_bytes() + plan.cache_bytes(); wishes.cache.bytes > spare) {
-    log::warn("--cache-ram asks for {}, and only {} is spare; using {}", format_bytes(wishes.cache.bytes.value_or(0)), format_bytes(spare), format_bytes(plan.cache_bytes()));
+  if (const uint64_t spare = plan.available_bytes - plan.planned_bytes() + plan.cache_bytes();
+      wishes.cache.bytes > spare) {
+    log::warn("--cache-ram asks for {}, and only {} is spare; using {}", format_bytes(wishes.cache.bytes.value_or(0)),
+              format_bytes(spare), format_bytes(plan.cache_bytes()));
   }
   if (plan.state_bytes > 0 && plan.checkpoints == 0 && wishes.cache.bytes != 0U && wishes.cache.checkpoints != 0U) {
-    log::warn("the prompt cache has no room for a checkpoint of {}, so an edited prompt is read from its start", format_bytes(plan.state_bytes));
+    log::warn("the prompt cache has no room for a checkpoint of {}, so an edited prompt is read from its start",
+              format_bytes(plan.state_bytes));
   }
   if (plan.mapped_bytes > 0) {
     log::warn("the model is larger than the available memory, so {} of it is read from the file as it runs, slowly",

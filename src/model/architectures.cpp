@@ -22,9 +22,15 @@ constexpr std::array kArchitectures{
     Architecture{"qwen2", {.rope_pairing = Pairing::Halves, .requires_qkv_bias = true}},
     Architecture{"qwen3", {.rope_pairing = Pairing::Halves, .head_norms = true}},
     Architecture{"qwen3moe", {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always}},
-    Architecture{"qwen3next", {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always, .hybrid = ValueHeads::Grouped}},
+    Architecture{"qwen3next",
+                 {.rope_pairing = Pairing::Halves,
+                  .head_norms = true,
+                  .experts = Experts::Always,
+                  .hybrid = ValueHeads::Grouped}},
     Architecture{"qwen35", {.rope_pairing = Pairing::Halves, .head_norms = true, .hybrid = ValueHeads::Tiled}},
-    Architecture{"qwen35moe", {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always, .hybrid = ValueHeads::Tiled}},
+    Architecture{
+        "qwen35moe",
+        {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always, .hybrid = ValueHeads::Tiled}},
 };
 
 }  // namespace

@@ -28,7 +28,20 @@ class Lowering {
 
  private:
   /// Layers share the buffer that has the same role and width.
-  enum class Role { Queries, Keys, Values, Channels, Gates, Betas, Alphas, Attended, Hidden, RouterLogits, Choices, SharedGate };
+  enum class Role {
+    Queries,
+    Keys,
+    Values,
+    Channels,
+    Gates,
+    Betas,
+    Alphas,
+    Attended,
+    Hidden,
+    RouterLogits,
+    Choices,
+    SharedGate
+  };
 
   struct SharedBuffer {
     Role role;

@@ -9,7 +9,8 @@ void Batch::clear() {
   spans.clear();
 }
 
-Span& Batch::add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages, Logits logits) {
+Span& Batch::add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages,
+                       Logits logits) {
   TANDEM_CHECK(!tokens.empty());
   spans.push_back({rows.size(), tokens.size(), past_length, pages});
   for (const Token token : tokens) rows.push_back({token, tokens.size(), logits == Logits::All});

@@ -163,7 +163,8 @@ struct SelectRows {
   std::vector<BufferId> buffers;
 };
 
-using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Convolve, DeltaNet, Gate, Route, Experts, SelectRows>;
+using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Convolve, DeltaNet, Gate, Route, Experts,
+                          SelectRows>;
 
 /// A forward pass as a flat list of steps.
 struct Program {

@@ -43,7 +43,8 @@ double TokenWork::macs(size_t rows, size_t past, bool wants_logits) const {
 
 TokenWork work_per_token(const Program& program) {
   const DeltaNetShape& net = program.delta_net;
-  TokenWork work{.row_macs = static_cast<double>(3 * program.state_layers * net.value_heads * net.key_size * net.value_size)};
+  TokenWork work{.row_macs =
+                     static_cast<double>(3 * program.state_layers * net.value_heads * net.key_size * net.value_size)};
   walk(
       program,
       [&](const Matrix& matrix, double used, bool for_logits) {

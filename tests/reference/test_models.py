@@ -10,12 +10,7 @@ import pytest
 
 BINARY = os.environ.get("TANDEM_BINARY", str(Path(__file__).parents[2] / "build" / "tandem"))
 REFERENCE = Path(os.environ["TANDEM_REFERENCE_DIR"])
-
-CASES = [
-    case
-    for case in json.loads((REFERENCE / "models" / "cases.json").read_text())
-    if not case["name"].startswith(UNSUPPORTED)
-]
+CASES = json.loads((REFERENCE / "models" / "cases.json").read_text())
 
 
 def check(folder, name, *flags):

@@ -87,7 +87,8 @@ TEST_F(Storing, AShelfFollowsAllThatDecidesTheBitsAndNotTheFilesName) {
   Store store(folder / "cache", kMiB);
   test::TinyModel model({});
   const ops::Rope rope{.frequencies = {1, 0.5}};
-  const auto root = [&](const formats::Gguf& gguf, const ops::Rope& turns, ops::KvTypes types = {}, std::string_view arithmetic = "a") {
+  const auto root = [&](const formats::Gguf& gguf, const ops::Rope& turns, ops::KvTypes types = {},
+                        std::string_view arithmetic = "a") {
     return find_shelf(store, gguf, turns, types, arithmetic).root;
   };
   const Key usual = root(model.open(), rope);

@@ -45,8 +45,8 @@ class Serving : public testing::Test {
 
   test::TinyModel model{{.architecture = "qwen3moe", .head_size = 8, .experts = 4, .experts_used = 2}};
   tokenizer::Tokenizer tokenizer{model.metadata};
-  std::unique_ptr<exec::Runner> runner =
-      test::make_runner(model.open(), {.threads = 2, .batch_rows = 50, .logit_rows = 4, .context = 320, .sequences = 4});
+  std::unique_ptr<exec::Runner> runner = test::make_runner(
+      model.open(), {.threads = 2, .batch_rows = 50, .logit_rows = 4, .context = 320, .sequences = 4});
   std::mt19937 random{6};
 };
 

@@ -25,7 +25,16 @@ Tokens operator+(Tokens a, const Tokens& b) {
 }
 
 test::TinyShape small(const std::string& architecture) {
-  return {.architecture = architecture, .width = 16, .heads = 2, .kv_heads = 1, .head_size = 8, .hidden = 16, .key_heads = 1, .value_heads = 2, .key_size = 8, .value_size = 8};
+  return {.architecture = architecture,
+          .width = 16,
+          .heads = 2,
+          .kv_heads = 1,
+          .head_size = 8,
+          .hidden = 16,
+          .key_heads = 1,
+          .value_heads = 2,
+          .key_size = 8,
+          .value_size = 8};
 }
 
 class Reuse : public testing::Test {
@@ -33,9 +42,12 @@ class Reuse : public testing::Test {
   /// A restart, if there is an engine already. Without a number of checkpoints there is no memory beyond the context.
   void start(std::optional<size_t> checkpoints, bool uses_disk = false, size_t context = 1024) {
     engine.reset();
-    const exec::CacheWishes wishes{.bytes = checkpoints ? kMiB : 0, .checkpoints = checkpoints, .keeps_pages = false, .uses_disk = uses_disk};
-    runner = test::make_runner(model->open(), {.batch_rows = 150, .logit_rows = 3, .context = context, .sequences = 3, .cache = wishes});
-    engine = std::make_unique<Engine>(*runner, tokenizer, EngineOptions{.store = uses_disk ? &store : nullptr, .shelf = {"shelf"}});
+    const exec::CacheWishes wishes{
+        .bytes = checkpoints ? kMiB : 0, .checkpoints = checkpoints, .keeps_pages = false, .uses_disk = uses_disk};
+    runner = test::make_runner(
+        model->open(), {.batch_rows = 150, .logit_rows = 3, .context = context, .sequences = 3, .cache = wishes});
+    engine = std::make_unique<Engine>(*runner, tokenizer,
+                                      EngineOptions{.store = uses_disk ? &store : nullptr, .shelf = {"shelf"}});
   }
 
   Tokens message(size_t length) {
@@ -136,7 +148,8 @@ TEST_F(Reuse, TheSystemPromptOutlastsAStreamOfConversations) {
   start(5);
   system = message(400);
   ask(system + question);
-  for (int i = 0; i < 12; ++i) EXPECT_EQ(ask(system + message(70) + message(70) + message(40)).progress.reused_tokens, 384U);
+  for (int i = 0; i < 12; ++i)
+    EXPECT_EQ(ask(system + message(70) + message(70) + message(40)).progress.reused_tokens, 384U);
 }
 
 TEST_F(Reuse, ASystemPromptThatArrivesTwiceIsReadOnce) {
@@ -180,7 +193,8 @@ TEST_F(Reuse, WhatMemoryEvictsComesBackFromTheDisk) {
 
 // The pool is so small that requests pause, and cancelled ones take others' steps with them.
 TEST_F(Reuse, UnderRandomLoadEveryAnswerEqualsAColdRun) {
-  for (const auto& [checkpoints, uses_disk] : {std::pair(0U, false), {0U, true}, {1U, false}, {4U, true}, {40U, false}}) {
+  for (const auto& [checkpoints, uses_disk] :
+       {std::pair(0U, false), {0U, true}, {1U, false}, {4U, true}, {40U, false}}) {
     start(checkpoints, uses_disk, 512);
     std::vector<Tokens> prompts{system};
     for (int round = 0; round < 10; ++round) {

@@ -4,13 +4,13 @@
 
 namespace tandem::engine {
 
-  inline Request request(std::vector<Token> prompt, size_t max_tokens) {
-    return {.prompt = std::move(prompt),
-            .max_tokens = max_tokens,
-            .sampling = {.seed = 5},
-            .top_logprobs = 0,
-            .ignore_end = true};
-  }
+inline Request request(std::vector<Token> prompt, size_t max_tokens) {
+  return {.prompt = std::move(prompt),
+          .max_tokens = max_tokens,
+          .sampling = {.seed = 5},
+          .top_logprobs = 0,
+          .ignore_end = true};
+}
 
 struct Reply {
   std::vector<std::pair<Token, float>> tokens;

@@ -41,7 +41,8 @@ class Scheduling : public testing::Test {
     std::vector<std::pair<uint64_t, size_t>> shares;
     for (const Scheduler::Share& share : scheduler.plan_step(pacer)) {
       shares.emplace_back(share.sequence->progress().id, share.rows);
-      EXPECT_GE(share.sequence->holding().lease.pages.size() * ops::kPageTokens, share.sequence->computed() + share.rows);
+      EXPECT_GE(share.sequence->holding().lease.pages.size() * ops::kPageTokens,
+                share.sequence->computed() + share.rows);
       cache->commit(*share.sequence, share.rows);
       if (share.sequence->uncomputed() == 0) share.sequence->continue_from(logits, scratch);
     }

@@ -70,12 +70,17 @@ TEST(Forward, Qwen3PastSeveralChunksOfKeys) {
 }
 
 TEST(Forward, Hybrids) {
-  for (const TinyShape& shape : std::vector<TinyShape>{
-           {.architecture = "qwen35", .layers = 4},
-           {.architecture = "qwen35", .layers = 3, .key_heads = 1, .value_heads = 1, .key_size = 128, .value_size = 128},
-           {.architecture = "qwen35", .key_heads = 3, .key_size = 40, .value_size = 70, .taps = 1},
-           {.architecture = "qwen35moe", .experts = 5, .experts_used = 2, .taps = 7},
-           {.architecture = "qwen3next", .experts = 5, .experts_used = 2}}) {
+  for (const TinyShape& shape :
+       std::vector<TinyShape>{{.architecture = "qwen35", .layers = 4},
+                              {.architecture = "qwen35",
+                               .layers = 3,
+                               .key_heads = 1,
+                               .value_heads = 1,
+                               .key_size = 128,
+                               .value_size = 128},
+                              {.architecture = "qwen35", .key_heads = 3, .key_size = 40, .value_size = 70, .taps = 1},
+                              {.architecture = "qwen35moe", .experts = 5, .experts_used = 2, .taps = 7},
+                              {.architecture = "qwen3next", .experts = 5, .experts_used = 2}}) {
     EXPECT_LT(error_against_oracle(TinyModel(shape)), kFloatError) << shape.architecture << " " << shape.key_size;
   }
 }

@@ -58,7 +58,9 @@ class Invariance : public testing::TestWithParam<const cpu::Kernels*> {
 
 TEST_P(Invariance, AcrossBatchSizesAndThreads) {
   for (const auto& [shape, length] :
-       {std::pair<TinyShape, size_t>{{.all_biases = true}, 300}, {quantised_moe(), 140}, {{.architecture = "qwen3next", .layers = 3, .experts = 4, .experts_used = 2}, 100}}) {
+       {std::pair<TinyShape, size_t>{{.all_biases = true}, 300},
+        {quantised_moe(), 140},
+        {{.architecture = "qwen3next", .layers = 3, .experts = 4, .experts_used = 2}, 100}}) {
     const formats::Gguf gguf = TinyModel(shape).open();
     const std::vector<Token> tokens = random_tokens(random, length);
     const auto expected = all_logits(*make_runner(gguf, {GetParam()}), tokens, 1);
@@ -102,7 +104,8 @@ TEST_P(Invariance, BesideOtherSequencesOnScatteredPages) {
 }
 
 TEST_P(Invariance, FromASnapshotAtAnyRowInAnotherSlot) {
-  const auto runner = make_runner(TinyModel({.architecture = "qwen35", .layers = 3}).open(), {.kernels = GetParam(), .threads = 2, .sequences = 2});
+  const auto runner = make_runner(TinyModel({.architecture = "qwen35", .layers = 3}).open(),
+                                  {.kernels = GetParam(), .threads = 2, .sequences = 2});
   const std::vector<Token> tokens = random_tokens(random, 50);
   const Bits expected = all_logits(*runner, tokens, 1).back();
   const std::vector<ops::PageId> pages = pages_from(0, 2);

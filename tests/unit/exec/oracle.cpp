@@ -128,7 +128,8 @@ struct Oracle {
     const double* value = &mixed[2 * shape.key_heads * shape.key_size];
     Vector out;
     for (size_t head = 0; head < shape.value_heads; ++head) {
-      const size_t key_head = shape.architecture == "qwen3next" ? head * shape.key_heads / shape.value_heads : head % shape.key_heads;
+      const size_t key_head =
+          shape.architecture == "qwen3next" ? head * shape.key_heads / shape.value_heads : head % shape.key_heads;
       const Vector query = unit(part(mixed, key_head, shape.key_size));
       const Vector key = unit(part(mixed, shape.key_heads + key_head, shape.key_size));
       const auto [beta, decay] = beta_and_decay(block, x, head);
@@ -140,13 +141,15 @@ struct Oracle {
         add_scaled(row.data(), key, beta * (*value++ - dot(row, key)));
         read.push_back(dot(row, query) / std::sqrt(shape.key_size));
       }
-      std::ranges::copy(gated(part(gates, head, shape.value_size), norm(block + "ssm_norm", read)), std::back_inserter(out));
+      std::ranges::copy(gated(part(gates, head, shape.value_size), norm(block + "ssm_norm", read)),
+                        std::back_inserter(out));
     }
     return project(block + "ssm_out", out, shape.width);
   }
 
   Vector dense(const std::string& block, const Vector& x, const std::string& suffix) {
-    const Vector hidden = gated(project(block + "ffn_gate" + suffix, x, shape.hidden), project(block + "ffn_up" + suffix, x, shape.hidden));
+    const Vector hidden = gated(project(block + "ffn_gate" + suffix, x, shape.hidden),
+                                project(block + "ffn_up" + suffix, x, shape.hidden));
     return project(block + "ffn_down" + suffix, hidden, shape.width);
   }
 
@@ -185,7 +188,8 @@ struct Oracle {
       const std::string block = "blk." + std::to_string(layer) + ".";
       const Vector input = norm(block + "attn_norm", x);
       add_scaled(x.data(), shape.is_recurrent(layer) ? delta_net(block, input) : attention(block, input, position), 1);
-      add_scaled(x.data(), feed_forward(block, norm(block + (shape.is_hybrid() ? "post_attention_norm" : "ffn_norm"), x)), 1);
+      add_scaled(x.data(),
+                 feed_forward(block, norm(block + (shape.is_hybrid() ? "post_attention_norm" : "ffn_norm"), x)), 1);
     }
     return project(shape.tied ? "token_embd" : "output", norm("output_norm", x), TinyModel::kVocabulary);
   }

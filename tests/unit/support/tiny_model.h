@@ -61,7 +61,8 @@ class TinyModel {
     add_matrix("token_embd", {shape.width, kVocabulary}, 1);
     if (!shape.tied) add_matrix("output", {shape.width, kVocabulary});
     add_vector("output_norm.weight", shape.width, 1);
-    for (size_t layer = 0; layer < shape.layers; ++layer) add_layer("blk." + std::to_string(layer) + ".", shape.is_recurrent(layer));
+    for (size_t layer = 0; layer < shape.layers; ++layer)
+      add_layer("blk." + std::to_string(layer) + ".", shape.is_recurrent(layer));
   }
 
   void set(const std::string& key, formats::Value value) {
@@ -183,7 +184,8 @@ class TinyModel {
 
   void add_attention(const std::string& block) {
     const bool is_qwen2 = shape.architecture == "qwen2";
-    add_projection(block + "attn_q", shape.width, (shape.is_hybrid() ? 2 : 1) * shape.heads * shape.head_size, is_qwen2);
+    add_projection(block + "attn_q", shape.width, (shape.is_hybrid() ? 2 : 1) * shape.heads * shape.head_size,
+                   is_qwen2);
     add_projection(block + "attn_k", shape.width, shape.kv_heads * shape.head_size, is_qwen2);
     add_projection(block + "attn_v", shape.width, shape.kv_heads * shape.head_size, is_qwen2);
     add_projection(block + "attn_output", shape.heads * shape.head_size, shape.width);
