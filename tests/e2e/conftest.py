@@ -50,6 +50,7 @@ class Server:
     process: subprocess.Popen
     log_path: Path
     url: str = ""
+    was_killed: bool = False
 
     @property
     def port(self):
@@ -64,6 +65,15 @@ class Server:
         request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
         with DIRECT.open(request, timeout=PATIENCE_SECONDS) as response:
             return json.load(response)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
+
+    def crash(self):
+        self.was_killed = True
+        self.process.kill()
+        self.process.wait()
 
     def is_ready(self):
         address = re.search(r"listening on (http://\S+:\d+)", self.log())
@@ -103,7 +113,7 @@ def serve(environment, tmp_path):
         server.process.terminate()
     try:
         for server in servers:
-            assert server.process.wait(PATIENCE_SECONDS) == 0, server.log()
+            assert server.process.wait(PATIENCE_SECONDS) == 0 or server.was_killed, server.log()
     finally:
         for server in servers:
             server.process.kill()
@@ -118,3 +128,8 @@ def dense_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def moe_model(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("models") / "moe.gguf", "qwen3moe")
+
+
+@pytest.fixture(scope="session")
+def hybrid_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("models") / "hybrid.gguf", "qwen35moe")

@@ -1,0 +1,67 @@
+"""Runs `tandem serve` on loopback for the length of a benchmark."""
+
+import http.client
+import json
+import re
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+PATIENCE_SECONDS = 3600
+
+
+@dataclass
+class Server:
+    pid: int
+    port: int
+    complaints: list[str] = field(default_factory=list)  # The log's warnings and errors since it began to listen.
+
+    @contextmanager
+    def request(self, path: str, body: object = None) -> Iterator[http.client.HTTPResponse]:
+        """A GET, or a POST if there is a body. Leaving early disconnects."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)) as connection:
+            method, text = ("GET", None) if body is None else ("POST", json.dumps(body))
+            connection.request(method, path, text, {"Content-Type": "application/json"})
+            with connection.getresponse() as response:
+                if response.status != 200:
+                    raise RuntimeError(f"{path} answered {response.status}: {response.read().decode()}")
+                yield response
+
+    def call(self, path: str, body: object = None) -> Any:
+        with self.request(path, body) as response:
+            return json.load(response)
+
+    def events(self, path: str, body: dict[str, Any]) -> Iterator[Any]:
+        with self.request(path, body | {"stream": True}) as response:
+            yield from (json.loads(line[5:]) for line in response if line.startswith(b"data: {"))
+
+    def resident_bytes(self) -> int:
+        """From the page tables, since the kernel's running count is only approximate."""
+        return 1024 * int(Path(f"/proc/{self.pid}/smaps_rollup").read_text().split("Rss:")[1].split()[0])
+
+
+@contextmanager
+def serve(binary: str, model: str, *flags: str) -> Iterator[Server]:
+    command = [binary, "serve", "-m", model, "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr is not None
+        log, line = process.stderr, ""
+        try:
+            while not (address := re.search(r"listening on .*:(\d+)", line)):
+                if not (line := log.readline()) or line.startswith("error"):
+                    raise SystemExit(line or "the server ended before it listened")
+            server = Server(process.pid, int(address[1]))
+            reader = threading.Thread(
+                target=lambda: server.complaints.extend(line for line in log if not line.startswith("info"))
+            )
+            reader.start()
+            yield server
+        finally:
+            process.terminate()
+        reader.join()
+    if process.returncode != 0:
+        raise SystemExit(f"the server ended with status {process.returncode}: {''.join(server.complaints)}")
