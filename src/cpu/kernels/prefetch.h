@@ -9,8 +9,9 @@ namespace tandem::cpu::TANDEM_ISA {
 /// into the following panel.
 TANDEM_INLINE const std::byte* slab_ahead(const PanelProduct& product, size_t offset, size_t slab_bytes,
                                           size_t panel_bytes) {
-  const size_t ahead = offset + slab_bytes;
-  return ahead < panel_bytes ? product.panel + ahead : product.following;
+  constexpr size_t kLeastDistance = 7 * 1024;
+  const size_t ahead = offset + smaller(slab_bytes < kLeastDistance ? kLeastDistance : slab_bytes, panel_bytes);
+  return ahead < panel_bytes ? product.panel + ahead : product.following + (ahead - panel_bytes);
 }
 
 }  // namespace tandem::cpu::TANDEM_ISA
