@@ -47,7 +47,9 @@ def ask(server: Server, messages: Messages, most_events: int | None = None) -> A
         if "error" in event:
             raise RuntimeError(event["error"])
         for choice in event["choices"]:
-            answer += [(token["token"], token["logprob"]) for token in (choice.get("logprobs") or {}).get("content", ())]
+            answer += [
+                (token["token"], token["logprob"]) for token in (choice.get("logprobs") or {}).get("content", ())
+            ]
             finished = finished or choice["finish_reason"] is not None
     if not finished:
         raise RuntimeError("a stream ended early")

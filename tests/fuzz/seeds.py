@@ -76,14 +76,8 @@ def safetensors_seeds() -> Iterator[bytes]:
 
 
 JINJA_SETUP = "{% set s = messages[0].content %}{% set d = messages[2] %}{% set n = numbers %}"
-JINJA_FILTERS = """abs attr('get') batch(2,0)|list capitalize center(30) default(1,true) dictsort(by='key') e first
-float forceescape format(1) groupby(0) indent(2,true,true) int(0,16) items|list join(s) last length list lower
-map('string')|list map(attribute='0',default=s)|list max min reject('odd')|list replace('',s,2) reverse|list round(-1)
-round(1,'ceil') safe select('in',n)|list selectattr('0','eq',s)|list slice(2,s)|list sort(reverse=true) sum title trim
-tojson(true,2,(s,':'),true) truncate(5,false,s[:1],0) unique|list upper urlencode wordcount""".split()
-JINJA_METHODS = """startswith((s,'a'),1,-1) removesuffix(s) strip(s) rsplit(none,1) split('e') splitlines(true)
-rfind('e',-3) rpartition('e') count('e',1) replace('e',s) join(d) ljust(40,s[1]) zfill(30) expandtabs(4) swapcase()
-casefold() isdigit()""".split()
+JINJA_FILTERS = ["abs", "attr('get')", "batch(2,0)|list", "capitalize", "center(30)", "default(1,true)", "dictsort(by='key')", "e", "first", "float", "forceescape", "format(1)", "groupby(0)", "indent(2,true,true)", "int(0,16)", "items|list", "join(s)", "last", "length", "list", "lower", "map('string')|list", "map(attribute='0',default=s)|list", "max", "min", "reject('odd')|list", "replace('',s,2)", "reverse|list", "round(-1)", "round(1,'ceil')", "safe", "select('in',n)|list", "selectattr('0','eq',s)|list", "slice(2,s)|list", "sort(reverse=true)", "sum", "title", "trim", "tojson(true,2,(s,':'),true)", "truncate(5,false,s[:1],0)", "unique|list", "upper", "urlencode", "wordcount"]
+JINJA_METHODS = ["startswith((s,'a'),1,-1)", "removesuffix(s)", "strip(s)", "rsplit(none,1)", "split('e')", "splitlines(true)", "rfind('e',-3)", "rpartition('e')", "count('e',1)", "replace('e',s)", "join(d)", "ljust(40,s[1])", "zfill(30)", "expandtabs(4)", "swapcase()", "casefold()", "isdigit()"]
 JINJA_TEMPLATES = [
     "{%- for m in messages[::-1] if m.role != 'x' -%}\n <|{{ m.role }}|>{{ m['content'] }}{{ loop.revindex }}"
     "{{ loop.cycle(1, 2) }}{{ loop.changed(m) }}{% if loop.last %}{% break %}{% endif %}{% else %}-{%+ endfor +%}",

@@ -128,7 +128,8 @@ TEST_P(Invariance, FromASnapshotAtAnyRowInAnotherSlot) {
 // Disk caches outlive releases, and only Device::arithmetic() tells them that their bits are stale. If this fails,
 // raise the version in it, and then pin the new sums.
 TEST_P(Invariance, CachedBitsChangeOnlyWithTheNameOfTheArithmetic) {
-  const std::map<std::string, uint64_t> pinned{{"cpu-avx2-1", 4226375719212891176U}, {"cpu-portable-1", 11519709570318372506U}};
+  const std::map<std::string, uint64_t> pinned{{"cpu-avx2-1", 4226375719212891176U},
+                                               {"cpu-portable-1", 11519709570318372506U}};
   TinyShape hybrid = quantised_moe();
   hybrid.architecture = "qwen35moe";
   hybrid.layers = 4;
