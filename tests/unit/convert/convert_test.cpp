@@ -165,6 +165,43 @@ TEST_F(Convert, FindsTheTextModelOfAMultimodalCheckpoint) {
   EXPECT_EQ(integer_of(gguf, "llama.attention.key_length"), 8);
 }
 
+TEST_F(Convert, AMultimodalHybridHasItsValueHeadsTiledAndItsNormsShifted) {
+  make("qwen3_5_text");
+  configure(R"({"layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2,
+                "linear_num_value_heads": 6, "linear_key_head_dim": 4, "linear_value_head_dim": 4})");
+  files["config.json"] =
+      R"({"model_type": "qwen3_5", "vision_config": {}, "text_config": )" + files["config.json"] + "}";
+  std::erase_if(tensors, [](const auto& entry) { return entry.first.starts_with("model.layers.0.self_attn"); });
+  add("model.layers.1.self_attn.q_proj.weight", {64, 32});
+  const std::map<std::string, std::vector<uint64_t>> net{{"in_proj_qkv.weight", {40, 32}},
+                                                         {"in_proj_z.weight", {24, 32}},
+                                                         {"in_proj_a.weight", {6, 32}},
+                                                         {"in_proj_b.weight", {6, 32}},
+                                                         {"conv1d.weight", {40, 1, 4}},
+                                                         {"A_log", {6}},
+                                                         {"dt_bias", {6}},
+                                                         {"norm.weight", {4}},
+                                                         {"out_proj.weight", {32, 24}}};
+  for (const auto& [name, shape] : net) add("model.layers.0.linear_attn." + name, shape);
+  tensors["model.layers.0.linear_attn.dt_bias"].values = {0, 1, 2, 3, 4, 5};
+  tensors["model.layers.0.linear_attn.A_log"].values.assign(6, 0);
+  tensors["model.layers.0.linear_attn.norm.weight"].values.assign(4, 2);
+  tensors["model.norm.weight"].values.assign(32, 2);
+  for (const auto& [name, source] : std::exchange(tensors, {})) {
+    tensors[name.starts_with("model.") ? "model.language_model." + name.substr(6) : name] = source;
+  }
+  add("model.visual.patch_embed.proj.weight", {4, 4});
+  add("mtp.fc.weight", {32, 64});
+
+  const Gguf gguf = convert();
+  EXPECT_EQ(gguf.tensors().size(), tensors.size() - 2);
+  EXPECT_EQ(integer_of(gguf, "qwen35.full_attention_interval"), 2);
+  EXPECT_THAT(tensor_of(gguf, "blk.0.ssm_dt.bias").read_floats(), testing::ElementsAre(0, 3, 1, 4, 2, 5));
+  EXPECT_THAT(tensor_of(gguf, "blk.0.ssm_a").read_floats(), testing::Each(-1));
+  EXPECT_THAT(tensor_of(gguf, "blk.0.ssm_norm.weight").read_floats(), testing::Each(2));
+  EXPECT_THAT(tensor_of(gguf, "output_norm.weight").read_floats(), testing::Each(3));
+}
+
 TEST_F(Convert, TensorsMustAgreeWithTheConfig) {
   add_to_layers("self_attn.rotary_emb.inv_freq", {4});
   EXPECT_EQ(error(), "");
