@@ -98,7 +98,8 @@ size_t StateKeeper::prepare(Sequence& sequence, size_t rows) {
 
 void StateKeeper::claim_slots(Sequence& sequence, std::vector<Claim> wanted) {
   StateHolding& holding = sequence.holding().state;
-  std::ranges::stable_sort(wanted, std::greater(), &Claim::odds);
+  std::ranges::sort(
+      wanted, [](const Claim& a, const Claim& b) { return std::tie(b.odds, a.place) < std::tie(a.odds, b.place); });
   for (Claim& claim : wanted) {
     const auto next = std::ranges::upper_bound(holding.claims, claim.place, {}, &Claim::place);
     const size_t before = next == holding.claims.begin() ? holding.lasting : std::prev(next)->place;
