@@ -10,6 +10,7 @@ engine::Request make_request(const config::Config& config, const LoadedModel& mo
                           .max_tokens = config.generation.max_tokens,
                           .sampling = model.sampling,
                           .ignore_end = config.generation.ignore_end};
+  if (config.generation.shifts_context) request.shift = {.kept = config.generation.kept_tokens};
   for (const std::string& stop : config.run.stop_strings) {
     request.stop_strings.push_back(config.prompt.escape ? unescape(stop) : stop);
   }
@@ -31,7 +32,7 @@ engine::Progress generate(engine::Engine& engine, engine::Request request,
 void show_text(std::string_view text) { write_stdout(stdout_is_terminal() ? printable_lines(text) : text); }
 
 void log_statistics(const engine::Progress& progress) {
-  if (progress.finish == engine::Finish::ContextFull) log::warn("stopped because the context is full; raise -c");
+  if (progress.finish == engine::Finish::ContextFull) log::warn("stopped because the context is full; raise -c, or add --context-shift");
   log::info("read {} tokens at {:.1f} tokens/s; generated {} at {:.1f} tokens/s; seed {}",
             progress.read_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
             progress.generation_speed(), progress.seed);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cpu/isa.h"
 #include "engine/sampling_defaults.h"
+#include "exec/kv_choice.h"
 #include "model/architectures.h"
 #include "model/lower.h"
 
@@ -65,13 +66,14 @@ std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const mo
               processors().hardware_threads, thread_count(config));
   }
   exec::RunnerOptions options = config.runner;
+  options.kv_types = exec::choose_kv_types(options.kv_types, spec.attention, config.forces_kv_types);
   options.logit_rows = workload.logit_rows;
   options.memory.sequences = workload.sequences;
   options.memory.cache = workload.cache;
   options.memory.trained_context = spec.trained_context;
   if (config.wants_trained_context) options.memory.context = spec.trained_context;
   const Stopwatch loading;
-  auto runner = std::make_unique<exec::Runner>(model::lower(spec), make_device(config), options);
+  auto runner = std::make_unique<exec::Runner>(model::lower(spec, options.kv_types.keys), make_device(config), options);
   log::info("loaded a {} model of {} layers on the {} in {:.1f} s", spec.architecture, spec.layers.size(),
             runner->device().description(), loading.seconds());
   return runner;

@@ -67,6 +67,8 @@ server::Options options_from_flags(const config::Config& config) {
           .version = "tandem-" TANDEM_VERSION,
           .max_tokens = config.generation.max_tokens,
           .ignore_eos = config.generation.ignore_end,
+          .context_shift = config.generation.shifts_context,
+          .kept_tokens = config.generation.kept_tokens,
           .cache_prompt = flags.cache_prompt,
           .grammar = flags.grammar,
           .json_schema = flags.json_schema,

@@ -55,8 +55,12 @@ constexpr Option kCommandOptions[] = {
 
     {"--chunks", "N", kPerplexity, "use only the first N chunks of -c tokens (default: -1, all)",
      [](Config& c, const Argument& a) {
-       c.perplexity_chunks = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(1));
+       c.perplexity.chunks = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(1));
      }},
+    {"--kl-divergence-base --save-all-logits", "FILE", kPerplexity, "save the text's log-probabilities there",
+     [](Config& c, const Argument& a) { c.perplexity.base_file = a.text; }},
+    {"--kl-divergence", "", kPerplexity, "read that file instead, and compare this run with it",
+     [](Config& c, const Argument&) { c.perplexity.compares = true; }},
 
     {"--tensors", "", kInspect, "list every tensor", [](Config& c, const Argument&) { c.list_tensors = true; }},
 

@@ -30,6 +30,8 @@ struct GenerationConfig {
   bool dry_breakers_given = false;
   size_t max_tokens = SIZE_MAX;
   bool ignore_end = false;
+  bool shifts_context = false;
+  size_t kept_tokens = 0;
 };
 
 struct RunConfig {
@@ -45,6 +47,12 @@ struct BenchConfig {
   size_t repetitions = 5;
   bool json = false;
   bool warm_up = true;
+};
+
+struct PerplexityConfig {
+  std::optional<size_t> chunks;
+  std::string base_file;
+  bool compares = false;  ///< With the base file, which is otherwise written.
 };
 
 struct TokenizeConfig {
@@ -66,6 +74,7 @@ struct Config {
   model::RopeOptions rope;
   exec::RunnerOptions runner;
   bool wants_trained_context = false;
+  bool forces_kv_types = false;
   std::optional<size_t> threads;  ///< Empty: one for each core. 0: one for each hardware thread.
   std::string isa = "auto";
   bool wants_gpu = false;
@@ -76,7 +85,7 @@ struct Config {
   RunConfig run;
   ServerConfig server;
   BenchConfig bench;
-  std::optional<size_t> perplexity_chunks;
+  PerplexityConfig perplexity;
   TokenizeConfig tokenize;
   ConvertConfig convert;
   bool list_tensors = false;

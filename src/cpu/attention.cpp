@@ -9,24 +9,15 @@ namespace {
 
 using ops::kPageTokens;
 
-constexpr size_t kChunkPages = kChunkKeys / kPageTokens;
-
 /// With this many queries, reading KV costs little beside the arithmetic, and their scores still fit the first cache.
 constexpr size_t kBlockQueries = 24;
 
+// With fewer groups than this for each thread, threads share groups, and take this many pieces each between merges.
+constexpr size_t kFewGroups = 4;
+constexpr size_t kPiecesInRound = 16;
+
 PartialAttention take_partial(Arena& arena, size_t queries, size_t size) {
   return {arena.take<float>(queries), arena.take<float>(queries), arena.take<float>(queries * size)};
-}
-
-void merge(const PartialAttention& chunk, const PartialAttention& merged, size_t query, size_t size) {
-  const float peak = std::max(merged.peak[query], chunk.peak[query]);
-  const float old_share = std::exp(merged.peak[query] - peak);
-  const float new_share = std::exp(chunk.peak[query] - peak);
-  merged.peak[query] = peak;
-  merged.total[query] = merged.total[query] * old_share + chunk.total[query] * new_share;
-  for (size_t i = query * size; i < (query + 1) * size; ++i) {
-    merged.out[i] = merged.out[i] * old_share + chunk.out[i] * new_share;
-  }
 }
 
 }  // namespace
@@ -36,21 +27,29 @@ Attention::Attention(const ops::Program& program, const ops::Capacity& capacity,
     : kernels_(kernels),
       threads_(threads),
       shape_(program.attention),
-      group_(shape_.heads / shape_.kv_heads),
-      block_rows_(ceil_div(kBlockQueries, group_)),
+      sharing_(shape_.heads / shape_.kv_heads),
+      block_rows_(ceil_div(kBlockQueries, sharing_)),
       layout_(program, capacity.kv_types),
       rotations_(program.rope, capacity.rows, arena) {
   blocks_.reserve(capacity.rows);
-  const size_t queries = block_rows_ * group_;
+  pieces_.reserve(kPiecesInRound * threads.size());
+  const size_t queries = block_rows_ * sharing_;
   const size_t size = layout_.padded_size();
+  const size_t longest_sum = std::max(size, kChunkKeys);
   for (size_t thread = 0; thread < threads.size(); ++thread) {
     scratch_.push_back({.queries = arena.take<float>(queries * size),
                         .scores = arena.take<float>(queries * kChunkKeys),
                         .visible = arena.take<uint32_t>(queries),
+                        .words = arena.take<int16_t>(queries * longest_sum),
+                        .units = arena.take<float>(queries),
+                        .unpacked = arena.take<std::byte>(kPanelRows * longest_sum * sizeof(int16_t)),
                         .chunk = take_partial(arena, queries, size),
-                        .merged = take_partial(arena, queries, size),
-                        .narrowed = arena.take<std::byte>(2 * size * sizeof(float)),
+                        .segment = take_partial(arena, queries, size),
+                        .whole = take_partial(arena, queries, size),
+                        .vector = arena.take<std::byte>(layout_.keys().scratch_bytes()),
                         .branch_pages = arena.take<std::byte>(kChunkPages * layout_.head_bytes())});
+    for (size_t i = 0; i < kPiecesInRound; ++i) piece_results_.push_back(take_partial(arena, queries, size));
+    for (size_t i = 0; i < kFewGroups; ++i) group_results_.push_back(take_partial(arena, queries, size));
   }
 }
 
@@ -59,48 +58,12 @@ void Attention::begin_batch(std::span<const ops::RowPlace> places, std::byte* po
   rotations_.prepare(places, threads_);
 }
 
-void Attention::prepare_head(const float* in, const ops::RmsNorm& norm, size_t batch_row, float* out) const {
-  if (norm.weights.empty()) {
-    std::copy_n(in, shape_.head_size, out);
-  } else {
-    kernels_.normalise(in, norm.weights.data(), norm.epsilon, shape_.head_size, out);
-  }
-  rotations_.rotate(batch_row, out);
-}
-
-void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
-  const size_t size = layout_.padded_size();
-  threads_.for_each(rows.indices.size(), [&](size_t row, size_t thread) {
-    const ops::RowPlace& place = rows.places[rows.indices[row]];
-    float* head = scratch_[thread].queries;
-    std::byte* key = scratch_[thread].narrowed;
-    std::byte* value = key + size * sizeof(float);
-    std::fill(head + shape_.head_size, head + size, 0.0F);
-    for (size_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-      prepare_head(buffers[step.keys].row(row) + kv_head * shape_.head_size, step.key_norm, rows.indices[row], head);
-      kernels_.narrow(layout_.types().keys, head, size, key);
-      std::copy_n(buffers[step.values].row(row) + kv_head * shape_.head_size, shape_.head_size, head);
-      kernels_.narrow(layout_.types().values, head, size, value);
-      const HeadPage page = layout_.head(pool_, place.span->pages[place.slot / kPageTokens], step.kv_layer, kv_head);
-      layout_.write(page, place.slot % kPageTokens, key, value);
-    }
-  });
-}
-
-void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
-  cut_into_blocks(rows);
-  threads_.for_each(shape_.kv_heads * blocks_.size(), [&](size_t task, size_t thread) {
-    attend(step, buffers, rows, blocks_[task % blocks_.size()], task / blocks_.size(), scratch_[thread]);
-  });
-}
-
-/// Rows on a span's chain see a prefix of what the later ones see. A row on a branch stands alone.
-void Attention::cut_into_blocks(const ActiveRows& rows) {
+/// `joins(place)` says whether a row may join the block of the row before it in its span.
+template <class Joins>
+void Attention::cut_into_blocks(const ActiveRows& rows, const Joins& joins) {
   blocks_.clear();
   for (size_t row = 0; row < rows.indices.size(); ++row) {
-    const ops::RowPlace& place = rows.places[rows.indices[row]];
-    if (row > 0 && blocks_.back().count < block_rows_ && place.on_chain() &&
-        rows.places[rows.indices[row - 1]].span == place.span) {
+    if (row > 0 && rows[row - 1].span == rows[row].span && joins(rows[row])) {
       ++blocks_.back().count;
     } else {
       blocks_.push_back({row, 1});
@@ -108,71 +71,180 @@ void Attention::cut_into_blocks(const ActiveRows& rows) {
   }
 }
 
-/// Gives the pages of one chunk as `row` sees them. Where its ancestors are not in the slots of their positions, they
-/// are copied there in private pages, so that it sums the same keys in the same order as in plain decoding.
-void Attention::find_pages(std::span<const ops::RowPlace> places, size_t row, size_t first_key, size_t layer,
-                           size_t kv_head, std::byte* branch_pages, std::span<HeadPage> pages) const {
+void Attention::prepare_head(const float* in, const ops::RmsNorm& norm, size_t batch_row, float* out) const {
+  if (norm.weights.empty()) {
+    std::copy_n(in, shape_.head_size, out);
+  } else {
+    kernels_.normalise(in, norm.weights.data(), norm.epsilon, shape_.head_size, out);
+  }
+  std::fill(out + shape_.head_size, out + layout_.padded_size(), 0.0F);
+  rotations_.rotate(batch_row, out);
+}
+
+void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
+  cut_into_blocks(rows, [](const ops::RowPlace& place) { return place.slot % kPageTokens != 0; });
+  threads_.for_each(blocks_.size() * shape_.kv_heads, [&](size_t task, size_t thread) {
+    const Block block = blocks_[task / shape_.kv_heads];
+    const size_t kv_head = task % shape_.kv_heads;
+    const size_t column = kv_head * shape_.head_size;
+    const ops::RowPlace& start = rows[block.first];
+    const HeadPage page = layout_.head(pool_, start.span->pages[start.slot / kPageTokens], step.kv_layer, kv_head);
+    float* head = scratch_[thread].queries;
+    for (size_t row = block.first; row < block.first + block.count; ++row) {
+      const auto write = [&](const KvSide& side, std::byte* memory) {
+        side.mix(kernels_, head);
+        side.write(kernels_, head, memory, rows[row].slot % kPageTokens, scratch_[thread].vector);
+      };
+      prepare_head(buffers[step.keys].row(row) + column, step.key_norm, rows.indices[row], head);
+      for (size_t i = 0; i < shape_.head_size && !step.key_balance.empty(); ++i) head[i] *= step.key_balance[column + i];
+      write(layout_.keys(), page.keys);
+      std::fill(std::copy_n(buffers[step.values].row(row) + column, shape_.head_size, head), head + layout_.padded_size(), 0.0F);
+      write(layout_.values(), page.values);
+    }
+  });
+}
+
+void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
+  // Rows on a span's chain see a prefix of what the later ones see. A row on a branch stands alone.
+  cut_into_blocks(rows, [&](const ops::RowPlace& place) { return blocks_.back().count < block_rows_ && place.on_chain(); });
+  const size_t groups = shape_.kv_heads * blocks_.size();
+  const auto group_at = [&](size_t index) {
+    return Group{step, buffers, rows, blocks_[index % blocks_.size()], index / blocks_.size()};
+  };
+  const auto is_long = [&](Block block) { return rows[block.first].position >= 2 * kSegmentKeys; };
+  if (threads_.size() > 1 && groups < group_results_.size() && std::ranges::any_of(blocks_, is_long)) {
+    return attend_in_pieces(groups, group_at);
+  }
+  threads_.for_each(groups, [&](size_t index, size_t thread) {
+    const Group group = group_at(index);
+    const ThreadScratch& scratch = scratch_[thread];
+    prepare_queries(group, scratch);
+    for (size_t first_key = 0; first_key < group.keys(); first_key += kSegmentKeys) {
+      attend_segment(group, first_key, first_key == 0 ? scratch.whole : scratch.segment, scratch);
+      if (first_key > 0) merge(group, first_key, scratch.segment, scratch.whole);
+    }
+    finish(group, scratch.whole);
+  });
+}
+
+/// Segments are merged in the same order as on one thread, and in rounds, so that no memory grows with the context.
+template <class GroupAt>
+void Attention::attend_in_pieces(size_t groups, const GroupAt& group_at) {
+  for (Piece next{0, 0}; next.group < groups;) {
+    for (pieces_.clear(); next.group < groups && pieces_.size() < piece_results_.size();) {
+      pieces_.push_back(next);
+      next.first_key += kSegmentKeys;
+      if (next.first_key >= group_at(next.group).keys()) next = {next.group + 1, 0};
+    }
+    threads_.for_each(pieces_.size(), [&](size_t index, size_t thread) {
+      const auto [group, first_key] = pieces_[index];
+      prepare_queries(group_at(group), scratch_[thread]);
+      attend_segment(group_at(group), first_key, first_key == 0 ? group_results_[group] : piece_results_[index], scratch_[thread]);
+    });
+    threads_.for_each(pieces_.back().group + 1 - pieces_.front().group, [&](size_t task, size_t /*thread*/) {
+      const size_t group = pieces_.front().group + task;
+      for (size_t index = 0; index < pieces_.size(); ++index) {
+        if (pieces_[index].group != group || pieces_[index].first_key == 0) continue;
+        merge(group_at(group), pieces_[index].first_key, piece_results_[index], group_results_[group]);
+      }
+      if (group < next.group) finish(group_at(group), group_results_[group]);
+    });
+  }
+}
+
+void Attention::prepare_queries(const Group& group, const ThreadScratch& scratch) const {
+  const ops::Attend& step = group.step;
+  const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_size));
+  for (size_t query = 0; query < group.block.count * sharing_; ++query) {
+    const size_t row = group.block.first + query / sharing_;
+    const size_t column = (group.kv_head * sharing_ + query % sharing_) * shape_.head_size;
+    float* head = scratch.queries + query * layout_.padded_size();
+    prepare_head(group.buffers[step.queries].row(row) + (step.gated ? 2 : 1) * column, step.query_norm, group.rows.indices[row], head);
+    for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
+    if (!step.key_balance.empty()) {
+      for (size_t i = 0; i < shape_.head_size; ++i) head[i] /= step.key_balance[group.kv_head * shape_.head_size + i];
+    }
+    layout_.keys().mix(kernels_, head);
+  }
+}
+
+void Attention::attend_segment(const Group& group, size_t first_key, const PartialAttention& out,
+                               const ThreadScratch& scratch) const {
+  const size_t queries = group.block.count * sharing_;
+  std::array<HeadPage, 2 * kChunkPages> pages{};
+  for (size_t key = first_key; key < std::min(group.keys(), first_key + kSegmentKeys); key += kChunkKeys) {
+    for (size_t query = 0; query < queries; ++query) {
+      const size_t length = group.rows[group.block.first + query / sharing_].position + 1;
+      scratch.visible[query] = static_cast<uint32_t>(std::clamp(length, key, key + kChunkKeys) - key);
+    }
+    find_pages(group, key, scratch, pages);
+    kernels_.attend({.queries = scratch.queries,
+                     .visible = scratch.visible,
+                     .query_count = queries,
+                     .head_size = shape_.head_size,
+                     .padded_size = layout_.padded_size(),
+                     .key_format = &layout_.keys().format(),
+                     .value_format = &layout_.values().format(),
+                     .pages = pages.data(),
+                     .scores = scratch.scores,
+                     .words = scratch.words,
+                     .units = scratch.units,
+                     .unpacked = scratch.unpacked,
+                     .result = key == first_key ? out : scratch.chunk});
+    if (key > first_key) merge(group, key, scratch.chunk, out);
+  }
+}
+
+/// Adds what the keys from `first_key` on gave, for the queries that see any of them.
+void Attention::merge(const Group& group, size_t first_key, const PartialAttention& later, const PartialAttention& sum) const {
+  const size_t size = layout_.padded_size();
+  for (size_t query = 0; query < group.block.count * sharing_; ++query) {
+    if (group.rows[group.block.first + query / sharing_].position < first_key) continue;
+    const float peak = std::max(sum.peak[query], later.peak[query]);
+    const float old_share = std::exp(sum.peak[query] - peak);
+    const float new_share = std::exp(later.peak[query] - peak);
+    sum.peak[query] = peak;
+    sum.total[query] = sum.total[query] * old_share + later.total[query] * new_share;
+    for (size_t i = query * size; i < (query + 1) * size; ++i) sum.out[i] = sum.out[i] * old_share + later.out[i] * new_share;
+  }
+}
+
+void Attention::finish(const Group& group, const PartialAttention& whole) const {
+  for (size_t query = 0; query < group.block.count * sharing_; ++query) {
+    const size_t row = group.block.first + query / sharing_;
+    const size_t column = (group.kv_head * sharing_ + query % sharing_) * shape_.head_size;
+    float* sums = whole.out + query * layout_.padded_size();
+    layout_.values().unmix(kernels_, sums);
+    float* out = group.buffers[group.step.out].row(row) + column;
+    const float share = 1 / whole.total[query];
+    for (size_t i = 0; i < shape_.head_size; ++i) out[i] = sums[i] * share;
+    if (!group.step.gated) continue;
+    kernels_.scale_by_sigmoid(out, group.buffers[group.step.queries].row(row) + 2 * column + shape_.head_size, shape_.head_size);
+  }
+}
+
+/// Gives the pages from `first_key` on as the group's last row sees them. Where its ancestors are not in the slots of
+/// their positions, they are copied there in private pages, so that it sums the same keys in the same order as in plain
+/// decoding.
+void Attention::find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch, std::span<HeadPage> pages) const {
+  const std::span<const ops::RowPlace> places = group.rows.places;
+  size_t row = group.rows.indices[group.block.first + group.block.count - 1];
   const ops::RowPlace& place = places[row];
   const auto page_of = [&](size_t slot) {
-    return layout_.head(pool_, place.span->pages[slot / kPageTokens], layer, kv_head);
+    return layout_.head(pool_, place.span->pages[slot / kPageTokens], group.step.kv_layer, group.kv_head);
   };
   for (size_t i = 0; i < pages.size(); ++i) pages[i] = page_of(std::min(first_key + i * kPageTokens, place.position));
   for (; row != ops::RowPlace::kNoParent && !places[row].on_chain(); row = places[row].parent) {
     const size_t position = places[row].position;
     if (position < first_key || position >= first_key + kChunkKeys) continue;
     const size_t index = (position - first_key) / kPageTokens;
-    const HeadPage copy = layout_.head_at(branch_pages + index * layout_.head_bytes());
+    const HeadPage copy = layout_.head_at(scratch.branch_pages + index * layout_.head_bytes());
     if (pages[index].keys != copy.keys) std::copy_n(pages[index].keys, layout_.head_bytes(), copy.keys);
     pages[index] = copy;
-    layout_.copy(page_of(places[row].slot), places[row].slot % kPageTokens, copy, position % kPageTokens);
-  }
-}
-
-void Attention::attend(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows, Block block,
-                       size_t kv_head, const ThreadScratch& scratch) const {
-  const size_t size = layout_.padded_size();
-  const size_t queries = block.count * group_;
-  const auto row_of = [&](size_t query) { return block.first + query / group_; };
-  const auto column_of = [&](size_t query) { return (kv_head * group_ + query % group_) * shape_.head_size; };
-  const auto input_of = [&](size_t query) {
-    return buffers[step.queries].row(row_of(query)) + (step.gated ? 2 : 1) * column_of(query);
-  };
-  const auto length_of = [&](size_t query) { return rows.places[rows.indices[row_of(query)]].position + 1; };
-
-  const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_size));
-  for (size_t query = 0; query < queries; ++query) {
-    float* head = scratch.queries + query * size;
-    prepare_head(input_of(query), step.query_norm, rows.indices[row_of(query)], head);
-    for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
-  }
-
-  std::array<HeadPage, kChunkPages + 1> pages{};
-  for (size_t first_key = 0; first_key < length_of(queries - 1); first_key += kChunkKeys) {
-    for (size_t query = 0; query < queries; ++query) {
-      const size_t end = std::clamp(length_of(query), first_key, first_key + kChunkKeys);
-      scratch.visible[query] = static_cast<uint32_t>(end - first_key);
-    }
-    find_pages(rows.places, rows.indices[row_of(queries - 1)], first_key, step.kv_layer, kv_head, scratch.branch_pages,
-               pages);
-    kernels_.attend({.queries = scratch.queries,
-                     .visible = scratch.visible,
-                     .query_count = queries,
-                     .head_size = shape_.head_size,
-                     .padded_size = size,
-                     .types = layout_.types(),
-                     .pages = pages.data(),
-                     .scores = scratch.scores,
-                     .result = first_key == 0 ? scratch.merged : scratch.chunk});
-    for (size_t query = 0; first_key > 0 && query < queries; ++query) {
-      if (scratch.visible[query] > 0) merge(scratch.chunk, scratch.merged, query, size);
-    }
-  }
-
-  for (size_t query = 0; query < queries; ++query) {
-    float* out = buffers[step.out].row(row_of(query)) + column_of(query);
-    const float share = 1 / scratch.merged.total[query];
-    for (size_t i = 0; i < shape_.head_size; ++i) out[i] = scratch.merged.out[query * size + i] * share;
-    if (step.gated) kernels_.scale_by_sigmoid(out, input_of(query) + shape_.head_size, shape_.head_size);
+    const HeadPage source = page_of(places[row].slot);
+    const size_t token = places[row].slot % kPageTokens;
+    layout_.keys().copy(source.keys, token, copy.keys, position % kPageTokens, scratch.vector);
+    layout_.values().copy(source.values, token, copy.values, position % kPageTokens, scratch.vector);
   }
 }
 

@@ -22,8 +22,8 @@ struct PanelProduct {
 
 /// Where one KV head lies in one page.
 struct HeadPage {
-  std::byte* keys;    ///< [strip of 16 tokens][channel][16]
-  std::byte* values;  ///< [strip of 16 channels][token][16]
+  std::byte* keys;
+  std::byte* values;
 };
 
 /// Softmax attention over some of the keys: `out` is not yet divided by `total`.
@@ -40,9 +40,16 @@ struct AttentionChunk {
   size_t query_count;
   size_t head_size;
   size_t padded_size;
-  ops::KvTypes types;
-  const HeadPage* pages;  ///< The chunk's pages and one more, which is only prefetched.
-  float* scores;          ///< Scratch: kChunkKeys for each query.
+  const KvFormat* key_format;
+  const KvFormat* value_format;
+  const HeadPage* pages;  ///< The chunk's kChunkPages, and as many more that are only prefetched.
+
+  // Scratch. A sum is as long as the larger of kChunkKeys and padded_size.
+  float* scores;  ///< kChunkKeys for each query.
+  int16_t* words;  ///< A sum for each query.
+  float* units;  ///< One for each query.
+  std::byte* unpacked;  ///< A sum of 16-bit values for each of kPanelRows.
+
   PartialAttention result;
 };
 
@@ -80,8 +87,10 @@ struct Kernels {
   /// Writes exp(value - the highest) over the values, and returns their sum.
   float (*exponentiate)(float* values, size_t count);
 
-  /// Converts floats to a KV type. `count` is a multiple of kPanelRows.
+  /// Converts floats to a KV type that is not quantised. `count` is a multiple of kPanelRows.
   void (*narrow)(ops::KvType type, const float* values, size_t count, std::byte* out);
+  /// The unscaled Walsh-Hadamard transform of each `block` values, a power of two from kPanelRows up.
+  void (*hadamard)(float* values, size_t count, size_t block);
   void (*attend)(const AttentionChunk& chunk);
   /// values *= sigmoid(gates)
   void (*scale_by_sigmoid)(float* values, const float* gates, size_t count);

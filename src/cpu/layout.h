@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ops/batch.h"
+#include "ops/kv_type.h"
+
 /// How weights, activations and KV lie in memory. The layouts are the same for every instruction set.
 ///
 /// Kernels put one output in each vector lane and walk along the summed dimension. No sum crosses lanes, so an
@@ -41,7 +44,28 @@ struct alignas(32) GroupScaled {
   int32_t sums[kSlabGroups];
 };
 
-/// Attention is computed in chunks of keys that start at multiples of this position, and merged in order.
+/// Attention is computed in chunks of keys, which are merged in order into segments, and those in order too. Both start
+/// at multiples of their size.
 inline constexpr size_t kChunkKeys = 256;
+inline constexpr size_t kSegmentKeys = 1024;
+inline constexpr size_t kChunkPages = kChunkKeys / ops::kPageTokens;
+
+inline constexpr int kLargestFineScale = 31;
+
+/// How a page holds one head's keys, or its values.
+///
+/// Floats are [strip of 16 tokens][channel][16] for keys, and [strip of 16 channels][token][16] for values.
+///
+/// Codes are in the same strips, and in groups of 32 along the strip, each of which is [`bits` words][16]. A group has a
+/// plane of 8, 4 or 2 bits of each code, and then one of the odd bit. In a plane of width w, codes 4s to 4s + 3 are at
+/// bit sw mod 8 of bytes 0, 2, 1 and 3 of word sw / 8.
+struct KvFormat {
+  ops::KvType type = ops::KvType::F16;
+  size_t bits = 0;          ///< 0 for floats.
+  size_t fine_group = 0;    ///< The channels that share a fine scale, or 0 if there are none.
+  size_t fine_offset = 0;   ///< Of the fine scales: [group of channels][token], signed bytes.
+  size_t scale_offset = 0;  ///< Of the tokens' scales, as bf16.
+  uint8_t levels[16] = {};  ///< The first of KvCodec::levels.
+};
 
 }  // namespace tandem::cpu

@@ -13,9 +13,10 @@ Engine::Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, Engi
     : runner_(runner),
       tokenizer_(tokenizer),
       options_(std::move(options)),
+      work_(ops::work_per_token(runner.program())),
       cache_({runner.plan(), runner.executor(), runner.checkpoint_memory(), options_.store, options_.shelf}),
       scheduler_(cache_, runner.plan().sequences, runner.capacity().rows),
-      pacer_(ops::work_per_token(runner.program())),
+      pacer_(work_),
       status_{.cache = cache_.counts()} {
   TANDEM_CHECK(tokenizer.size() == runner.program().vocabulary_size());
   thread_ = std::thread(&Engine::serve, this);
@@ -31,7 +32,7 @@ Engine::~Engine() {
 }
 
 Generation Engine::submit(Request request) {
-  auto sequence = std::make_unique<Sequence>(std::move(request), tokenizer_, context(), next_id_++);
+  auto sequence = std::make_unique<Sequence>(std::move(request), tokenizer_, context(), next_id_++, work_);
   Generation generation(sequence->channel());
   const std::lock_guard lock(mutex_);
   if (open_requests_ >= runner_.plan().sequences + options_.queue_length) {

@@ -52,6 +52,7 @@ class Engine {
   exec::Runner& runner_;
   const tokenizer::Tokenizer& tokenizer_;
   EngineOptions options_;
+  ops::TokenWork work_;
 
   // The engine thread's own.
   PromptCache cache_;

@@ -27,6 +27,12 @@ class Constraint {
   virtual void accept(Token token) = 0;
 };
 
+/// What to do in place of stopping at a full context. What remains is read again, so the result is that of a new request.
+struct ContextShift {
+  size_t kept = 0;       ///< The prompt's first tokens, besides a BOS token.
+  size_t discarded = 0;  ///< The tokens after those. 0 is half of them.
+};
+
 struct Request {
   std::vector<Token> prompt;
   size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only read into the cache.
@@ -37,6 +43,7 @@ struct Request {
   std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.
   bool ignore_end = false;                    ///< Ban the tokens that end a generation.
   bool reuse_prompt = true;
+  std::optional<ContextShift> shift;
 };
 
 struct GeneratedToken {
@@ -69,9 +76,11 @@ struct Progress {
   /// The position at which the prompt left the cached sequence that it shares most with, if that went on differently.
   std::optional<size_t> diverged_at;
   size_t generated_tokens = 0;  ///< An end token counts.
+  size_t shifts = 0;
   double waiting_seconds = 0;
   double prompt_seconds = 0;      ///< From the start of reading to the first token.
   double generation_seconds = 0;  ///< From the first token to the latest.
+  double remaining_seconds = 0;  ///< An estimate for the rest of the prompt, or 0 before there is one.
   uint64_t seed = 0;
   std::optional<Finish> finish;
   std::string stop_string;  ///< The one that ended it.

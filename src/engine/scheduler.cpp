@@ -33,10 +33,22 @@ void Scheduler::keep_running_supplied() {
       ++index;
       continue;
     }
-    cache_.release(*running_.back());
-    running_.back()->pause();
-    waiting_.push_front(std::move(running_.back()));
-    running_.pop_back();
+    pause_youngest();
+  }
+}
+
+Sequence& Scheduler::pause_youngest() {
+  cache_.release(*running_.back());
+  running_.back()->pause();
+  waiting_.push_front(std::move(running_.back()));
+  running_.pop_back();
+  return *waiting_.front();
+}
+
+/// Such a sequence holds the whole pool, so any younger ones only share its pages.
+void Scheduler::shift_full_contexts() {
+  while (std::ranges::any_of(running_, &Sequence::needs_shift)) {
+    if (Sequence& sequence = pause_youngest(); sequence.needs_shift()) sequence.shift();
   }
 }
 
@@ -50,6 +62,7 @@ void Scheduler::admit() {
 
 const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
   cache_.begin_step();
+  shift_full_contexts();
   for (bool settled = false; !settled;) {
     keep_running_supplied();
     admit();

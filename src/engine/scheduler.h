@@ -42,6 +42,8 @@ class Scheduler {
 
  private:
   void keep_running_supplied();
+  Sequence& pause_youngest();
+  void shift_full_contexts();
   void admit();
   void add_prompt_chunks(const Pacer& pacer);
   bool next_page_is_in_step(const Sequence& sequence) const;

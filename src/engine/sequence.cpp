@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/log.h"
+
 namespace tandem::engine {
 namespace {
+
+constexpr double kReportSeconds = 5;
 
 sampling::Settings settings_for(const Request& request, const tokenizer::Tokenizer& tokenizer) {
   sampling::Settings settings = request.sampling;
@@ -20,15 +24,16 @@ bool contains(std::span<const Token> tokens, Token token) { return std::ranges::
 
 }  // namespace
 
-Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id)
+Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id, const ops::TokenWork& work)
     : request_(std::move(request)),
       tokenizer_(tokenizer),
       context_(context),
+      work_(work),
       sampler_(settings_for(request_, tokenizer), tokenizer.size()),
       text_(request_.stop_strings),
       tokens_(std::move(request_.prompt)),
       progress_{
-          .id = id, .prompt_tokens = tokens_.size(), .may_reuse = request_.reuse_prompt, .seed = sampler_.seed()} {
+          .id = id, .prompt_tokens = tokens_.size(), .may_reuse = request_.reuse_prompt, .seed = sampler_.seed()}, next_report_seconds_(kReportSeconds) {
   if (tokens_.empty()) fail("the prompt is empty; give at least one token");
   if (tokens_.size() >= context) throw ContextOverflow(tokens_.size(), context);
   for (const Token token : tokens_) {
@@ -69,7 +74,32 @@ void Sequence::skip_to(size_t tokens, Source source) {
 void Sequence::advance(size_t rows) {
   computed_ += rows;
   progress_.read_tokens = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
+  if (progress_.generated_tokens == 0) estimate_remaining_time();
   if (uncomputed() > 0) post();
+}
+
+/// It goes by arithmetic and not by tokens, since later ones attend to more.
+void Sequence::estimate_remaining_time() {
+  update_times();
+  const size_t read = progress_.read_tokens;
+  const size_t left = progress_.prompt_tokens - read;
+  const double done = work_.macs(read - progress_.reused_tokens, progress_.reused_tokens, false);
+  progress_.remaining_seconds = done > 0 ? progress_.prompt_seconds * work_.macs(left, read, false) / done : 0;
+  if (left == 0 || progress_.prompt_seconds < next_report_seconds_) return;
+  next_report_seconds_ = progress_.prompt_seconds + std::max(kReportSeconds, progress_.prompt_seconds / 10);
+  const double seconds = progress_.remaining_seconds;
+  log::info("request {}: read {} of {} tokens ({}%); about {:.0f} {} left", progress_.id, read, progress_.prompt_tokens,
+            100 * read / progress_.prompt_tokens, seconds < 120 ? seconds : seconds / 60, seconds < 120 ? "s" : "min");
+}
+
+void Sequence::shift() {
+  const size_t asked = std::min(request_.shift->kept, progress_.prompt_tokens) + (tokenizer_.adds_bos() ? 1 : 0);
+  const size_t kept = std::min({asked, progress_.prompt_tokens, tokens_.size() - 2});
+  const size_t rest = tokens_.size() - kept;
+  const size_t discarded = request_.shift->discarded == 0 ? rest / 2 : std::min(request_.shift->discarded, rest - 1);
+  const auto first = tokens_.begin() + static_cast<ptrdiff_t>(kept);
+  tokens_.erase(first, first + static_cast<ptrdiff_t>(discarded));
+  ++progress_.shifts;
 }
 
 void Sequence::pause() {
@@ -90,7 +120,7 @@ std::optional<Finish> Sequence::reason_to_finish(bool is_end_token) const {
   if (is_end_token) return Finish::EndToken;
   if (text_.stopped_by()) return Finish::StopString;
   if (progress_.generated_tokens >= request_.max_tokens) return Finish::MaxTokens;
-  if (tokens_.size() >= context_) return Finish::ContextFull;
+  if (needs_shift() && !request_.shift) return Finish::ContextFull;
   return std::nullopt;
 }
 

@@ -8,6 +8,7 @@
 #include "engine/generation.h"
 #include "engine/holding.h"
 #include "engine/text_stream.h"
+#include "ops/work.h"
 #include "sampling/sampler.h"
 #include "tokenizer/tokenizer.h"
 
@@ -19,7 +20,7 @@ enum class Source { Memory, Disk };
 class Sequence {
  public:
   /// A request that cannot be served is an Error.
-  Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id);
+  Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id, const ops::TokenWork& work = {});
 
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   const Progress& progress() const { return progress_; }
@@ -29,7 +30,7 @@ class Sequence {
 
   /// The prompt, then what has been generated.
   std::span<const Token> tokens() const { return tokens_; }
-  std::span<const Token> prompt() const { return tokens().first(progress_.prompt_tokens); }
+  std::span<const Token> prompt() const { return tokens().first(std::min(progress_.prompt_tokens, tokens_.size())); }
   /// Those that may come from the cache. The last never does, since its logits are not kept.
   std::span<const Token> reusable() const { return tokens().first(reuses_prompt() ? tokens_.size() - 1 : 0); }
   /// How many tokens have their KV in the lease, and are in the recurrent state.
@@ -48,6 +49,9 @@ class Sequence {
   void forget_computed() { computed_ = 0; }
   /// Call after its holding has been released.
   void pause();
+  bool needs_shift() const { return tokens_.size() >= context_; }
+  /// Call while it is paused.
+  void shift();
 
   /// Chooses and posts the next token, which may finish the sequence. `scratch` is for a copy of the logits.
   void continue_from(std::span<const float> logits, std::vector<float>& scratch);
@@ -58,12 +62,14 @@ class Sequence {
  private:
   Token choose(std::span<const float> logits, std::vector<float>& scratch);
   std::optional<Finish> reason_to_finish(bool is_end_token) const;
+  void estimate_remaining_time();
   void update_times();
   void post();
 
   Request request_;
   const tokenizer::Tokenizer& tokenizer_;
   size_t context_;
+  ops::TokenWork work_;
   sampling::Sampler sampler_;
   TextStream text_;
   std::vector<Token> tokens_;
@@ -74,6 +80,7 @@ class Sequence {
   std::optional<GeneratedToken> last_token_;
   std::exception_ptr failure_;
   Stopwatch age_;
+  double next_report_seconds_;
   bool started_ = false;
 };
 

@@ -1,11 +1,13 @@
 #include "model/lower.h"
 
+#include "model/key_balance.h"
+
 namespace tandem::model {
 namespace {
 
 class Lowering {
  public:
-  explicit Lowering(const ModelSpec& spec) {
+  Lowering(const ModelSpec& spec, ops::KvType key_type) : spec_(spec), balances_keys_(is_quantised(key_type) && !getenv("NOBAL")) {
     program_.attention = spec.attention;
     program_.rope = spec.rope;
     program_.delta_net = spec.delta_net;
@@ -16,7 +18,7 @@ class Lowering {
     emit(ops::Embed{spec.embedding, residual_});
     for (const Layer& layer : spec.layers) {
       emit(ops::Normalise{residual_, layer.mixer_norm, normed_});
-      std::visit([&](const auto& mixer) { add(mixer, &layer == &spec.layers.back()); }, layer.mixer);
+      std::visit([&](const auto& mixer) { add(mixer, layer); }, layer.mixer);
       emit(ops::Normalise{residual_, layer.feed_forward_norm, normed_});
       std::visit([&](const auto& feed_forward) { add(feed_forward); }, layer.feed_forward);
     }
@@ -78,23 +80,25 @@ class Lowering {
   }
 
   /// Of the last layer, a row that wants no logits needs only its keys and values.
-  void add(const Attention& attention, bool is_last) {
+  void add(const Attention& attention, const Layer& owner) {
+    const bool is_last = &owner == &spec_.layers.back();
+    const std::vector<float> balance = balances_keys_ ? key_balance(spec_, attention, owner.mixer_norm) : std::vector<float>();
     const size_t layer = program_.kv_layers++;
     const auto query = product(attention.query, Role::Queries);
     const auto key = product(attention.key, Role::Keys);
     const auto value = product(attention.value, Role::Values);
     emit(ops::Linear{normed_, is_last ? std::vector{key, value} : std::vector{query, key, value}});
-    emit(ops::StoreKv{key.out, value.out, attention.key_norm, layer});
+    emit(ops::StoreKv{key.out, value.out, attention.key_norm, layer, balance});
     if (is_last) {
       emit(ops::SelectRows{{residual_, normed_}});
       emit(ops::Linear{normed_, {query}});
     }
     const ops::BufferId attended = buffer(Role::Attended, attention.output.matrix.columns);
-    emit(ops::Attend{query.out, attention.query_norm, layer, attended, attention.gated});
+    emit(ops::Attend{query.out, attention.query_norm, layer, attended, attention.gated, balance});
     add_to_residual(attended, attention.output);
   }
 
-  void add(const DeltaNet& net, bool is_last) {
+  void add(const DeltaNet& net, const Layer& owner) {
     const size_t layer = program_.state_layers++;
     ops::Linear inputs{normed_, {}};
     const auto project = [&](const Projection& projection, Role role) {
@@ -108,7 +112,7 @@ class Lowering {
     emit(std::move(inputs));
     emit(ops::Convolve{channels, net.filters, layer});
     emit(ops::DeltaNet{channels, gates, betas, alphas, net.heads, net.norm, layer, mixed});
-    if (is_last) emit(ops::SelectRows{{residual_, mixed}});
+    if (&owner == &spec_.layers.back()) emit(ops::SelectRows{{residual_, mixed}});
     add_to_residual(mixed, net.output);
   }
 
@@ -129,6 +133,8 @@ class Lowering {
     if (moe.shared) add(moe.shared->expert, routers.back().out);
   }
 
+  const ModelSpec& spec_;
+  bool balances_keys_;
   ops::Program program_;
   std::vector<SharedBuffer> shared_;
   ops::BufferId residual_ = 0;
@@ -137,6 +143,6 @@ class Lowering {
 
 }  // namespace
 
-ops::Program lower(const ModelSpec& spec) { return Lowering(spec).take(); }
+ops::Program lower(const ModelSpec& spec, ops::KvType key_type) { return Lowering(spec, key_type).take(); }
 
 }  // namespace tandem::model

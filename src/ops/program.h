@@ -109,6 +109,7 @@ struct StoreKv {
   BufferId keys, values;
   RmsNorm key_norm;
   size_t kv_layer;
+  std::vector<float> key_balance;  ///< If not empty, it multiplies the rotated keys, and Attend divides the queries.
 };
 
 /// Normalises and rotates each query head, and attends to what each row may see.
@@ -118,6 +119,7 @@ struct Attend {
   size_t kv_layer;
   BufferId out;
   bool gated = false;  ///< Each query head is followed by as many values, whose sigmoids scale its output.
+  std::vector<float> key_balance;
 };
 
 /// A causal convolution of each channel along the sequence, then silu, in place. The last inputs are state.

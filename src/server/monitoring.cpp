@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "server/failure.h"
+#include "server/report.h"
 #include "server/routes.h"
 
 namespace tandem::server {
@@ -32,7 +33,8 @@ Json describe_requests(const Range& requests) {
                     {"generated_tokens", progress.generated_tokens},
                     {"waiting_seconds", progress.waiting_seconds},
                     {"prompt_seconds", progress.prompt_seconds},
-                    {"generation_seconds", progress.generation_seconds},
+                    {"remaining_seconds", progress.remaining_seconds},
+{"generation_seconds", progress.generation_seconds},
                     {"finish", progress.finish ? Json(name_of(*progress.finish)) : Json()},
                     {"prompt_speed", progress.prompt_speed()},
                     {"generation_speed", progress.generation_speed()}});
@@ -57,6 +59,7 @@ void get_slots(const Service& service, Call& call) {
     if (i < running.size()) {
       slot["id_task"] = running[i].id;
       slot["n_prompt_tokens"] = running[i].prompt_tokens;
+      slot["prompt_progress"] = PromptProgress().news(running[i]);
       slot["next_token"].push_back({{"has_next_token", true}, {"n_decoded", running[i].generated_tokens}});
     }
     slots.push_back(std::move(slot));

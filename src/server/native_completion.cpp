@@ -114,7 +114,7 @@ class NativeReply : public Reply {
     body["model"] = service_.options.model_id;
     body["prompt"] = service_.tokenizer().decode(prompts_[index / settings_.choices], true);
     body["has_new_line"] = choice.has_new_line;
-    body["truncated"] = progress.finish == engine::Finish::ContextFull;
+    body["truncated"] = progress.finish == engine::Finish::ContextFull || progress.shifts > 0;
     body["stop_type"] = stop_type(progress);
     body["stopping_word"] = progress.stop_string;
     body["tokens_cached"] = progress.reused_tokens;

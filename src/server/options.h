@@ -26,6 +26,8 @@ struct Options {
   sampling::Settings sampling;
   size_t max_tokens = SIZE_MAX;
   bool ignore_eos = false;
+  bool context_shift = false;
+  size_t kept_tokens = 0;
   bool cache_prompt = true;
   std::string grammar;      ///< GBNF.
   std::string json_schema;  ///< JSON text.

@@ -59,7 +59,8 @@ Json PromptProgress::news(const engine::Progress& progress) {
   return {{"total", progress.prompt_tokens},
           {"cache", progress.reused_tokens},
           {"processed", progress.read_tokens},
-          {"time_ms", static_cast<int64_t>(1000 * progress.prompt_seconds)}};
+          {"time_ms", static_cast<int64_t>(1000 * progress.prompt_seconds)},
+{"remaining_ms", static_cast<int64_t>(1000 * progress.remaining_seconds)}};
 }
 
 Json bytes_of(std::string_view text) { return std::vector<uint8_t>(text.begin(), text.end()); }

@@ -140,6 +140,13 @@ Settings::Settings(const Service& service, Call& call)
   for (const char* name : {"max_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"}) {
     if (const Field limit = body[name]) max_tokens = limit.limit();
   }
+  if (service.options.context_shift) {
+    // The context no longer ends a reply, and an unstreamed one is held in memory.
+    constexpr size_t kLongestReply = size_t{1} << 20;
+    max_tokens = std::min(max_tokens, kLongestReply);
+    shift = {.kept = body["n_keep"] ? body["n_keep"].limit() : service.options.kept_tokens,
+             .discarded = body["n_discard"] ? static_cast<size_t>(body["n_discard"].integer(0, INT32_MAX)) : 0};
+  }
   stop_strings = read_strings(body["stop_sequences"].or_else(body["stop"]), kMaxStopStrings, kMaxStopBytes);
   if (const Field count = body["n_cmpl"].or_else(body["n"]))
     choices = static_cast<size_t>(count.integer(1, kMaxChoices));
@@ -157,6 +164,7 @@ engine::Request Settings::request(size_t choice) const {
   result.stop_strings = stop_strings;
   result.top_logprobs = top_logprobs;
   result.ignore_end = ignore_eos;
+  result.shift = shift;
   result.reuse_prompt = cache_prompt;
   return result;
 }

@@ -24,6 +24,7 @@ class Settings {
   size_t max_tokens;
   std::vector<std::string> stop_strings;
   std::optional<size_t> top_logprobs;
+  std::optional<engine::ContextShift> shift;
   size_t choices = 1;
   bool ignore_eos;
   bool cache_prompt;

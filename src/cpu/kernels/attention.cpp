@@ -11,14 +11,17 @@ template <class Action>
 void with_element(ops::KvType type, const Action& action) {
   switch (type) {
     case ops::KvType::F32: return action(F32Element());
-    case ops::KvType::F16: return action(F16Element());
     case ops::KvType::BF16: return action(Bf16Element());
+    default: return action(F16Element());
   }
 }
 
 /// Scores whole strips. What lies past a query's visible keys may be anything, and is overwritten later.
 template <class Element>
 void score(const AttentionChunk& chunk, size_t keys) {
+  for (size_t query = 0; query < chunk.query_count; ++query) {
+    __builtin_memset(chunk.scores + query * kChunkKeys, 0, (keys + kPanelRows - 1) / kPanelRows * kPanelRows * sizeof(float));
+  }
   const size_t strip_bytes = chunk.head_size * kPanelRows * Element::kBytes;
   for (size_t key = 0; key < keys; key += kPanelRows) {
     const size_t page = key / kPageTokens;
@@ -38,6 +41,7 @@ void score(const AttentionChunk& chunk, size_t keys) {
 /// A key that a query does not see has weight zero, which leaves its sums as they were.
 template <class Element>
 void mix_values(const AttentionChunk& chunk, size_t keys) {
+  __builtin_memset(chunk.result.out, 0, chunk.query_count * chunk.padded_size * sizeof(float));
   for (size_t key = 0; key < keys; key += kPageTokens) {
     const HeadPage* page = chunk.pages + key / kPageTokens;
     const std::byte* following = key + kPageTokens < keys ? page[1].values : page[1].keys;
@@ -59,11 +63,11 @@ void mix_values(const AttentionChunk& chunk, size_t keys) {
 
 void attend(const AttentionChunk& chunk) {
   const size_t keys = chunk.visible[chunk.query_count - 1];
-  const size_t scored = (keys + kPanelRows - 1) / kPanelRows * kPanelRows;
-  for (size_t query = 0; query < chunk.query_count; ++query) {
-    __builtin_memset(chunk.scores + query * kChunkKeys, 0, scored * sizeof(float));
+  if (chunk.key_format->bits > 0) {
+    score_coded(chunk, keys);
+  } else {
+    with_element(chunk.key_format->type, [&]<class Element>(Element) { score<Element>(chunk, keys); });
   }
-  with_element(chunk.types.keys, [&]<class Element>(Element) { score<Element>(chunk, keys); });
 
   for (size_t query = 0; query < chunk.query_count; ++query) {
     float* scores = chunk.scores + query * kChunkKeys;
@@ -74,8 +78,8 @@ void attend(const AttentionChunk& chunk) {
     chunk.result.total[query] = weights.total;
   }
 
-  __builtin_memset(chunk.result.out, 0, chunk.query_count * chunk.padded_size * sizeof(float));
-  with_element(chunk.types.values, [&]<class Element>(Element) { mix_values<Element>(chunk, keys); });
+  if (chunk.value_format->bits > 0) return mix_coded(chunk, keys);
+  with_element(chunk.value_format->type, [&]<class Element>(Element) { mix_values<Element>(chunk, keys); });
 }
 
 }  // namespace tandem::cpu::TANDEM_ISA

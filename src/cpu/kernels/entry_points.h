@@ -10,6 +10,10 @@ bool multiply_slab_scaled(quant::Type type, const PanelProduct& product);
 bool multiply_group_scaled(quant::Type type, const PanelProduct& product);
 void multiply_floats(quant::Type type, const PanelProduct& product);
 
+/// The halves of attend() for quantised pages: queries to scores, and their exponentials to the result.
+void score_coded(const AttentionChunk& chunk, size_t keys);
+void mix_coded(const AttentionChunk& chunk, size_t keys);
+
 void encode(Encoding encoding, const float* values, size_t columns, std::byte* slabs, size_t slab_stride);
 void gate(float* gate, const float* up, size_t count);
 void scatter_add(const float* sums, const uint32_t* rows, const float* factors, size_t tokens, float* out,
@@ -17,6 +21,7 @@ void scatter_add(const float* sums, const uint32_t* rows, const float* factors, 
 void normalise(const float* in, const float* weights, float epsilon, size_t count, float* out);
 float exponentiate(float* values, size_t count);
 void narrow(ops::KvType type, const float* values, size_t count, std::byte* out);
+void hadamard(float* values, size_t count, size_t block);
 void attend(const AttentionChunk& chunk);
 void scale_by_sigmoid(float* values, const float* gates, size_t count);
 void convolve(float* values, float* history, const float* taps, size_t tap_count, size_t count);

@@ -28,6 +28,8 @@ TANDEM_INLINE Words multiply_bytes(Bits unsigned_bytes, Bits signed_bytes) {
 
 TANDEM_INLINE Ints multiply_words(Words a, Bits b) { return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
 
+TANDEM_INLINE Bits multiply_high(Words a, Bits b) { return Bits(_mm256_mulhi_epi16(__m256i(a), __m256i(b))); }
+
 TANDEM_INLINE Bits bytes_to_words(Bits bytes, uint32_t low, uint32_t high) {
   const Bits order = Bits{0, 4, 8, 12, 0, 4, 8, 12} * 0x01000100 + (low << 8 | high << 24);
   return Bits(_mm256_srai_epi16(_mm256_shuffle_epi8(__m256i(bytes), __m256i(order)), 8));

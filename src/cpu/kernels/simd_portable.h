@@ -44,6 +44,12 @@ TANDEM_INLINE Ints multiply_words(Words a, Bits b) {
   return (Ints(Bits(a) << 16) >> 16) * (Ints(b << 16) >> 16) + (Ints(a) >> 16) * (Ints(b) >> 16);
 }
 
+/// Each word is the product of the two's signed high bytes. Their low bytes must be zero.
+TANDEM_INLINE Bits multiply_high(Words a, Bits b) {
+  using SignedWords = int16_t __attribute__((vector_size(32)));
+  return Bits(Words(SignedWords(a) >> 8) * Words(SignedWords(b) >> 8));
+}
+
 /// Sign-extends two of each lane's four bytes to its two words.
 TANDEM_INLINE Bits bytes_to_words(Bits bytes, uint32_t low, uint32_t high) {
   return (Bits(Ints(bytes << (24 - 8 * low)) >> 24) & 0xFFFF) | Bits(Ints(bytes << (24 - 8 * high)) >> 24) << 16;

@@ -16,6 +16,7 @@ extern const Kernels kKernels{
     .normalise = normalise,
     .exponentiate = exponentiate,
     .narrow = narrow,
+    .hadamard = hadamard,
     .attend = attend,
     .scale_by_sigmoid = scale_by_sigmoid,
     .convolve = convolve,
