@@ -50,7 +50,7 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
                    .threads = thread_count(config),
                    .batch_limit = config.runner.most_batch_rows.value_or(runner.capacity().rows),
                    .batch_rows = runner.capacity().rows,
-                   .kv_types = runner->capacity().kv_types,
+                   .kv_types = runner.capacity().kv_types,
                    .mapped = runner.plan().mapped_bytes > 0};
   std::map<quant::Type, uint64_t> weights;
   for (const formats::Tensor& tensor : gguf.tensors()) {

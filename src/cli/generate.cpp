@@ -32,7 +32,8 @@ engine::Progress generate(engine::Engine& engine, engine::Request request,
 void show_text(std::string_view text) { write_stdout(stdout_is_terminal() ? printable_lines(text) : text); }
 
 void log_statistics(const engine::Progress& progress) {
-  if (progress.finish == engine::Finish::ContextFull) log::warn("stopped because the context is full; raise -c, or add --context-shift");
+  if (progress.finish == engine::Finish::ContextFull)
+    log::warn("stopped because the context is full; raise -c, or add --context-shift");
   log::info("read {} tokens at {:.1f} tokens/s; generated {} at {:.1f} tokens/s; seed {}",
             progress.read_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
             progress.generation_speed(), progress.seed);

@@ -34,7 +34,8 @@ void score_chunk(exec::Runner& runner, std::span<const Token> chunk, const Obser
   }
 }
 
-void score(const LoadedModel& model, std::span<const Token> tokens, size_t size, size_t chunks, const Observer& observe) {
+void score(const LoadedModel& model, std::span<const Token> tokens, size_t size, size_t chunks,
+           const Observer& observe) {
   log::info("the text has {} tokens; scoring the second half of {} chunk(s) of {}", tokens.size(), chunks, size);
   Mean loss;
   for (size_t index = 0; index < chunks; ++index) {
@@ -48,13 +49,15 @@ void score(const LoadedModel& model, std::span<const Token> tokens, size_t size,
     write_stdout(fmt::format("[{}]{:.4f}{}", index + 1, std::exp(loss.value()), index + 1 < chunks ? "," : "\n"));
   }
   const double perplexity = std::exp(loss.value());
-  write_stdout(fmt::format("Final estimate: PPL = {:.4f} +/- {:.5f}\n", perplexity, perplexity * loss.standard_error()));
+  write_stdout(
+      fmt::format("Final estimate: PPL = {:.4f} +/- {:.5f}\n", perplexity, perplexity * loss.standard_error()));
 }
 
 void score_text(config::Config config) {
   const config::PerplexityConfig& flags = config.perplexity;
   config.prompt.escape = false;
-  if (!config.wants_trained_context) config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
+  if (!config.wants_trained_context)
+    config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
   const std::string text = require_prompt(config.prompt);
   const LoadedModel model(config, {.logit_rows = kLogitRows});
 
@@ -66,7 +69,8 @@ void score_text(config::Config config) {
   }
   const size_t chunks = std::min(tokens.size() / size, flags.chunks.value_or(SIZE_MAX));
   std::optional<formats::LogitsWriter> saved;
-  if (!flags.base_file.empty()) saved.emplace(flags.base_file, formats::LogitsShape{size, model.tokenizer.size(), chunks}, tokens);
+  if (!flags.base_file.empty())
+    saved.emplace(flags.base_file, formats::LogitsShape{size, model.tokenizer.size(), chunks}, tokens);
   score(model, tokens, size, chunks, [&](std::span<const float> logits, double log_sum, Token /*next*/) {
     if (saved) saved->add(logits, log_sum);
   });
@@ -78,21 +82,27 @@ void compare_with_base(config::Config config) {
   if (flags.base_file.empty()) fail<UsageError>("--kl-divergence needs --kl-divergence-base FILE, from an earlier run");
   formats::LogitsReader base(flags.base_file);
   const auto [size, vocabulary, chunks] = base.shape();
-  if (config.runner.memory.context.value_or(size) != size) log::warn("-c has no effect: {} has chunks of {} tokens", flags.base_file, size);
+  if (config.runner.memory.context.value_or(size) != size)
+    log::warn("-c has no effect: {} has chunks of {} tokens", flags.base_file, size);
   config.runner.memory.context = size;
   config.wants_trained_context = false;
   const LoadedModel model(config, {.logit_rows = kLogitRows});
   if (vocabulary != model.tokenizer.size()) {
-    fail("{} is from a model with {} tokens, and this one has {}; write it again with the same model", flags.base_file, vocabulary, model.tokenizer.size());
+    fail("{} is from a model with {} tokens, and this one has {}; write it again with the same model", flags.base_file,
+         vocabulary, model.tokenizer.size());
   }
   Divergence divergence;
   score(model, base.tokens(), size, std::min(chunks, flags.chunks.value_or(SIZE_MAX)),
-        [&](std::span<const float> logits, double log_sum, Token next) { divergence.add(base.next(), logits, log_sum, next); });
+        [&](std::span<const float> logits, double log_sum, Token next) {
+          divergence.add(base.next(), logits, log_sum, next);
+        });
   write_stdout(divergence.report());
 }
 
 }  // namespace
 
-void perplexity(const config::Config& config) { config.perplexity.compares ? compare_with_base(config) : score_text(config); }
+void perplexity(const config::Config& config) {
+  config.perplexity.compares ? compare_with_base(config) : score_text(config);
+}
 
 }  // namespace tandem::cli

@@ -40,15 +40,20 @@ void Divergence::add(std::span<const float> base_logprobs, std::span<const float
 std::string Divergence::report() const {
   const double base = std::exp(base_loss_.value());
   const double ratio = std::exp(extra_loss_.value());
-  std::string text = fmt::format("Mean PPL(Q): {:.6f}\nMean PPL(base): {:.6f}\nMean PPL(Q)/PPL(base): {:.6f} ± {:.6f}\n", base * ratio, base, ratio, ratio * extra_loss_.standard_error());
+  std::string text =
+      fmt::format("Mean PPL(Q): {:.6f}\nMean PPL(base): {:.6f}\nMean PPL(Q)/PPL(base): {:.6f} ± {:.6f}\n", base * ratio,
+                  base, ratio, ratio * extra_loss_.standard_error());
   text += fmt::format("Mean    KLD: {:.6f} ± {:.6f}\n", divergence_.value(), divergence_.standard_error());
   std::vector<double> sorted = divergences_;
   std::ranges::sort(sorted);
-  for (const auto& [label, share] : {std::pair("Maximum", 1.0), {"99.9%", 0.999}, {"99.0%", 0.99}, {"90.0%", 0.9}, {"Median", 0.5}}) {
+  for (const auto& [label, share] :
+       {std::pair("Maximum", 1.0), {"99.9%", 0.999}, {"99.0%", 0.99}, {"90.0%", 0.9}, {"Median", 0.5}}) {
     const auto index = static_cast<size_t>(std::lround(share * static_cast<double>(sorted.size() - 1)));
     text += fmt::format("{:7} KLD: {:.6f}\n", label, sorted[index]);
   }
-  return text + fmt::format("Mean    Δp: {:.3f} ± {:.3f} %\nRMS Δp    : {:.3f} %\nSame top p: {:.3f} ± {:.3f} %\n", change_.value(), change_.standard_error(), std::sqrt(squared_change_.value()), same_top_.value(), same_top_.standard_error());
+  return text + fmt::format("Mean    Δp: {:.3f} ± {:.3f} %\nRMS Δp    : {:.3f} %\nSame top p: {:.3f} ± {:.3f} %\n",
+                            change_.value(), change_.standard_error(), std::sqrt(squared_change_.value()),
+                            same_top_.value(), same_top_.standard_error());
 }
 
 }  // namespace tandem::cli

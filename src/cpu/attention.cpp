@@ -96,9 +96,11 @@ void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, c
         side.write(kernels_, head, memory, rows[row].slot % kPageTokens, scratch_[thread].vector);
       };
       prepare_head(buffers[step.keys].row(row) + column, step.key_norm, rows.indices[row], head);
-      for (size_t i = 0; i < shape_.head_size && !step.key_balance.empty(); ++i) head[i] *= step.key_balance[column + i];
+      for (size_t i = 0; i < shape_.head_size && !step.key_balance.empty(); ++i)
+        head[i] *= step.key_balance[column + i];
       write(layout_.keys(), page.keys);
-      std::fill(std::copy_n(buffers[step.values].row(row) + column, shape_.head_size, head), head + layout_.padded_size(), 0.0F);
+      std::fill(std::copy_n(buffers[step.values].row(row) + column, shape_.head_size, head),
+                head + layout_.padded_size(), 0.0F);
       write(layout_.values(), page.values);
     }
   });
@@ -106,7 +108,8 @@ void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, c
 
 void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
   // Rows on a span's chain see a prefix of what the later ones see. A row on a branch stands alone.
-  cut_into_blocks(rows, [&](const ops::RowPlace& place) { return blocks_.back().count < block_rows_ && place.on_chain(); });
+  cut_into_blocks(rows,
+                  [&](const ops::RowPlace& place) { return blocks_.back().count < block_rows_ && place.on_chain(); });
   const size_t groups = shape_.kv_heads * blocks_.size();
   const auto group_at = [&](size_t index) {
     return Group{step, buffers, rows, blocks_[index % blocks_.size()], index / blocks_.size()};
@@ -139,7 +142,8 @@ void Attention::attend_in_pieces(size_t groups, const GroupAt& group_at) {
     threads_.for_each(pieces_.size(), [&](size_t index, size_t thread) {
       const auto [group, first_key] = pieces_[index];
       prepare_queries(group_at(group), scratch_[thread]);
-      attend_segment(group_at(group), first_key, first_key == 0 ? group_results_[group] : piece_results_[index], scratch_[thread]);
+      attend_segment(group_at(group), first_key, first_key == 0 ? group_results_[group] : piece_results_[index],
+                     scratch_[thread]);
     });
     threads_.for_each(pieces_.back().group + 1 - pieces_.front().group, [&](size_t task, size_t /*thread*/) {
       const size_t group = pieces_.front().group + task;
@@ -159,7 +163,8 @@ void Attention::prepare_queries(const Group& group, const ThreadScratch& scratch
     const size_t row = group.block.first + query / sharing_;
     const size_t column = (group.kv_head * sharing_ + query % sharing_) * shape_.head_size;
     float* head = scratch.queries + query * layout_.padded_size();
-    prepare_head(group.buffers[step.queries].row(row) + (step.gated ? 2 : 1) * column, step.query_norm, group.rows.indices[row], head);
+    prepare_head(group.buffers[step.queries].row(row) + (step.gated ? 2 : 1) * column, step.query_norm,
+                 group.rows.indices[row], head);
     for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
     if (!step.key_balance.empty()) {
       for (size_t i = 0; i < shape_.head_size; ++i) head[i] /= step.key_balance[group.kv_head * shape_.head_size + i];
@@ -196,7 +201,8 @@ void Attention::attend_segment(const Group& group, size_t first_key, const Parti
 }
 
 /// Adds what the keys from `first_key` on gave, for the queries that see any of them.
-void Attention::merge(const Group& group, size_t first_key, const PartialAttention& later, const PartialAttention& sum) const {
+void Attention::merge(const Group& group, size_t first_key, const PartialAttention& later,
+                      const PartialAttention& sum) const {
   const size_t size = layout_.padded_size();
   for (size_t query = 0; query < group.block.count * sharing_; ++query) {
     if (group.rows[group.block.first + query / sharing_].position < first_key) continue;
@@ -205,7 +211,8 @@ void Attention::merge(const Group& group, size_t first_key, const PartialAttenti
     const float new_share = std::exp(later.peak[query] - peak);
     sum.peak[query] = peak;
     sum.total[query] = sum.total[query] * old_share + later.total[query] * new_share;
-    for (size_t i = query * size; i < (query + 1) * size; ++i) sum.out[i] = sum.out[i] * old_share + later.out[i] * new_share;
+    for (size_t i = query * size; i < (query + 1) * size; ++i)
+      sum.out[i] = sum.out[i] * old_share + later.out[i] * new_share;
   }
 }
 
@@ -219,14 +226,16 @@ void Attention::finish(const Group& group, const PartialAttention& whole) const 
     const float share = 1 / whole.total[query];
     for (size_t i = 0; i < shape_.head_size; ++i) out[i] = sums[i] * share;
     if (!group.step.gated) continue;
-    kernels_.scale_by_sigmoid(out, group.buffers[group.step.queries].row(row) + 2 * column + shape_.head_size, shape_.head_size);
+    kernels_.scale_by_sigmoid(out, group.buffers[group.step.queries].row(row) + 2 * column + shape_.head_size,
+                              shape_.head_size);
   }
 }
 
 /// Gives the pages from `first_key` on as the group's last row sees them. Where its ancestors are not in the slots of
 /// their positions, they are copied there in private pages, so that it sums the same keys in the same order as in plain
 /// decoding.
-void Attention::find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch, std::span<HeadPage> pages) const {
+void Attention::find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch,
+                           std::span<HeadPage> pages) const {
   const std::span<const ops::RowPlace> places = group.rows.places;
   size_t row = group.rows.indices[group.block.first + group.block.count - 1];
   const ops::RowPlace& place = places[row];

@@ -73,7 +73,8 @@ class Attention {
   template <class GroupAt>
   void attend_in_pieces(size_t groups, const GroupAt& group_at);
   void prepare_queries(const Group& group, const ThreadScratch& scratch) const;
-  void attend_segment(const Group& group, size_t first_key, const PartialAttention& out, const ThreadScratch& scratch) const;
+  void attend_segment(const Group& group, size_t first_key, const PartialAttention& out,
+                      const ThreadScratch& scratch) const;
   void merge(const Group& group, size_t first_key, const PartialAttention& later, const PartialAttention& sum) const;
   void finish(const Group& group, const PartialAttention& whole) const;
   void find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch, std::span<HeadPage> pages) const;

@@ -45,9 +45,9 @@ struct AttentionChunk {
   const HeadPage* pages;  ///< The chunk's kChunkPages, and as many more that are only prefetched.
 
   // Scratch. A sum is as long as the larger of kChunkKeys and padded_size.
-  float* scores;  ///< kChunkKeys for each query.
-  int16_t* words;  ///< A sum for each query.
-  float* units;  ///< One for each query.
+  float* scores;        ///< kChunkKeys for each query.
+  int16_t* words;       ///< A sum for each query.
+  float* units;         ///< One for each query.
   std::byte* unpacked;  ///< A sum of 16-bit values for each of kPanelRows.
 
   PartialAttention result;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "cpu/layout.h"
 #include "quant/half.h"
@@ -92,7 +93,8 @@ void KvCodec::encode(const float* values, CodedVector& out) const {
 void KvCodec::encode_turbo(const float* values, CodedVector& out) const {
   double squares = 0;
   for (size_t i = 0; i < size_; ++i) squares += double{values[i]} * values[i];
-  const float to_levels = deviation_ * inverse_or_zero(static_cast<float>(std::sqrt(squares / static_cast<double>(size_))));
+  const float to_levels =
+      deviation_ * inverse_or_zero(static_cast<float>(std::sqrt(squares / static_cast<double>(size_))));
   int level_squares = 0;
   for (size_t i = 0; i < size_; ++i) {
     out.codes[i] = nearest(values[i] * to_levels);

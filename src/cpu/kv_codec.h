@@ -45,7 +45,7 @@ class KvCodec {
   size_t fine_group_;
   bool is_turbo_;
   std::vector<int8_t> levels_;
-  float deviation_ = 0;                  ///< For turbo, that of the Gaussian, in levels.
+  float deviation_ = 0;                 ///< For turbo, that of the Gaussian, in levels.
   std::array<uint8_t, 512> nearest_{};  ///< The code for each half of a level, from -128 up.
 };
 

@@ -9,7 +9,8 @@ namespace tandem::cpu {
 KvLayout::KvLayout(const ops::Program& program, ops::KvTypes types)
     : layers_(std::max<size_t>(program.kv_layers, 1)),  // Pages are still counted in a model with no attention.
       kv_heads_(program.attention.kv_heads),
-      padded_size_(round_up(program.attention.head_size, is_quantised(types.keys) || is_quantised(types.values) ? kGroupColumns : kPanelRows)),
+      padded_size_(round_up(program.attention.head_size,
+                            is_quantised(types.keys) || is_quantised(types.values) ? kGroupColumns : kPanelRows)),
       keys_(KvSide::Role::Keys, types.keys, program.attention.head_size, padded_size_),
       values_(KvSide::Role::Values, types.values, program.attention.head_size, padded_size_) {}
 

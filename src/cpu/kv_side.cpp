@@ -92,7 +92,8 @@ void KvSide::for_each_field(size_t token, const Visit& visit) const {
     if (role_ == Role::Keys) {
       const size_t lane = token / kPanelRows * (size / kGroupColumns) * group_bytes + token % kPanelRows * 4;
       for (size_t i = 0; i < size; ++i) {
-        visit(lane + i / kGroupColumns * group_bytes + plane.offset(i % kGroupColumns), plane.shift(i % kGroupColumns), plane, i);
+        visit(lane + i / kGroupColumns * group_bytes + plane.offset(i % kGroupColumns), plane.shift(i % kGroupColumns),
+              plane, i);
       }
       continue;
     }
@@ -123,7 +124,8 @@ void KvSide::put(const std::byte* floats, std::byte* side, size_t token) const {
   });
 }
 
-void KvSide::write(const Kernels& kernels, const float* vector, std::byte* side, size_t token, std::byte* scratch) const {
+void KvSide::write(const Kernels& kernels, const float* vector, std::byte* side, size_t token,
+                   std::byte* scratch) const {
   if (!codec_) {
     kernels.narrow(format_.type, vector, padded_size_, scratch);
     return put(scratch, side, token);
@@ -143,7 +145,8 @@ void KvSide::copy(const std::byte* from, size_t from_token, std::byte* to, size_
   CodedVector coded = coded_in(scratch);
   std::fill_n(coded.codes, padded_size_, 0);
   for_each_field(from_token, [&](size_t offset, size_t shift, Plane plane, size_t channel) {
-    coded.codes[channel] |= static_cast<uint8_t>((static_cast<unsigned>(from[offset]) >> shift & plane.mask()) << plane.first_bit);
+    coded.codes[channel] |=
+        static_cast<uint8_t>((static_cast<unsigned>(from[offset]) >> shift & plane.mask()) << plane.first_bit);
   });
   for (size_t i = 0; i < codec_->fine_scales(); ++i) {
     coded.fine_scales[i] = static_cast<int8_t>(from[format_.fine_offset + i * kPageTokens + from_token]);

@@ -21,8 +21,8 @@ class KvSide {
   /// For write() and copy().
   size_t scratch_bytes() const { return padded_size_ * sizeof(float); }
 
-  /// A quantised side holds its vectors after random signs and a Walsh-Hadamard transform, which spread any outlier over
-  /// all channels and keep products as they were. These do nothing for a float type.
+  /// A quantised side holds its vectors after random signs and a Walsh-Hadamard transform, which spread any outlier
+  /// over all channels and keep products as they were. These do nothing for a float type.
   void mix(const Kernels& kernels, float* vector) const;
   void unmix(const Kernels& kernels, float* vector) const;
 

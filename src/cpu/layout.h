@@ -56,9 +56,9 @@ inline constexpr int kLargestFineScale = 31;
 ///
 /// Floats are [strip of 16 tokens][channel][16] for keys, and [strip of 16 channels][token][16] for values.
 ///
-/// Codes are in the same strips, and in groups of 32 along the strip, each of which is [`bits` words][16]. A group has a
-/// plane of 8, 4 or 2 bits of each code, and then one of the odd bit. In a plane of width w, codes 4s to 4s + 3 are at
-/// bit sw mod 8 of bytes 0, 2, 1 and 3 of word sw / 8.
+/// Codes are in the same strips, and in groups of 32 along the strip, each of which is [`bits` words][16]. A group has
+/// a plane of 8, 4 or 2 bits of each code, and then one of the odd bit. In a plane of width w, codes 4s to 4s + 3 are
+/// at bit sw mod 8 of bytes 0, 2, 1 and 3 of word sw / 8.
 struct KvFormat {
   ops::KvType type = ops::KvType::F16;
   size_t bits = 0;          ///< 0 for floats.

@@ -27,7 +27,8 @@ class Constraint {
   virtual void accept(Token token) = 0;
 };
 
-/// What to do in place of stopping at a full context. What remains is read again, so the result is that of a new request.
+/// What to do in place of stopping at a full context. What remains is read again, so the result is that of a new
+/// request.
 struct ContextShift {
   size_t kept = 0;       ///< The prompt's first tokens, besides a BOS token.
   size_t discarded = 0;  ///< The tokens after those. 0 is half of them.
@@ -80,7 +81,7 @@ struct Progress {
   double waiting_seconds = 0;
   double prompt_seconds = 0;      ///< From the start of reading to the first token.
   double generation_seconds = 0;  ///< From the first token to the latest.
-  double remaining_seconds = 0;  ///< An estimate for the rest of the prompt, or 0 before there is one.
+  double remaining_seconds = 0;   ///< An estimate for the rest of the prompt, or 0 before there is one.
   uint64_t seed = 0;
   std::optional<Finish> finish;
   std::string stop_string;  ///< The one that ended it.

@@ -24,7 +24,8 @@ bool contains(std::span<const Token> tokens, Token token) { return std::ranges::
 
 }  // namespace
 
-Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id, const ops::TokenWork& work)
+Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id,
+                   const ops::TokenWork& work)
     : request_(std::move(request)),
       tokenizer_(tokenizer),
       context_(context),
@@ -32,8 +33,8 @@ Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_
       sampler_(settings_for(request_, tokenizer), tokenizer.size()),
       text_(request_.stop_strings),
       tokens_(std::move(request_.prompt)),
-      progress_{
-          .id = id, .prompt_tokens = tokens_.size(), .may_reuse = request_.reuse_prompt, .seed = sampler_.seed()}, next_report_seconds_(kReportSeconds) {
+      progress_{.id = id, .prompt_tokens = tokens_.size(), .may_reuse = request_.reuse_prompt, .seed = sampler_.seed()},
+      next_report_seconds_(kReportSeconds) {
   if (tokens_.empty()) fail("the prompt is empty; give at least one token");
   if (tokens_.size() >= context) throw ContextOverflow(tokens_.size(), context);
   for (const Token token : tokens_) {

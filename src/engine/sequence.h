@@ -20,7 +20,8 @@ enum class Source { Memory, Disk };
 class Sequence {
  public:
   /// A request that cannot be served is an Error.
-  Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id, const ops::TokenWork& work = {});
+  Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id,
+           const ops::TokenWork& work = {});
 
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   const Progress& progress() const { return progress_; }

@@ -36,9 +36,12 @@ uint64_t file_size(const LogitsShape& shape) {
 
 }  // namespace
 
-LogitsWriter::LogitsWriter(const std::filesystem::path& path, LogitsShape shape, std::span<const Token> tokens) : file_(path) {
+LogitsWriter::LogitsWriter(const std::filesystem::path& path, LogitsShape shape, std::span<const Token> tokens)
+    : file_(path) {
   file_.require_space(file_size(shape));
-  const Header header{.chunk_size = static_cast<uint32_t>(shape.chunk_size), .vocabulary = static_cast<uint32_t>(shape.vocabulary), .chunks = static_cast<uint32_t>(shape.chunks)};
+  const Header header{.chunk_size = static_cast<uint32_t>(shape.chunk_size),
+                      .vocabulary = static_cast<uint32_t>(shape.vocabulary),
+                      .chunks = static_cast<uint32_t>(shape.chunks)};
   file_.append(std::as_bytes(std::span(&header, 1)));
   file_.append(std::as_bytes(tokens.first(shape.chunks * shape.chunk_size)));
 }
@@ -49,7 +52,8 @@ void LogitsWriter::add(std::span<const float> logits, double log_sum) {
   const Scale scale{(highest - floor) / kLargestCode, static_cast<float>(floor - log_sum)};
   std::vector<uint16_t> codes(codes_in_row(logits.size()));
   for (size_t i = 0; i < logits.size(); ++i) {
-    if (logits[i] > floor) codes[i] = static_cast<uint16_t>(std::lround(std::min(kLargestCode, (logits[i] - floor) / scale.step)));
+    if (logits[i] > floor)
+      codes[i] = static_cast<uint16_t>(std::lround(std::min(kLargestCode, (logits[i] - floor) / scale.step)));
   }
   file_.append(std::as_bytes(std::span(&scale, 1)));
   file_.append(std::as_bytes(std::span(codes)));
@@ -58,8 +62,10 @@ void LogitsWriter::add(std::span<const float> logits, double log_sum) {
 LogitsReader::LogitsReader(const std::filesystem::path& path) : file_(path) {
   Header header{.magic = {}};
   if (file_.size() >= sizeof header) file_.read(0, std::as_writable_bytes(std::span(&header, 1)));
-  if (header.magic != Header().magic || header.chunk_size < 3 || header.chunks == 0 || std::max(header.chunk_size, header.vocabulary) > INT32_MAX) {
-    fail("{} holds no saved log-probabilities; write it with --kl-divergence-base and without --kl-divergence", path.string());
+  if (header.magic != Header().magic || header.chunk_size < 3 || header.chunks == 0 ||
+      std::max(header.chunk_size, header.vocabulary) > INT32_MAX) {
+    fail("{} holds no saved log-probabilities; write it with --kl-divergence-base and without --kl-divergence",
+         path.string());
   }
   shape_ = {header.chunk_size, header.vocabulary, header.chunks};
   if (file_.size() < file_size(shape_)) {
@@ -76,7 +82,8 @@ LogitsReader::LogitsReader(const std::filesystem::path& path) : file_(path) {
 std::vector<float> LogitsReader::next() {
   Scale scale{};
   std::vector<uint16_t> codes(codes_in_row(shape_.vocabulary));
-  for (const std::span<std::byte> part : {std::as_writable_bytes(std::span(&scale, 1)), std::as_writable_bytes(std::span(codes))}) {
+  for (const std::span<std::byte> part :
+       {std::as_writable_bytes(std::span(&scale, 1)), std::as_writable_bytes(std::span(codes))}) {
     file_.read(offset_, part);
     offset_ += part.size();
   }

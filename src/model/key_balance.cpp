@@ -17,7 +17,8 @@ double mean_of(std::span<const double> values) {
 }
 
 /// The mean square of each of a head's channels, were the normalised input white noise.
-std::vector<double> head_powers(const Projection& projection, size_t first_row, size_t size, const ops::RmsNorm& input_norm, const ops::RmsNorm& head_norm) {
+std::vector<double> head_powers(const Projection& projection, size_t first_row, size_t size,
+                                const ops::RmsNorm& input_norm, const ops::RmsNorm& head_norm) {
   const ops::Matrix& matrix = projection.matrix;
   std::vector<std::byte> bytes(size * matrix.row_bytes());
   matrix.tensor.file->read(matrix.file_offset(0, first_row), bytes);
@@ -62,7 +63,8 @@ std::vector<float> key_balance(const ModelSpec& spec, const Attention& attention
     std::vector<double> keys = head_powers(attention.key, kv_head * size, size, input_norm, attention.key_norm);
     std::vector<double> queries(size);
     for (size_t head = kv_head * sharing; head < (kv_head + 1) * sharing; ++head) {
-      const std::vector<double> powers = head_powers(attention.query, (attention.gated ? 2 : 1) * head * size, size, input_norm, attention.query_norm);
+      const std::vector<double> powers =
+          head_powers(attention.query, (attention.gated ? 2 : 1) * head * size, size, input_norm, attention.query_norm);
       std::ranges::transform(queries, powers, queries.begin(), std::plus());
     }
     even_out(keys, spec.rope);

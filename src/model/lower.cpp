@@ -7,7 +7,8 @@ namespace {
 
 class Lowering {
  public:
-  Lowering(const ModelSpec& spec, ops::KvType key_type) : spec_(spec), balances_keys_(is_quantised(key_type) && !getenv("NOBAL")) {
+  Lowering(const ModelSpec& spec, ops::KvType key_type)
+      : spec_(spec), balances_keys_(is_quantised(key_type) && !getenv("NOBAL")) {
     program_.attention = spec.attention;
     program_.rope = spec.rope;
     program_.delta_net = spec.delta_net;
@@ -82,7 +83,8 @@ class Lowering {
   /// Of the last layer, a row that wants no logits needs only its keys and values.
   void add(const Attention& attention, const Layer& owner) {
     const bool is_last = &owner == &spec_.layers.back();
-    const std::vector<float> balance = balances_keys_ ? key_balance(spec_, attention, owner.mixer_norm) : std::vector<float>();
+    const std::vector<float> balance =
+        balances_keys_ ? key_balance(spec_, attention, owner.mixer_norm) : std::vector<float>();
     const size_t layer = program_.kv_layers++;
     const auto query = product(attention.query, Role::Queries);
     const auto key = product(attention.key, Role::Keys);

@@ -132,8 +132,9 @@ http::Response transport_error(int status, std::string_view message) {
 void log_request(const engine::Progress& progress) {
   log::info("request {}: prompt of {} tokens, {} reused ({}), {:.1f} tokens/s; {} generated{}, {:.1f} tokens/s; {}",
             progress.id, progress.prompt_tokens, progress.reused_tokens, progress.reuse_note(), progress.prompt_speed(),
-            progress.generated_tokens, progress.shifts > 0 ? fmt::format(" with {} context shift(s)", progress.shifts) : "", progress.generation_speed(),
-            progress.finish ? name_of(*progress.finish) : name_of(progress.state));
+            progress.generated_tokens,
+            progress.shifts > 0 ? fmt::format(" with {} context shift(s)", progress.shifts) : "",
+            progress.generation_speed(), progress.finish ? name_of(*progress.finish) : name_of(progress.state));
 }
 
 }  // namespace tandem::server

@@ -34,7 +34,7 @@ Json describe_requests(const Range& requests) {
                     {"waiting_seconds", progress.waiting_seconds},
                     {"prompt_seconds", progress.prompt_seconds},
                     {"remaining_seconds", progress.remaining_seconds},
-{"generation_seconds", progress.generation_seconds},
+                    {"generation_seconds", progress.generation_seconds},
                     {"finish", progress.finish ? Json(name_of(*progress.finish)) : Json()},
                     {"prompt_speed", progress.prompt_speed()},
                     {"generation_speed", progress.generation_speed()}});

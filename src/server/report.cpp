@@ -60,7 +60,7 @@ Json PromptProgress::news(const engine::Progress& progress) {
           {"cache", progress.reused_tokens},
           {"processed", progress.read_tokens},
           {"time_ms", static_cast<int64_t>(1000 * progress.prompt_seconds)},
-{"remaining_ms", static_cast<int64_t>(1000 * progress.remaining_seconds)}};
+          {"remaining_ms", static_cast<int64_t>(1000 * progress.remaining_seconds)}};
 }
 
 Json bytes_of(std::string_view text) { return std::vector<uint8_t>(text.begin(), text.end()); }

@@ -20,7 +20,8 @@ void with_element(ops::KvType type, const Action& action) {
 template <class Element>
 void score(const AttentionChunk& chunk, size_t keys) {
   for (size_t query = 0; query < chunk.query_count; ++query) {
-    __builtin_memset(chunk.scores + query * kChunkKeys, 0, (keys + kPanelRows - 1) / kPanelRows * kPanelRows * sizeof(float));
+    __builtin_memset(chunk.scores + query * kChunkKeys, 0,
+                     (keys + kPanelRows - 1) / kPanelRows * kPanelRows * sizeof(float));
   }
   const size_t strip_bytes = chunk.head_size * kPanelRows * Element::kBytes;
   for (size_t key = 0; key < keys; key += kPanelRows) {

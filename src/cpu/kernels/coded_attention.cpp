@@ -1,5 +1,5 @@
-// Both halves of attention over quantised pages, in integers. A strip's codes are unpacked to 16 bits in the first-level
-// cache, once for all queries, and meet queries or softmax weights that are rounded to 16 bits.
+// Both halves of attention over quantised pages, in integers. A strip's codes are unpacked to 16 bits in the
+// first-level cache, once for all queries, and meet queries or softmax weights that are rounded to 16 bits.
 
 #include "cpu/kernels/entry_points.h"
 #include "cpu/kernels/vector_math.h"
@@ -110,7 +110,8 @@ template <size_t Queries>
   for (size_t i = 0; i < Queries * kPanelVectors; ++i) {
     const size_t q = i / kPanelVectors;
     const size_t v = i % kPanelVectors;
-    store(p.out + (first + q) * p.out_stride + v * kLanes, to_floats(Ints(sums[q][v])) * p.units[first + q] * p.lane_scales[v]);
+    store(p.out + (first + q) * p.out_stride + v * kLanes,
+          to_floats(Ints(sums[q][v])) * p.units[first + q] * p.lane_scales[v]);
   }
 }
 
@@ -144,11 +145,13 @@ void unpack_keys(const AttentionChunk& chunk, size_t first_key, Pairs* out) {
     for (size_t i = 0; i < 2 * kPanelVectors; ++i) {
       const size_t row = format.fine_group == kGroupColumns ? group : 2 * group + i / kPanelVectors;
       const std::byte* fine = page.keys + format.fine_offset + row * kPageTokens + token + i % kPanelVectors * kLanes;
-      halves[i / kPanelVectors][i % kPanelVectors] = format.fine_group == 0 ? splat_bits(kNoFineScale) : load_bytes(fine) * kNoFineScale;
+      halves[i / kPanelVectors][i % kPanelVectors] =
+          format.fine_group == 0 ? splat_bits(kNoFineScale) : load_bytes(fine) * kNoFineScale;
     }
     const size_t offset = (token / kPanelRows * groups + group) * CodeBits * kWordRowBytes;
     unpack_group<CodeBits>(
-        page.keys + offset, format, [&](size_t pair, size_t v) TANDEM_INLINE_LAMBDA { return halves[2 * pair / kGroupPairs][v]; },
+        page.keys + offset, format,
+        [&](size_t pair, size_t v) TANDEM_INLINE_LAMBDA { return halves[2 * pair / kGroupPairs][v]; },
         out + group * kGroupPairs, ahead + offset);
   }
 }
@@ -157,7 +160,8 @@ template <size_t CodeBits>
 void unpack_values(const AttentionChunk& chunk, size_t first_channel, size_t pages, Pairs* out) {
   const KvFormat& format = *chunk.value_format;
   const size_t offset = first_channel / kPanelRows * CodeBits * kWordRowBytes;
-  const size_t fine_offset = format.fine_group == 0 ? 0 : format.fine_offset + first_channel / format.fine_group * kPageTokens;
+  const size_t fine_offset =
+      format.fine_group == 0 ? 0 : format.fine_offset + first_channel / format.fine_group * kPageTokens;
   for (size_t index = 0; index < pages; ++index) {
     const std::byte* side = chunk.pages[index].values;
     const std::byte* ahead = chunk.pages[index + kChunkPages].values;
@@ -198,7 +202,8 @@ void score_coded(const AttentionChunk& chunk, size_t keys) {
     with_bits(*chunk.key_format, [&]<size_t N>(Count<N>) { unpack_keys<N>(chunk, key, codes); });
     WordProduct product{codes, size / 2, chunk.words, size, chunk.units, {}, chunk.scores + key, kChunkKeys};
     for (size_t v = 0; v < kPanelVectors; ++v) {
-      product.lane_scales[v] = scales_at(chunk.pages[key / kPageTokens].keys, *chunk.key_format, key % kPageTokens + v * kLanes);
+      product.lane_scales[v] =
+          scales_at(chunk.pages[key / kPageTokens].keys, *chunk.key_format, key % kPageTokens + v * kLanes);
     }
     multiply_unpacked(product, chunk.query_count);
   }
@@ -222,7 +227,14 @@ void mix_coded(const AttentionChunk& chunk, size_t keys) {
   auto* codes = reinterpret_cast<Pairs*>(chunk.unpacked);
   for (size_t channel = 0; channel < chunk.padded_size; channel += kPanelRows) {
     with_bits(*chunk.value_format, [&]<size_t N>(Count<N>) { unpack_values<N>(chunk, channel, pages, codes); });
-    multiply_unpacked({codes, (keys + 1) / 2, chunk.words, kChunkKeys, chunk.units, {splat(1), splat(1)}, chunk.result.out + channel, chunk.padded_size},
+    multiply_unpacked({codes,
+                       (keys + 1) / 2,
+                       chunk.words,
+                       kChunkKeys,
+                       chunk.units,
+                       {splat(1), splat(1)},
+                       chunk.result.out + channel,
+                       chunk.padded_size},
                       chunk.query_count);
   }
 }

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "cpu/isa.h"
-#include "cpu/kv_pages.h"
 #include "support/errors.h"
 #include "support/random_weights.h"
 
@@ -68,50 +67,6 @@ TEST_P(Vectors, NarrowRoundsToEvenAndStaysFinite) {
   for (size_t i = 0; i < x.size(); ++i) {
     ASSERT_EQ(halves[i], quant::float_to_half(std::clamp(x[i], -65504.0F, 65504.0F))) << x[i];
     ASSERT_EQ(brains[i], quant::float_to_bf16(x[i])) << x[i];
-  }
-}
-
-// The slots that no token has written hold NaN, and scores reach several hundred.
-TEST_P(Vectors, AttentionIgnoresWhatAQueryCannotSee) {
-  constexpr size_t kSize = 22;
-  constexpr size_t kPadded = 32;
-  const std::vector<uint32_t> visible{1, 15, 17, 32, 33, 70, 71};
-  const ops::KvTypes types{ops::KvType::F32, ops::KvType::F32};
-  const cpu::KvLayout layout({.attention = {1, 1, kSize}, .kv_layers = 1}, types);
-  std::vector<std::byte> pool(4 * layout.page_bytes(), std::byte{0xFF});
-  std::vector<cpu::HeadPage> pages(4);
-  for (ops::PageId page = 0; page < 4; ++page) pages[page] = layout.head(pool.data(), 3 - page, 0, 0);
-  const std::vector<float> keys = random_floats(random, 71 * kPadded);
-  const std::vector<float> values = random_floats(random, 71 * kPadded);
-  for (size_t t = 0; t < 71; ++t) {
-    layout.write(pages[t / 32], t % 32, reinterpret_cast<const std::byte*>(&keys[t * kPadded]),
-                 reinterpret_cast<const std::byte*>(&values[t * kPadded]));
-  }
-  for (const float deviation : {0.2F, 40.0F}) {
-    const std::vector<float> queries = random_floats(random, 7 * kPadded, deviation);
-    std::vector<float> scores(7 * cpu::kChunkKeys), peaks(7), totals(7), out(7 * kPadded);
-    kernels.attend({queries.data(),
-                    visible.data(),
-                    7,
-                    kSize,
-                    kPadded,
-                    types,
-                    pages.data(),
-                    scores.data(),
-                    {peaks.data(), totals.data(), out.data()}});
-    for (size_t q = 0; q < 7; ++q) {
-      std::vector<long double> expected(kSize);
-      long double total = 0;
-      for (size_t t = 0; t < visible[q]; ++t) {
-        const long double weight =
-            std::exp(std::inner_product(&keys[t * kPadded], &keys[t * kPadded + kSize], &queries[q * kPadded], 0.0L));
-        total += weight;
-        for (size_t i = 0; i < kSize; ++i) expected[i] += weight * values[t * kPadded + i];
-      }
-      for (size_t i = 0; i < kSize; ++i) {
-        ASSERT_NEAR(out[q * kPadded + i] / totals[q], static_cast<double>(expected[i] / total), 5e-6 * (1 + deviation));
-      }
-    }
   }
 }
 

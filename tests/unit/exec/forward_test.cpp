@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "cpu/rotations.h"
 #include "exec/lone_sequence.h"
 #include "exec/oracle.h"
 #include "support/tiny_runner.h"
@@ -23,7 +24,18 @@ struct Comparison {
   RunnerSetup setup{.kv_types = {ops::KvType::F32, ops::KvType::F32}};
 };
 
-/// The worst relative error, in the Euclidean norm, of any position's logits on any kernel set.
+/// In the Euclidean norm.
+double relative_error(std::span<const float> logits, const std::vector<double>& expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(logits[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+/// The worst relative error of any position's logits on any kernel set.
 double error_against_oracle(const TinyModel& model, Comparison comparison = {}) {
   std::mt19937 random(1);
   const std::vector<Token> tokens = random_tokens(random, comparison.tokens);
@@ -35,14 +47,9 @@ double error_against_oracle(const TinyModel& model, Comparison comparison = {}) 
     exec::LoneSequence sequence(*runner);
     sequence.append(tokens, ops::Logits::All);
     for (size_t position = 0; position < tokens.size(); ++position) {
-      double error = 0;
-      double size = 0;
-      for (size_t i = 0; i < TinyModel::kVocabulary; ++i) {
-        error += std::pow(sequence.logits(position)[i] - expected[position][i], 2);
-        size += std::pow(expected[position][i], 2);
-      }
+      const double error = relative_error(sequence.logits(position), expected[position]);
       if (std::isnan(error)) return error;
-      worst = std::max(worst, std::sqrt(error / size));
+      worst = std::max(worst, error);
     }
   }
   return worst;
@@ -62,10 +69,10 @@ TEST(Forward, Qwen3WithAnyGroupOfHeads) {
   }
 }
 
-TEST(Forward, Qwen3PastSeveralChunksOfKeys) {
+TEST(Forward, Qwen3PastASegmentOfKeys) {
   const TinyModel model({.width = 12, .heads = 2, .kv_heads = 1, .head_size = 8, .hidden = 9});
-  Comparison comparison{.tokens = 600};
-  comparison.setup.batch_rows = comparison.setup.logit_rows = 600;
+  Comparison comparison{.tokens = 1300};
+  comparison.setup.batch_rows = comparison.setup.logit_rows = comparison.setup.context = 1300;
   EXPECT_LT(error_against_oracle(model, comparison), kFloatError);
 }
 
@@ -120,6 +127,67 @@ TEST(Forward, SixteenBitKvIsWithinItsRounding) {
   EXPECT_LT(error_with(ops::KvType::F16, ops::KvType::F16), 4 * 0x1p-11);
   EXPECT_LT(error_with(ops::KvType::F32, ops::KvType::BF16), 4 * 0x1p-8);
   EXPECT_LT(error_with(ops::KvType::BF16, ops::KvType::F32), 4 * 0x1p-8);
+}
+
+// Four times the root of a type's squared error, as above.
+TEST(Forward, QuantisedKvIsWithinItsRounding) {
+  using ops::KvType;
+  for (const TinyShape& shape : {TinyShape{.architecture = "llama"}, {.architecture = "qwen35", .head_size = 72}}) {
+    for (const auto& [types, rounding] : {std::pair<ops::KvTypes, double>{{KvType::Q8_0, KvType::Q8_0}, 0.0054},
+                                          {{KvType::Q5_1, KvType::F16}, 0.037},
+                                          {{KvType::BF16, KvType::Turbo4}, 0.1}}) {
+      EXPECT_LT(error_against_oracle(TinyModel(shape), {.setup = {.kv_types = types}}), 4 * rounding);
+    }
+  }
+}
+
+// As in Qwen3, whose key norms have a few huge weights. Unbalanced, those would set the rounding of every channel.
+TEST(Forward, OutliersInTheKeyNormCostQuantisedKeysNothing) {
+  TinyModel model({.head_size = 64});
+  std::vector<float> keys(64, 1);
+  std::vector<float> queries(64, 1);
+  keys[7] = keys[39] = 50;
+  queries[7] = queries[39] = 0.02F;
+  const Comparison four_bits{.setup = {.kv_types = {.keys = ops::KvType::Q4_0}}};
+  const double usual = error_against_oracle(model, four_bits);
+  model.set_vector("blk.0.attn_k_norm.weight", keys);
+  model.set_vector("blk.0.attn_q_norm.weight", queries);
+  EXPECT_LT(error_against_oracle(model, four_bits), 1.5 * usual);
+}
+
+TEST(Forward, OnPagesPastTwoAndFourGibibytes) {
+  const TinyModel model({.heads = 2, .kv_heads = 1});
+  std::mt19937 random(1);
+  const std::vector<Token> tokens = random_tokens(random, 128);
+  const std::vector<double> expected = oracle_logits(model, tokens).back();
+  for (const auto& [type, bound] : {std::pair(ops::KvType::F32, kFloatError), {ops::KvType::Q8_0, 4 * 0.0054}}) {
+    const auto runner = make_runner(model.open(), {.kv_types = {type, type}});
+    const auto past = [&](int bits) {
+      return static_cast<ops::PageId>((uint64_t{1} << bits) / runner->plan().page_bytes + 1);
+    };
+    // An offset that wrapped would land on the first page.
+    const std::vector<ops::PageId> pages{0, past(31), past(32) - 1, past(32)};
+    cpu::Device device(*cpu::runnable_kernels().front(), 2);
+    const auto sparse =
+        device.load(runner->program(), runner->capacity(), {past(32) + 1, runner->plan().allocation.resident});
+    ops::Batch batch;
+    batch.add_chain(tokens, 0, pages, ops::Logits::Last);
+    sparse->run(batch);
+    EXPECT_LT(relative_error(sparse->logits(0), expected), bound);
+  }
+}
+
+TEST(Forward, RotationsKeepTheirPrecisionAtPositionOneMillion) {
+  const ops::Rope rope{.frequencies = {0.9}};
+  ThreadPool threads(1);
+  const Region memory(4096, "rotations");
+  cpu::Arena arena(memory.data());
+  cpu::Rotations rotations(rope, 1, arena);
+  rotations.prepare(std::array{ops::RowPlace{.position = 1'048'575}}, threads);
+  std::array<float, 2> pair{1, 0};
+  rotations.rotate(0, pair.data());
+  EXPECT_NEAR(pair[0], static_cast<double>(std::cos(0.9L * 1'048'575)), 1e-7);
+  EXPECT_NEAR(pair[1], static_cast<double>(std::sin(0.9L * 1'048'575)), 1e-7);
 }
 
 // Every expert is used, since rounding could otherwise change which are.

@@ -75,6 +75,36 @@ TEST_P(Invariance, AcrossBatchSizesAndThreads) {
   }
 }
 
+TEST_P(Invariance, WithEveryKvType) {
+  const formats::Gguf gguf = TinyModel({.width = 12, .heads = 2, .kv_heads = 1, .head_size = 40, .hidden = 9}).open();
+  const std::vector<Token> tokens = random_tokens(random, 270);
+  for (size_t type = 0; type < ops::kKvTypeNames.size(); ++type) {
+    const ops::KvTypes types{static_cast<ops::KvType>(type),
+                             static_cast<ops::KvType>((type + 1) % ops::kKvTypeNames.size())};
+    EXPECT_TRUE(all_logits(*make_runner(gguf, {.kernels = GetParam(), .kv_types = types}), tokens, 1) ==
+                all_logits(*make_runner(gguf, {.kernels = GetParam(), .threads = 3, .kv_types = types}), tokens, 45))
+        << type;
+  }
+}
+
+// Seven groups of five segments are more than two threads take in one round.
+TEST_P(Invariance, WhenThreadsShareALongContext) {
+  const formats::Gguf gguf =
+      TinyModel({.layers = 1, .width = 12, .heads = 14, .kv_heads = 7, .head_size = 8, .hidden = 9}).open();
+  const std::vector<Token> tokens = random_tokens(random, 5125);
+  const auto last_logits = [&](size_t threads) {
+    const auto runner = make_runner(
+        gguf,
+        {.kernels = GetParam(), .threads = threads, .context = 5125, .kv_types = {.values = ops::KvType::Turbo3}});
+    exec::LoneSequence sequence(*runner);
+    sequence.append(std::span(tokens).first(5118), ops::Logits::None);
+    sequence.append(std::span(tokens).subspan(5118), ops::Logits::All);
+    return std::pair(bits_of(sequence.logits(0)), bits_of(sequence.logits(6)));
+  };
+  const auto alone = last_logits(1);
+  for (const size_t threads : {2U, 5U}) EXPECT_EQ(last_logits(threads), alone);
+}
+
 TEST_P(Invariance, BesideOtherSequencesOnScatteredPages) {
   const auto runner =
       make_runner(TinyModel({.architecture = "qwen3moe", .experts = 7, .experts_used = 2}).open(), {GetParam(), 2});
@@ -135,25 +165,38 @@ TEST_P(Invariance, CachedBitsChangeOnlyWithTheNameOfTheArithmetic) {
   hybrid.layers = 4;
   hybrid.value_heads = 8;
   hybrid.value_size = 32;
-  const auto runner = make_runner(TinyModel(hybrid).open(), {GetParam()});
-  const std::vector<ops::PageId> pages = pages_from(0, 9);
-  const size_t page_bytes = runner->plan().page_bytes;
-  std::vector<std::byte> bytes(page_bytes + runner->plan().state_bytes);
-  const std::array snapshots{ops::Snapshot{288, &bytes[page_bytes]}};
-  ops::Batch batch;
-  batch.add_chain(random_tokens(random, 288), 0, pages, ops::Logits::None).snapshots = snapshots;
-  runner->executor().run(batch);
-  runner->executor().read_page(pages.back(), std::span(bytes).first(page_bytes));
   uint64_t sum = 0;
-  for (const std::byte byte : bytes) sum = sum * 1'000'003 + static_cast<uint64_t>(byte);
-  EXPECT_THAT(pinned, testing::Contains(testing::Pair(runner->device().arithmetic(), sum)));
+  const auto add_run = [&](const TinyShape& shape, size_t tokens, ops::KvType type) {
+    const auto runner =
+        make_runner(TinyModel(shape).open(),
+                    {.kernels = GetParam(), .batch_rows = tokens, .context = tokens, .kv_types = {type, type}});
+    const std::vector<ops::PageId> pages = pages_from(0, tokens / ops::kPageTokens);
+    const size_t page_bytes = runner->plan().page_bytes;
+    std::vector<std::byte> bytes(page_bytes + runner->plan().state_bytes);
+    const std::array snapshots{ops::Snapshot{tokens, &bytes[page_bytes]}};
+    ops::Batch batch;
+    batch.add_chain(random_tokens(random, tokens), 0, pages, ops::Logits::None).snapshots = snapshots;
+    runner->executor().run(batch);
+    runner->executor().read_page(pages.back(), std::span(bytes).first(page_bytes));
+    for (const std::byte byte : bytes) sum = sum * 1'000'003 + static_cast<uint64_t>(byte);
+  };
+  add_run(hybrid, 64, ops::KvType::F16);
+  for (size_t type = 0; type < ops::kKvTypeNames.size(); ++type) {
+    add_run({.architecture = "qwen35", .layers = 3, .heads = 1, .kv_heads = 1, .head_size = 64}, type == 0 ? 1408 : 64,
+            static_cast<ops::KvType>(type));
+  }
+  EXPECT_THAT(pinned, testing::Contains(testing::Pair(cpu::Device(*GetParam(), 1).arithmetic(), sum)));
 }
 
 TEST_P(Invariance, RowsOfATreeEqualTheirPathsAsChains) {
-  const auto runner = make_runner(TinyModel({.head_size = 8}).open(), {GetParam(), 2});
+  using ops::KvType;
   const std::vector<ops::PageId> pages = pages_from(16, 10);
   // The trees straddle the start, a page's end and a chunk's end.
-  for (const size_t past : {0U, 29U, 251U}) {
+  for (const auto& [past, types] : {std::pair<size_t, ops::KvTypes>{0, {}},
+                                    {29, {KvType::Q5_1, KvType::Turbo3}},
+                                    {251, {KvType::F32, KvType::Q4_1}}}) {
+    const auto runner =
+        make_runner(TinyModel({.head_size = 8}).open(), {.kernels = GetParam(), .threads = 2, .kv_types = types});
     const std::vector<Token> prefix = random_tokens(random, past);
     ops::Batch batch;
     if (past > 0) batch.add_chain(prefix, 0, pages, ops::Logits::None);

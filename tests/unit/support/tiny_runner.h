@@ -26,7 +26,8 @@ struct RunnerSetup {
 inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {}) {
   log::set_level(log::Level::Error);
   return std::make_unique<exec::Runner>(
-      model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys), std::make_unique<cpu::Device>(*setup.kernels, setup.threads),
+      model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys),
+      std::make_unique<cpu::Device>(*setup.kernels, setup.threads),
       exec::RunnerOptions{.memory = {.context = setup.context, .sequences = setup.sequences, .cache = setup.cache},
                           .batch_rows = setup.batch_rows,
                           .logit_rows = setup.logit_rows,
