@@ -59,7 +59,7 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument& a) { c.generation.kept_tokens = a.integer(-1) < 0 ? SIZE_MAX : a.count(0); }},
     {"-t --threads", "N", kComputing, "threads; 0 is every hardware thread (default: one for each core)",
      [](Config& c, const Argument& a) { c.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); }, true},
-    {"--isa", "NAME", kComputing, "the kernels' instruction set: auto (default), avx2 or portable",
+    {"--isa", "NAME", kComputing, "the kernels' instruction set: auto (default), avx512, avxvnni, avx2 or portable",
      [](Config& c, const Argument& a) { c.isa = a.text; }, true},
     {"--max-memory", "MIB", kComputing, "plan as if no more memory than this were available",
      [](Config& c, const Argument& a) { c.runner.memory_limit = a.count(1) * kMiB; }},

@@ -23,3 +23,6 @@ endforeach()
 # These run whole models.
 target_link_libraries(exec_test PRIVATE tandem_cpu tandem_model)
 target_link_libraries(engine_test PRIVATE tandem_cpu tandem_model)
+
+tandem_kernels(wide SIMD portable LANES 16 DOTS BASE portable)
+target_sources(cpu_test PRIVATE $<TARGET_OBJECTS:tandem_kernels_wide>)

@@ -1,37 +1,34 @@
 #include "cpu/kernels/entry_points.h"
-#include "cpu/kernels/vector_math.h"
+#include "cpu/kernels/integer_tile.h"
 
 namespace tandem::cpu::TANDEM_ISA {
 
 uint32_t read_memory(const std::byte* bytes, size_t count) {
   Bits seen{};
   for (size_t i = 0; i + kCacheLine <= count; i += kCacheLine) {
-    __builtin_prefetch(bytes + i + 32 * kCacheLine);
-    seen |= load<Bits>(bytes + i) | load<Bits>(bytes + i + sizeof(Bits));
+    __builtin_prefetch(bytes + i + kPrefetchDistance);
+#pragma GCC unroll 2
+    for (size_t part = 0; part < kCacheLine; part += sizeof(Bits)) seen |= load<Bits>(bytes + i + part);
   }
   return largest_lane(seen);
 }
 
 uint64_t multiply_in_registers(uint64_t rounds) {
-  constexpr size_t kPairs = 4;
-  Words sums[kPairs][2] = {};
-  Bits factors[2] = {splat_bits(1), splat_bits(2)};
+  constexpr size_t kChains = 10 / kPanelVectors;
+  Bits sums[kChains][kPanelVectors] = {};
+  Bits codes[kPanelVectors] = {splat_bits(1)};
   for (uint64_t round = 0; round < rounds; ++round) {
-#pragma GCC unroll 16
-    for (size_t i = 0; i < 4 * kPairs; ++i) {
-      obscure(factors);
-      Words products[2] = {multiply_bytes(factors[0], factors[1]), multiply_bytes(factors[1], factors[0])};
-      keep_in_registers(products);
-      sums[i % kPairs][0] += products[0];
-      sums[i % kPairs][1] += products[1];
-      keep_in_registers(sums[i % kPairs]);
+#pragma GCC unroll 32
+    for (size_t i = 0; i < 3 * kChains; ++i) {
+      obscure(codes);
+      add_products(sums[i % kChains], codes, codes[0]);
     }
   }
-  Words total{};
-#pragma GCC unroll 4
-  for (size_t i = 0; i < kPairs; ++i) total += sums[i][0] ^ sums[i][1];
+  Bits total{};
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kChains * kPanelVectors; ++i) total += sums[i / kPanelVectors][i % kPanelVectors];
   asm volatile("" : : "m"(total));
-  return rounds * 4 * kPairs * 2 * sizeof(Bits);
+  return rounds * 3 * kChains * kPanelVectors * sizeof(Bits);
 }
 
 }  // namespace tandem::cpu::TANDEM_ISA

@@ -96,13 +96,15 @@ template <size_t Queries>
   Bits sums[Queries][kPanelVectors] = {};
 #pragma GCC unroll 2
   for (size_t pair = 0; pair < p.pairs; ++pair) {
-    Bits codes[kPanelVectors] = {p.codes[pair][0], p.codes[pair][1]};
+    Bits codes[kPanelVectors];
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kPanelVectors; ++v) codes[v] = p.codes[pair][v];
     keep_in_registers(codes);
 #pragma GCC unroll 8
     for (size_t q = 0; q < Queries; ++q) {
-      const auto factors = Words(broadcast_four_bytes(words + q * p.words_stride + 2 * pair));
-      sums[q][0] += Bits(multiply_words(factors, codes[0]));
-      sums[q][1] += Bits(multiply_words(factors, codes[1]));
+      const Bits factors = broadcast_four_bytes(words + q * p.words_stride + 2 * pair);
+#pragma GCC unroll 2
+      for (size_t v = 0; v < kPanelVectors; ++v) sums[q][v] = add_word_dots(sums[q][v], codes[v], factors);
       keep_in_registers(sums[q]);
     }
   }
@@ -227,15 +229,10 @@ void mix_coded(const AttentionChunk& chunk, size_t keys) {
   auto* codes = reinterpret_cast<Pairs*>(chunk.unpacked);
   for (size_t channel = 0; channel < chunk.padded_size; channel += kPanelRows) {
     with_bits(*chunk.value_format, [&]<size_t N>(Count<N>) { unpack_values<N>(chunk, channel, pages, codes); });
-    multiply_unpacked({codes,
-                       (keys + 1) / 2,
-                       chunk.words,
-                       kChunkKeys,
-                       chunk.units,
-                       {splat(1), splat(1)},
-                       chunk.result.out + channel,
-                       chunk.padded_size},
-                      chunk.query_count);
+    WordProduct product{
+        codes, (keys + 1) / 2, chunk.words, kChunkKeys, chunk.units, {}, chunk.result.out + channel, chunk.padded_size};
+    for (Floats& scale : product.lane_scales) scale = splat(1);
+    multiply_unpacked(product, chunk.query_count);
   }
 }
 

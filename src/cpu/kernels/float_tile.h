@@ -45,13 +45,15 @@ template <class Element, size_t Tokens>
 #pragma GCC unroll 2
   for (size_t i = 0; i < p.length; ++i) {
     __builtin_prefetch(p.prefetch + i * kStepBytes);
-    const Floats low = Element::widen(p.strip + i * kStepBytes);
-    const Floats high = Element::widen(p.strip + i * kStepBytes + kStepBytes / 2);
-#pragma GCC unroll 8
+    Floats weights[kPanelVectors];
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kPanelVectors; ++v)
+      weights[v] = Element::widen(p.strip + i * kStepBytes + v * kLanes * Element::kBytes);
+#pragma GCC unroll 16
     for (size_t t = 0; t < Tokens; ++t) {
       const Floats factor = splat(x[t * p.x_stride + i]);
-      sums[t][0] = multiply_add(low, factor, sums[t][0]);
-      sums[t][1] = multiply_add(high, factor, sums[t][1]);
+#pragma GCC unroll 2
+      for (size_t v = 0; v < kPanelVectors; ++v) sums[t][v] = multiply_add(weights[v], factor, sums[t][v]);
     }
   }
 #pragma GCC unroll 16

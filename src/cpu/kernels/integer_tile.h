@@ -6,7 +6,8 @@
 /// What the integer products share.
 ///
 /// A weight format turns a packed slab into small unsigned codes, four neighbouring columns to a lane. Those meet four
-/// broadcast activations, and are summed in 16 bits for as long as that cannot overflow: one pass. A format has
+/// broadcast activations, and are summed in 16 bits for as long as that cannot overflow, or with dot products in 32
+/// bits for as long as one scale lasts: one pass. A format has
 ///   kBytes (for one row of a slab), kPeriod (the groups after which its shifts repeat),
 ///   Scheme (SlabScheme or GroupScheme),
 ///   codes(slab, group, plane, step, vector), and scales(slab, groups, out).
@@ -16,11 +17,14 @@ inline constexpr size_t kGroupSteps = kGroupColumns / 4;
 
 /// How a group's 32 columns are summed.
 enum class Passes {
-  Whole,          ///< Codes below 16: one pass.
+  Whole,          ///< Codes below 16, or any with dot products: one pass.
   Halves,         ///< Codes below 32: a pass for each 16 columns.
   CentredHalves,  ///< Codes below 64, less 32: the same, starting from SlabScaled::centring.
   Planes,         ///< 8-bit codes: a pass for the low nibbles and one for the high.
 };
+
+inline constexpr Passes kFiveBitPasses = kHasDots ? Passes::Whole : Passes::Halves;
+inline constexpr Passes kEightBitPasses = kHasDots ? Passes::Whole : Passes::Planes;
 
 template <Passes P>
 struct PassShape {
@@ -29,7 +33,7 @@ struct PassShape {
   static constexpr size_t kSteps = kGroupSteps * kPlanes / kCount;
 };
 
-/// Word `index` of each of eight rows, in a block that pack_panel() has interleaved.
+/// Word `index` of each of a vector's rows, in a block that pack_panel() has interleaved.
 TANDEM_INLINE Bits packed_word(const std::byte* block, size_t index, size_t vector) {
   return load<Bits>(block + (index * kPanelVectors + vector) * sizeof(Bits));
 }
@@ -128,31 +132,55 @@ struct UnpackedCodes {
   }
 };
 
+/// A pass's sums are a word for each pair of columns, or with dot products a lane for all four.
+TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)[kPanelVectors], Bits activations) {
+  Bits products[kPanelVectors];
+#pragma GCC unroll 2
+  for (size_t v = 0; v < kPanelVectors; ++v) {
+    if constexpr (kHasDots) {
+      sums[v] = add_byte_dots(sums[v], codes[v], activations);
+    } else {
+      products[v] = Bits(multiply_bytes(codes[v], activations));
+    }
+  }
+  if constexpr (!kHasDots) {
+    keep_in_registers(products);
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kPanelVectors; ++v) sums[v] = Bits(Words(sums[v]) + Words(products[v]));
+  }
+  keep_in_registers(sums);
+}
+
+/// A pass's sums in 32 bits, times a scale that is in both words.
+TANDEM_INLINE Ints scale_sums(Bits sums, Bits scale) {
+  return kHasDots ? Ints(sums) * (Ints(scale) >> 16) : multiply_words(Words(sums), scale);
+}
+
+template <Passes P, class Slab>
+TANDEM_INLINE Bits first_sums(const Slab& x, size_t half) {
+  if constexpr (P == Passes::CentredHalves) {
+    const Bits centring = broadcast_four_bytes(x.centring[half]);
+    return kHasDots ? Bits(multiply_words(Words(centring), splat_bits(0x00010001))) : centring;
+  }
+  return Bits{};
+}
+
 template <Passes P, size_t Tokens, class Codes, class Slab>
 TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, size_t pass,
-                            Words (&sums)[Tokens][kPanelVectors]) {
+                            Bits (&sums)[Tokens][kPanelVectors]) {
   using Shape = PassShape<P>;
   asm volatile("" : "+r"(x));  // Or the compiler keeps one plane's broadcasts for the next, on the stack.
 #pragma GCC unroll 8
   for (size_t i = 0; i < Shape::kSteps; ++i) {
     const size_t step = (pass * Shape::kSteps + i) % kGroupSteps;
-    const size_t plane = pass % Shape::kPlanes;
-    Bits weights[kPanelVectors] = {codes.get(group, plane, step, 0), codes.get(group, plane, step, 1)};
+    Bits weights[kPanelVectors];
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kPanelVectors; ++v) weights[v] = codes.get(group, pass % Shape::kPlanes, step, v);
     keep_in_registers(weights);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (size_t t = 0; t < Tokens; ++t) {
-      if constexpr (P == Passes::CentredHalves) {
-        if (i == 0) sums[t][0] = sums[t][1] = Words(broadcast_four_bytes(x[t].centring[2 * group + pass]));
-      } else {
-        if (i == 0) sums[t][0] = sums[t][1] = Words{};
-      }
-      const Bits activations = broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step);
-      Words products[kPanelVectors] = {multiply_bytes(weights[0], activations),
-                                       multiply_bytes(weights[1], activations)};
-      keep_in_registers(products);
-      sums[t][0] += products[0];
-      sums[t][1] += products[1];
-      keep_in_registers(sums[t]);
+      if (i == 0) sums[t][0] = sums[t][kPanelVectors - 1] = first_sums<P>(x[t], 2 * group + pass);
+      add_products(sums[t], weights, broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step));
     }
   }
 }

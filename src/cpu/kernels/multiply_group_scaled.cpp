@@ -30,12 +30,12 @@ struct GroupScheme {
       Ints totals[Tokens][kPanelVectors] = {};
 #pragma GCC unroll 2
       for (size_t pass = 0; pass < PassShape<P>::kCount; ++pass) {
-        Words sums[Tokens][kPanelVectors];
+        Bits sums[Tokens][kPanelVectors];
         sum_pass<P>(codes, x, group, pass, sums);
         const Bits place_value = splat_bits(P == Passes::Planes && pass == 1 ? 0x00100010 : 0x00010001);
 #pragma GCC unroll 8
         for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
-          totals[i % Tokens][i / Tokens] += multiply_words(sums[i % Tokens][i / Tokens], place_value);
+          totals[i % Tokens][i / Tokens] += scale_sums(sums[i % Tokens][i / Tokens], place_value);
         }
       }
 #pragma GCC unroll 8
@@ -65,8 +65,8 @@ struct Blocks {
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t groups, GroupScales& out) {
     for (size_t group = 0; group < groups; ++group, slab += Block::kBytes * kPanelRows) {
-      out.groups[group][0] = Block::affine(slab, 0);
-      out.groups[group][1] = Block::affine(slab, 1);
+#pragma GCC unroll 2
+      for (size_t v = 0; v < kPanelVectors; ++v) out.groups[group][v] = Block::affine(slab, v);
     }
   }
 };
@@ -101,7 +101,7 @@ struct Q41 {
 };
 
 struct Q50 {
-  static constexpr Passes kPasses = Passes::Halves;
+  static constexpr Passes kPasses = kFiveBitPasses;
   static constexpr int kCentre = 16;
   static constexpr size_t kBytes = 22;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
@@ -111,7 +111,7 @@ struct Q50 {
 };
 
 struct Q51 {
-  static constexpr Passes kPasses = Passes::Halves;
+  static constexpr Passes kPasses = kFiveBitPasses;
   static constexpr int kCentre = 0;
   static constexpr size_t kBytes = 24;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
@@ -121,17 +121,18 @@ struct Q51 {
 };
 
 struct Q80 {
-  static constexpr Passes kPasses = Passes::Planes;
+  static constexpr Passes kPasses = kEightBitPasses;
   static constexpr int kCentre = 128;
   static constexpr size_t kBytes = 34;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
+    if (kPasses == Passes::Whole) return packed_word(block, step, v) ^ 0x80808080U;
     return byte_field(packed_word(block, step, v), 4 * plane, 4) ^ (plane == 1 ? 0x08080808U : 0U);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 8, v)); }
 };
 
 struct Iq4Nl {
-  static constexpr Passes kPasses = Passes::Planes;
+  static constexpr Passes kPasses = kEightBitPasses;
   static constexpr int kCentre = 128;
   static constexpr size_t kBytes = 18;
   static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kIq4Values};
@@ -142,7 +143,7 @@ struct Iq4Nl {
 };
 
 struct Mxfp4 {
-  static constexpr Passes kPasses = Passes::Halves;
+  static constexpr Passes kPasses = kFiveBitPasses;
   static constexpr int kCentre = 12;
   static constexpr size_t kBytes = 17;
   static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kMxfp4Values};

@@ -30,13 +30,13 @@ struct SlabScheme {
 
   TANDEM_INLINE static Ints sum_minima(const Scales& scales, const Slab& x, size_t vector) {
     constexpr size_t kTerms = M == Minima::PerGroup ? kSlabGroups / 2 : 2 * kSlabGroups;
-    Ints total{};
+    Bits total{};
 #pragma GCC unroll 16
     for (size_t i = 0; i < kTerms; ++i) {
       const Bits sums = broadcast_four_bytes(M == Minima::PerGroup ? x.group_sums + 2 * i : x.centring[i]);
-      total += multiply_words(Words(sums), scales.minimum[i][vector]);
+      total = add_word_dots(total, scales.minimum[i][vector], sums);
     }
-    return total;
+    return Ints(total);
   }
 
   template <size_t Tokens, class Codes>
@@ -47,13 +47,13 @@ struct SlabScheme {
       codes.begin_group(group);
 #pragma GCC unroll 2
       for (size_t pass = 0; pass < PassShape<P>::kCount; ++pass) {
-        Words sums[Tokens][kPanelVectors];
+        Bits sums[Tokens][kPanelVectors];
         sum_pass<P>(codes, x, group, pass, sums);
 #pragma GCC unroll 8
         for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
           const size_t v = i / Tokens;
           totals[i % Tokens][v] +=
-              multiply_words(sums[i % Tokens][v], scales.scale[group * PassShape<P>::kCount + pass][v]);
+              scale_sums(sums[i % Tokens][v], scales.scale[group * PassShape<P>::kCount + pass][v]);
         }
       }
     });
@@ -165,7 +165,7 @@ struct Q4K {
 };
 
 struct Q5K {
-  using Scheme = SlabScheme<Passes::Halves, Minima::PerGroup>;
+  using Scheme = SlabScheme<kFiveBitPasses, Minima::PerGroup>;
   static constexpr size_t kBytes = 176;
   static constexpr size_t kPeriod = 2;
 
@@ -174,7 +174,7 @@ struct Q5K {
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
-    six_bit_scales<2>(slab, out);
+    six_bit_scales<PassShape<kFiveBitPasses>::kCount>(slab, out);
   }
 };
 
@@ -197,10 +197,10 @@ struct Q6K {
 };
 
 struct Iq4Xs {
-  using Scheme = SlabScheme<Passes::Planes, Minima::PerGroup>;
+  using Scheme = SlabScheme<kEightBitPasses, Minima::PerGroup>;
   static constexpr size_t kBytes = 136;
   static constexpr size_t kPeriod = 1;
-  static constexpr Codebook<Passes::Planes, 128> kCodebook{quant::kIq4Values};
+  static constexpr Codebook<kEightBitPasses, 128> kCodebook{quant::kIq4Values};
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {
     return look_up(kCodebook.planes[plane], split_nibbles(slab, 2 + 4 * group, step, v));
@@ -215,8 +215,8 @@ struct Iq4Xs {
         const Bits high = packed_word(slab, 0, v) >> (16 + 2 * group) & 3;
         const Bits scale = ((packed_word(slab, 1, v) >> 4 * group & 15) | high << 4) - 32;
         const Bits both = bytes_to_words(scale, 0, 0);
-        out.scale[size_t{2} * group][v] = both;
-        out.scale[2 * group + 1][v] = Bits(Words(both) << 4);
+        out.scale[PassShape<kEightBitPasses>::kCount * group][v] = both;
+        if (kEightBitPasses == Passes::Planes) out.scale[2 * group + 1][v] = Bits(Words(both) << 4);
         out.minimum[group / 2][v] = group % 2 == 0 ? both & 0xFFFF : out.minimum[group / 2][v] | both << 16;
       }
     }

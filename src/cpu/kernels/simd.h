@@ -7,16 +7,22 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/layout.h"
+
 #define TANDEM_INLINE [[gnu::always_inline]] inline
 #define TANDEM_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace tandem::cpu::TANDEM_ISA {
 
-inline constexpr size_t kLanes = 8;
-using Floats = float __attribute__((vector_size(32)));
-using Ints = int32_t __attribute__((vector_size(32)));
-using Bits = uint32_t __attribute__((vector_size(32)));   ///< Also four bytes or two words in each lane.
-using Words = uint16_t __attribute__((vector_size(32)));  ///< Sums wrap around.
+inline constexpr size_t kLanes = TANDEM_LANES;
+inline constexpr size_t kPanelVectors = kPanelRows / kLanes;
+/// Whether add_byte_dots is one instruction, or else is never used.
+inline constexpr bool kHasDots = TANDEM_DOTS;
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));   ///< Also four bytes or two words in each lane.
+using Words = uint16_t __attribute__((vector_size(4 * kLanes)));  ///< Sums wrap around.
 
 template <class T>
 TANDEM_INLINE T load(const void* source) {
@@ -31,8 +37,8 @@ TANDEM_INLINE void store(void* destination, T value) {
 }
 
 TANDEM_INLINE constexpr size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-TANDEM_INLINE Floats splat(float x) { return Floats{x, x, x, x, x, x, x, x}; }
-TANDEM_INLINE Bits splat_bits(uint32_t x) { return Bits{x, x, x, x, x, x, x, x}; }
+TANDEM_INLINE Floats splat(float x) { return x - Floats{}; }
+TANDEM_INLINE Bits splat_bits(uint32_t x) { return x + Bits{}; }
 TANDEM_INLINE Bits broadcast_four_bytes(const void* source) { return splat_bits(load<uint32_t>(source)); }
 TANDEM_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
 
@@ -53,8 +59,4 @@ TANDEM_INLINE void with_count(size_t count, const Action& action) {
 
 }  // namespace tandem::cpu::TANDEM_ISA
 
-#if defined(TANDEM_ISA_AVX2)
-#include "cpu/kernels/simd_avx2.h"
-#else
-#include "cpu/kernels/simd_portable.h"
-#endif
+#include TANDEM_SIMD_HEADER

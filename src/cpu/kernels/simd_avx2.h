@@ -1,6 +1,6 @@
 #pragma once
 
-// The operations of simd_portable.h, which describes them, for AVX2 with FMA and F16C.
+// The operations of simd_portable.h, which describes them, for AVX2 with FMA and F16C, and for AVX-VNNI.
 
 #include <immintrin.h>
 
@@ -27,6 +27,19 @@ TANDEM_INLINE Words multiply_bytes(Bits unsigned_bytes, Bits signed_bytes) {
 }
 
 TANDEM_INLINE Ints multiply_words(Words a, Bits b) { return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
+
+#if TANDEM_DOTS
+TANDEM_INLINE Bits add_byte_dots(Bits sums, Bits unsigned_bytes, Bits signed_bytes) {
+  return Bits(_mm256_dpbusd_avx_epi32(__m256i(sums), __m256i(unsigned_bytes), __m256i(signed_bytes)));
+}
+
+TANDEM_INLINE Bits add_word_dots(Bits sums, Bits a, Bits b) {
+  return Bits(_mm256_dpwssd_avx_epi32(__m256i(sums), __m256i(a), __m256i(b)));
+}
+#else
+Bits add_byte_dots(Bits sums, Bits unsigned_bytes, Bits signed_bytes);
+TANDEM_INLINE Bits add_word_dots(Bits sums, Bits a, Bits b) { return sums + Bits(multiply_words(Words(a), b)); }
+#endif
 
 TANDEM_INLINE Bits multiply_high(Words a, Bits b) { return Bits(_mm256_mulhi_epi16(__m256i(a), __m256i(b))); }
 

@@ -15,10 +15,10 @@ inline constexpr bool kUnrollsGroups = false;
 
 /// Stops the compiler from reordering a chain of sums, which would spill it.
 template <class Vector>
-TANDEM_INLINE void keep_in_registers(Vector (& /*pair*/)[2]) {}
+TANDEM_INLINE void keep_in_registers(Vector (& /*panel*/)[kPanelVectors]) {}
 
 /// Makes the compiler forget what the vectors hold.
-TANDEM_INLINE void obscure(Bits (&pair)[2]) { asm volatile("" : "+m"(pair)); }
+TANDEM_INLINE void obscure(Bits (&panel)[kPanelVectors]) { asm volatile("" : "+m"(panel)); }
 
 /// a * b + c. An instruction set either always fuses it or never does.
 TANDEM_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
@@ -32,7 +32,7 @@ TANDEM_INLINE Floats smaller_of(Floats a, Floats b) { return a < b ? a : b; }
 
 /// Each word is the sum of its two bytes' products, which must fit.
 TANDEM_INLINE Words multiply_bytes(Bits unsigned_bytes, Bits signed_bytes) {
-  using SignedWords = int16_t __attribute__((vector_size(32)));
+  using SignedWords = int16_t __attribute__((vector_size(4 * kLanes)));
   const auto a = Words(unsigned_bytes);
   const auto low = Words(SignedWords(Words(signed_bytes) << 8) >> 8);
   const auto high = Words(SignedWords(signed_bytes) >> 8);
@@ -44,9 +44,18 @@ TANDEM_INLINE Ints multiply_words(Words a, Bits b) {
   return (Ints(Bits(a) << 16) >> 16) * (Ints(b << 16) >> 16) + (Ints(a) >> 16) * (Ints(b) >> 16);
 }
 
+/// Adds to each lane the products of its four bytes, or of its two signed words.
+TANDEM_INLINE Bits add_byte_dots(Bits sums, Bits unsigned_bytes, Bits signed_bytes) {
+  for (uint32_t shift = 0; shift < 32; shift += 8) {
+    sums += (unsigned_bytes >> shift & 0xFF) * Bits(Ints(signed_bytes << (24 - shift)) >> 24);
+  }
+  return sums;
+}
+TANDEM_INLINE Bits add_word_dots(Bits sums, Bits a, Bits b) { return sums + Bits(multiply_words(Words(a), b)); }
+
 /// Each word is the product of the two's signed high bytes. Their low bytes must be zero.
 TANDEM_INLINE Bits multiply_high(Words a, Bits b) {
-  using SignedWords = int16_t __attribute__((vector_size(32)));
+  using SignedWords = int16_t __attribute__((vector_size(4 * kLanes)));
   return Bits(Words(SignedWords(a) >> 8) * Words(SignedWords(b) >> 8));
 }
 
@@ -63,21 +72,21 @@ inline Bits look_up(const uint8_t* table, Bits nibbles) {
   return load<Bits>(bytes);
 }
 
-/// 32 values, which fit signed bytes, in order.
+/// Values that fit signed bytes, in order. Only eight_lanes/ needs it.
 inline Bits pack_bytes(const Ints (&values)[4]) {
   int8_t bytes[sizeof(Bits)];
   for (size_t i = 0; i < sizeof bytes; ++i) bytes[i] = static_cast<int8_t>(values[i / kLanes][i % kLanes]);
   return load<Bits>(bytes);
 }
 
-using EightBytes = uint8_t __attribute__((vector_size(8)));
-using EightWords = uint16_t __attribute__((vector_size(16)));
+using LaneBytes = uint8_t __attribute__((vector_size(kLanes)));
+using LaneWords = uint16_t __attribute__((vector_size(2 * kLanes)));
 
 /// One unsigned value to each lane, and back.
-TANDEM_INLINE Bits load_bytes(const void* source) { return __builtin_convertvector(load<EightBytes>(source), Bits); }
-TANDEM_INLINE Bits load_words(const void* source) { return __builtin_convertvector(load<EightWords>(source), Bits); }
+TANDEM_INLINE Bits load_bytes(const void* source) { return __builtin_convertvector(load<LaneBytes>(source), Bits); }
+TANDEM_INLINE Bits load_words(const void* source) { return __builtin_convertvector(load<LaneWords>(source), Bits); }
 TANDEM_INLINE void store_words(void* destination, Bits values) {
-  store(destination, __builtin_convertvector(values, EightWords));
+  store(destination, __builtin_convertvector(values, LaneWords));
 }
 
 TANDEM_INLINE Floats load_halves(const void* source) {
@@ -89,7 +98,7 @@ TANDEM_INLINE Floats load_halves(const void* source) {
 
 /// This set is built for the baseline processor, so it alone may share an inline function with other code.
 inline void store_halves(void* destination, Floats values) {
-  EightWords halves{};
+  LaneWords halves{};
   for (size_t i = 0; i < kLanes; ++i) halves[i] = quant::float_to_half(values[i]);
   store(destination, halves);
 }

@@ -1,5 +1,8 @@
 #include "cpu/kernels/entry_points.h"
 
+#define TANDEM_QUOTE(word) #word
+#define TANDEM_TEXT_OF(macro) TANDEM_QUOTE(macro)
+
 namespace tandem::cpu::TANDEM_ISA {
 
 static void multiply(quant::Type type, const PanelProduct& product) {
@@ -8,15 +11,15 @@ static void multiply(quant::Type type, const PanelProduct& product) {
 }
 
 extern const Kernels kKernels{
-    .name = TANDEM_ISA_NAME,
+    .name = TANDEM_TEXT_OF(TANDEM_ISA),
     .multiply = multiply,
-    .encode = encode,
+    .encode = TANDEM_BASE_ISA::encode,
     .gate = gate,
     .scatter_add = scatter_add,
     .normalise = normalise,
     .exponentiate = exponentiate,
     .narrow = narrow,
-    .hadamard = hadamard,
+    .hadamard = TANDEM_BASE_ISA::hadamard,
     .attend = attend,
     .scale_by_sigmoid = scale_by_sigmoid,
     .convolve = convolve,

@@ -1,11 +1,9 @@
 #pragma once
 
 #include "cpu/kernels/simd.h"
-#include "cpu/layout.h"
 
 namespace tandem::cpu::TANDEM_ISA {
 
-inline constexpr size_t kPanelVectors = kPanelRows / kLanes;
 inline constexpr size_t kCacheLine = 64;
 inline constexpr float kInfinity = __builtin_inff();
 
@@ -29,7 +27,10 @@ TANDEM_INLINE void store_up_to(float* destination, size_t count, Floats values) 
 
 template <class Vector>
 TANDEM_INLINE auto sum_of_lanes(Vector v) {
-  return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+  const auto eight = [&](size_t i) TANDEM_INLINE_LAMBDA {
+    return ((v[i] + v[i + 4]) + (v[i + 2] + v[i + 6])) + ((v[i + 1] + v[i + 5]) + (v[i + 3] + v[i + 7]));
+  };
+  return kLanes == 8 ? eight(0) : eight(0) + eight(kLanes - 8);
 }
 
 template <class Vector>

@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
-#include "cpu/isa.h"
 #include "cpu/kv_pages.h"
+#include "cpu/tested_kernels.h"
 #include "quant/half.h"
 #include "support/random_weights.h"
 
@@ -196,7 +196,7 @@ TEST_P(Attending, MixingSpreadsAnOutlierAndIsUndone) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, Attending, testing::ValuesIn(cpu::runnable_kernels()),
+INSTANTIATE_TEST_SUITE_P(Kernels, Attending, testing::ValuesIn(tested_kernels()),
                          [](const auto& test) { return test.param->name; });
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "cpu/isa.h"
 #include "cpu/pack.h"
+#include "cpu/tested_kernels.h"
 #include "support/random_weights.h"
 
 namespace tandem::test {
@@ -141,7 +141,7 @@ TEST_P(Products, GiveATokenTheSameBitsInAnyTile) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, Products, testing::ValuesIn(cpu::runnable_kernels()),
+INSTANTIATE_TEST_SUITE_P(Kernels, Products, testing::ValuesIn(tested_kernels()),
                          [](const auto& test) { return test.param->name; });
 
 }  // namespace

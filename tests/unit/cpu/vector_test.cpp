@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/isa.h"
+#include "cpu/tested_kernels.h"
 #include "support/errors.h"
 #include "support/random_weights.h"
 
@@ -70,7 +70,7 @@ TEST_P(Vectors, NarrowRoundsToEvenAndStaysFinite) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, Vectors, testing::ValuesIn(cpu::runnable_kernels()),
+INSTANTIATE_TEST_SUITE_P(Kernels, Vectors, testing::ValuesIn(tested_kernels()),
                          [](const auto& test) { return test.param->name; });
 
 TEST(Isa, IsChosenByName) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cpu/isa.h"
+
+namespace tandem::cpu::wide {
+extern const Kernels kKernels;
+}
+
+namespace tandem::test {
+
+/// Those that run here, and the shapes of AVX-512 on plain arrays, since no emulator in CI has the real thing.
+inline std::vector<const cpu::Kernels*> tested_kernels() {
+  std::vector<const cpu::Kernels*> sets = cpu::runnable_kernels();
+  sets.push_back(&cpu::wide::kKernels);
+  return sets;
+}
+
+}  // namespace tandem::test
