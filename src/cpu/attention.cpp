@@ -96,8 +96,7 @@ void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, c
         side.write(kernels_, head, memory, rows[row].slot % kPageTokens, scratch_[thread].vector);
       };
       prepare_head(buffers[step.keys].row(row) + column, step.key_norm, rows.indices[row], head);
-      for (size_t i = 0; i < shape_.head_size && !step.key_balance.empty(); ++i)
-        head[i] *= step.key_balance[column + i];
+      for (size_t i = 0; i < shape_.head_size && !step.key_balance.empty(); ++i) head[i] *= step.key_balance[i];
       write(layout_.keys(), page.keys);
       std::fill(std::copy_n(buffers[step.values].row(row) + column, shape_.head_size, head),
                 head + layout_.padded_size(), 0.0F);
@@ -167,7 +166,7 @@ void Attention::prepare_queries(const Group& group, const ThreadScratch& scratch
                  group.rows.indices[row], head);
     for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
     if (!step.key_balance.empty()) {
-      for (size_t i = 0; i < shape_.head_size; ++i) head[i] /= step.key_balance[group.kv_head * shape_.head_size + i];
+      for (size_t i = 0; i < shape_.head_size; ++i) head[i] /= step.key_balance[i];
     }
     layout_.keys().mix(kernels_, head);
   }

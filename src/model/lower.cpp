@@ -7,8 +7,7 @@ namespace {
 
 class Lowering {
  public:
-  Lowering(const ModelSpec& spec, ops::KvType key_type)
-      : spec_(spec), balances_keys_(is_quantised(key_type) && !getenv("NOBAL")) {
+  Lowering(const ModelSpec& spec, ops::KvType key_type) : balances_keys_(is_quantised(key_type)) {
     program_.attention = spec.attention;
     program_.rope = spec.rope;
     program_.delta_net = spec.delta_net;
@@ -19,7 +18,7 @@ class Lowering {
     emit(ops::Embed{spec.embedding, residual_});
     for (const Layer& layer : spec.layers) {
       emit(ops::Normalise{residual_, layer.mixer_norm, normed_});
-      std::visit([&](const auto& mixer) { add(mixer, layer); }, layer.mixer);
+      std::visit([&](const auto& mixer) { add(mixer, &layer == &spec.layers.back()); }, layer.mixer);
       emit(ops::Normalise{residual_, layer.feed_forward_norm, normed_});
       std::visit([&](const auto& feed_forward) { add(feed_forward); }, layer.feed_forward);
     }
@@ -81,10 +80,8 @@ class Lowering {
   }
 
   /// Of the last layer, a row that wants no logits needs only its keys and values.
-  void add(const Attention& attention, const Layer& owner) {
-    const bool is_last = &owner == &spec_.layers.back();
-    const std::vector<float> balance =
-        balances_keys_ ? key_balance(spec_, attention, owner.mixer_norm) : std::vector<float>();
+  void add(const Attention& attention, bool is_last) {
+    const std::vector<float> balance = balances_keys_ ? key_balance(attention, program_.rope) : std::vector<float>();
     const size_t layer = program_.kv_layers++;
     const auto query = product(attention.query, Role::Queries);
     const auto key = product(attention.key, Role::Keys);
@@ -100,7 +97,7 @@ class Lowering {
     add_to_residual(attended, attention.output);
   }
 
-  void add(const DeltaNet& net, const Layer& owner) {
+  void add(const DeltaNet& net, bool is_last) {
     const size_t layer = program_.state_layers++;
     ops::Linear inputs{normed_, {}};
     const auto project = [&](const Projection& projection, Role role) {
@@ -114,7 +111,7 @@ class Lowering {
     emit(std::move(inputs));
     emit(ops::Convolve{channels, net.filters, layer});
     emit(ops::DeltaNet{channels, gates, betas, alphas, net.heads, net.norm, layer, mixed});
-    if (&owner == &spec_.layers.back()) emit(ops::SelectRows{{residual_, mixed}});
+    if (is_last) emit(ops::SelectRows{{residual_, mixed}});
     add_to_residual(mixed, net.output);
   }
 
@@ -135,7 +132,6 @@ class Lowering {
     if (moe.shared) add(moe.shared->expert, routers.back().out);
   }
 
-  const ModelSpec& spec_;
   bool balances_keys_;
   ops::Program program_;
   std::vector<SharedBuffer> shared_;

@@ -179,7 +179,10 @@ TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, siz
     keep_in_registers(weights);
 #pragma GCC unroll 8
     for (size_t t = 0; t < Tokens; ++t) {
-      if (i == 0) sums[t][0] = sums[t][kPanelVectors - 1] = first_sums<P>(x[t], 2 * group + pass);
+#pragma GCC unroll 2
+      for (size_t v = 0; v < kPanelVectors; ++v) {
+        if (i == 0) sums[t][v] = first_sums<P>(x[t], 2 * group + pass);
+      }
       add_products(sums[t], weights, broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step));
     }
   }
