@@ -1,9 +1,12 @@
 #include "cpu/isa.h"
 
+#include <algorithm>
 #include <string>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "cpu/self_test.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -54,13 +57,18 @@ std::vector<const Kernels*> runnable_kernels() {
   return sets;
 }
 
-const Kernels& choose_kernels(std::string_view name) {
-  std::string names = "auto";
-  for (const Kernels* set : runnable_kernels()) {
-    if (name == "auto" || name == set->name) return *set;
-    names += fmt::format(", {}", set->name);
+const Kernels& choose_kernels(std::string_view name, const std::vector<const Kernels*>& sets) {
+  auto set = name == "auto" ? sets.begin() : std::ranges::find(sets, name, &Kernels::name);
+  if (set == sets.end()) {
+    std::string names = "auto";
+    for (const Kernels* other : sets) names += fmt::format(", {}", other->name);
+    fail<UsageError>("--isa: this processor has no kernel set {}; choose from {}", quote(name), names);
   }
-  fail<UsageError>("--isa: this processor has no kernel set {}; choose from {}", quote(name), names);
+  for (; *set != sets.back() && !agree(**set, *sets.back()); ++set) {
+    log::warn("the {} kernels give wrong results on this machine, so the {} ones take their place", (*set)->name,
+              set[1]->name);
+  }
+  return **set;
 }
 
 }  // namespace tandem::cpu

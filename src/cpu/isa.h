@@ -11,6 +11,7 @@ namespace tandem::cpu {
 std::vector<const Kernels*> runnable_kernels();
 
 /// The set called `name`, or the fastest for "auto". An Error if it is unknown or cannot run here.
-const Kernels& choose_kernels(std::string_view name);
+/// A set that disagrees with the last one gives way to the next, with a warning.
+const Kernels& choose_kernels(std::string_view name, const std::vector<const Kernels*>& sets = runnable_kernels());
 
 }  // namespace tandem::cpu

@@ -57,6 +57,11 @@ std::byte* interleave(const std::byte* rows, size_t row_bytes, size_t row_count,
 
 Encoding encoding_for(Type type) { return packing_of(type).encoding; }
 
+size_t slab_bytes(Encoding encoding) {
+  if (encoding == Encoding::Float) return sizeof(FloatSlab);
+  return encoding == Encoding::SlabScaled ? sizeof(SlabScaled) : sizeof(GroupScaled);
+}
+
 void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel) {
   const Packing packing = packing_of(type);
   const size_t row_bytes = quant::bytes_for(type, columns);

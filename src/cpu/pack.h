@@ -8,6 +8,7 @@
 namespace tandem::cpu {
 
 Encoding encoding_for(quant::Type type);
+size_t slab_bytes(Encoding encoding);
 
 /// Rearranges up to kPanelRows rows, as a file holds them, into a panel of kPanelRows rows' size. Missing rows are
 /// zero.

@@ -9,11 +9,6 @@
 namespace tandem::cpu {
 namespace {
 
-size_t slab_bytes(Encoding encoding) {
-  if (encoding == Encoding::Float) return sizeof(FloatSlab);
-  return encoding == Encoding::SlabScaled ? sizeof(SlabScaled) : sizeof(GroupScaled);
-}
-
 void write_panel(const float* sums, size_t tokens, float* out, size_t stride, bool accumulate) {
   for (size_t t = 0; t < tokens; ++t, sums += kPanelRows, out += stride) {
     std::array<float, kPanelRows> values{};

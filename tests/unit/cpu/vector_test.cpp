@@ -73,6 +73,17 @@ TEST_P(Vectors, NarrowRoundsToEvenAndStaysFinite) {
 INSTANTIATE_TEST_SUITE_P(Kernels, Vectors, testing::ValuesIn(tested_kernels()),
                          [](const auto& test) { return test.param->name; });
 
+TEST(Isa, ASetThatComputesWronglyGivesWay) {
+  const cpu::Kernels* portable = cpu::runnable_kernels().back();
+  for (const cpu::Kernels* set : tested_kernels()) EXPECT_EQ(&cpu::choose_kernels("auto", {set, portable}), set);
+  cpu::Kernels faulty = *portable;
+  faulty.multiply = [](quant::Type type, const cpu::PanelProduct& product) {
+    cpu::runnable_kernels().back()->multiply(type, product);
+    if (type == quant::Type::Q6_K && product.tokens > 8) std::swap(product.sums[130], product.sums[131]);
+  };
+  EXPECT_EQ(&cpu::choose_kernels("auto", {&faulty, portable}), portable);
+}
+
 TEST(Isa, IsChosenByName) {
   EXPECT_STREQ(cpu::choose_kernels("portable").name, "portable");
   EXPECT_EQ(&cpu::choose_kernels("auto"), cpu::runnable_kernels().front());
