@@ -15,6 +15,14 @@ PATIENCE_SECONDS = 3600
 
 
 @dataclass
+class Resident:
+    """In bytes. What is not allocated is the pages of the program and its libraries, which the kernel may drop."""
+
+    total: int
+    allocated: int
+
+
+@dataclass
 class Server:
     pid: int
     port: int
@@ -39,9 +47,10 @@ class Server:
         with self.request(path, body | {"stream": True}) as response:
             yield from (json.loads(line[5:]) for line in response if line.startswith(b"data: {"))
 
-    def resident_bytes(self) -> int:
+    def resident(self) -> Resident:
         """From the page tables, since the kernel's running count is only approximate."""
-        return 1024 * int(Path(f"/proc/{self.pid}/smaps_rollup").read_text().split("Rss:")[1].split()[0])
+        words = Path(f"/proc/{self.pid}/smaps_rollup").read_text().split()
+        return Resident(*(1024 * int(words[words.index(label) + 1]) for label in ("Rss:", "Anonymous:")))
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 Clients post back to back. Most prompts are new; others edit or continue an earlier conversation, and some clients hang
 up. It fails if a request does, if a sampled answer differs from a fresh server's in any log-probability, or if resident
-memory leaves the plan or moves more than 1% from its value after the first fifth of the run.
+memory leaves the plan or moves more than 1% from its value after the first fifth of the run. Pages of the program's
+own files that the kernel drops do not count as a move.
 
 usage: soak.py MODEL.gguf [--minutes 30] [--requests 3000] [--clients 4] [--seed 1] [-- SERVE FLAGS...]
 """
@@ -18,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from local_server import Server, serve
+from local_server import Resident, Server, serve
 
 ROUTE = "/v1/chat/completions"
 SHORTEST_PROMPT, LONGEST_PROMPT = 1500, 2000
@@ -112,7 +113,7 @@ def make_clients(server: Server, count: int, seed: int) -> list[Client]:
     return [Client(server, random.Random(draw.random()), letters_per_token, systems) for _ in range(count)]
 
 
-def run_load(server: Server, clients: list[Client], seconds: float, requests: int) -> list[int]:
+def run_load(server: Server, clients: list[Client], seconds: float, requests: int) -> list[Resident]:
     """Returns the resident memory at short intervals after the warm-up."""
     start = time.monotonic()
 
@@ -130,7 +131,7 @@ def run_load(server: Server, clients: list[Client], seconds: float, requests: in
         while not any(job.done() for job in jobs):
             time.sleep(0.05)
             if share_done() >= WARM_UP_SHARE:
-                resident.append(server.resident_bytes())
+                resident.append(server.resident())
         seconds, requests = 0, 1  # So that the others stop too, if one has failed.
         for job in jobs:
             job.result()
@@ -138,7 +139,13 @@ def run_load(server: Server, clients: list[Client], seconds: float, requests: in
     return resident
 
 
-def check_server(server: Server, resident: list[int]) -> list[str]:
+def report_range(label: str, sizes: list[int]) -> tuple[float, float]:
+    low, high = min(sizes) / sizes[0] - 1, max(sizes) / sizes[0] - 1
+    print(f"{label}: {sizes[0] / 2**20:.1f} MiB after warm-up, then {low:+.2%} to {high:+.2%}")
+    return low, high
+
+
+def check_server(server: Server, resident: list[Resident]) -> list[str]:
     status = server.call("/status")
     totals, checkpoints, planned = status["totals"], status["checkpoints"], status["memory"]["planned"]
     print(
@@ -146,13 +153,13 @@ def check_server(server: Server, resident: list[int]) -> list[str]:
         f"{totals['reused_tokens']} reused ({totals['disk_tokens']} from disk), {totals['generated_tokens']} generated"
     )
     print(f"{checkpoints['used']} of {checkpoints['total']} checkpoints in use, {status['pages']['free']} pages free")
-    low, high = min(resident) / resident[0] - 1, max(resident) / resident[0] - 1
-    print(f"resident: {resident[0] / 2**20:.1f} MiB after warm-up, then {low:+.2%} to {high:+.2%}", end="")
-    print(f"; planned: {planned / 2**20:.1f} MiB")
+    _, growth = report_range("resident", [sample.total for sample in resident])
+    low, high = report_range("of that, allocated", [sample.allocated for sample in resident])
+    print(f"planned: {planned / 2**20:.1f} MiB")
     faults = {
         "requests failed": totals["failed_requests"] > 0,
-        "memory moved": max(-low, high) > MEMORY_TOLERANCE,
-        "memory left the plan": max(resident) > planned,
+        "memory moved": max(growth, -low, high) > MEMORY_TOLERANCE,
+        "memory left the plan": max(sample.total for sample in resident) > planned,
     }
     return [fault for fault, happened in faults.items() if happened] + server.complaints
 
