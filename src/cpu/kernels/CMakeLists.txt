@@ -14,7 +14,7 @@ function(tandem_kernels isa)
   target_include_directories(tandem_kernels_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(tandem_kernels_${isa} PRIVATE
     TANDEM_ISA=${isa} TANDEM_BASE_ISA=${set_BASE} TANDEM_LANES=${set_LANES} TANDEM_DOTS=$<BOOL:${set_DOTS}>
-    TANDEM_SIMD_HEADER=<cpu/kernels/simd_${set_SIMD}.h>)
+    TANDEM_SIMD_HEADER="cpu/kernels/simd_${set_SIMD}.h")
   # Vectors never cross a library's boundary, so how they would be passed does not matter.
   target_compile_options(tandem_kernels_${isa} PRIVATE -Wno-psabi ${set_FLAGS})
 endfunction()

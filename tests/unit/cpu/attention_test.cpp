@@ -48,7 +48,7 @@ TEST(KvTypes, KeepTheSizeAndTheErrorThatTheirNamesPromise) {
     for (const size_t size : {32U, 64U, 128U, 256U}) {
       const cpu::KvLayout layout({.attention = {1, 1, size}, .kv_layers = 1}, {type, type});
       const size_t peers_size = is_turbo(type) ? round_up(size, 128) : size;
-      EXPECT_LE(static_cast<double>(8 * layout.head_bytes()), bits * static_cast<double>(2 * 32 * peers_size));
+      EXPECT_LE(static_cast<double>(8 * layout.head_bytes()), bits * static_cast<double>(peers_size * 2 * 32));
       double error = 0;
       for (size_t done = 0; done < 32768; done += size) {
         const Floats vector = random_floats(random, size);

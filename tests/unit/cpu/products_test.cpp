@@ -66,7 +66,7 @@ void expect_scalar_result(const cpu::Kernels& kernels, const Problem& p) {
       largest_weight = std::max(largest_weight, std::abs(weight));
       x_total += std::abs(value);
     }
-    ASSERT_NEAR(sums[i], expected, 0x1p-24 * static_cast<double>(p.columns / 2 + 2) * largest_weight * x_total)
+    ASSERT_NEAR(sums[i], expected, 0x1p-24 * (static_cast<double>(p.columns) / 2 + 2) * largest_weight * x_total)
         << quant::info(p.type).name << ", " << p.columns << " columns, " << p.tokens() << " tokens, sum " << i;
   }
 }

@@ -15,6 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
+constexpr uint64_t kThirtyEntries = kKiB * 4 * 30;
+
 class Storing : public testing::Test {
  protected:
   Storing() { log::set_level(log::Level::Error); }
@@ -57,7 +59,7 @@ TEST_F(Storing, AChangeToAnyByteOrToTheLengthIsNoticed) {
 }
 
 TEST_F(Storing, TheOldestSequenceGoesFirstAndFromItsEnd) {
-  Store store(folder / "cache", 30 * 4 * kKiB);
+  Store store(folder / "cache", kThirtyEntries);
   write(store, 1, 12);
   write(store, 2, 12);
   for (uint64_t position = 1; position <= 12; ++position) store.refresh(shelf, page(1, position), start + 1min);
@@ -68,14 +70,14 @@ TEST_F(Storing, TheOldestSequenceGoesFirstAndFromItsEnd) {
 }
 
 TEST_F(Storing, ASequenceLargerThanTheStoreKeepsItsStart) {
-  Store store(folder / "cache", 30 * 4 * kKiB);
+  Store store(folder / "cache", kThirtyEntries);
   write(store, 1, 100);
   EXPECT_THAT(leading_pages(store, 1), testing::AllOf(testing::Ge(24U), testing::Le(30U)));
 }
 
 TEST_F(Storing, StoresThatShareAFolderShareItsLimitAndLeaveOtherFilesAlone) {
-  Store one(folder / "cache", 30 * 4 * kKiB);
-  Store other(folder / "cache", 30 * 4 * kKiB);
+  Store one(folder / "cache", kThirtyEntries);
+  Store other(folder / "cache", kThirtyEntries);
   std::ofstream(one.root() / "notes.txt") << "mine";
   write(one, 1, 20);
   write(other, 2, 20);
