@@ -1,4 +1,4 @@
-"""Measures a server under several clients: how decoding scales, and how long a stream stalls behind a long prompt.
+"""Measures how a server's decoding scales with clients, what a schema costs, and stalls behind a long prompt.
 
 usage: serving.py MODEL.gguf [--binary build/tandem] [--clients 4] [--long-prompt 8000] [--rounds 3]
 """
@@ -15,20 +15,24 @@ from local_server import Server, serve
 
 DECODED_TOKENS = 64
 SHORT_PROMPT = 8
+RECORD = {"type": "object", "properties": {"name": {"type": "string", "maxLength": 20}, "age": {"type": "integer"}}}
+SCHEMA = {"type": "array", "minItems": 100, "items": RECORD | {"required": ["name", "age"]}}
 
 
-def token_times(server: Server, prompt_tokens: int, tokens: int) -> Iterator[float]:
+def token_times(server: Server, prompt_tokens: int, tokens: int, **fields: object) -> Iterator[float]:
     """When each token arrives, for a prompt that is not in the cache."""
     prompt = random.choices(range(256), k=prompt_tokens)
     body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "return_tokens": True}
-    for event in server.events("/completion", body):
+    for event in server.events("/completion", body | fields):
         yield from (time.monotonic() for _ in event.get("tokens", ()))
 
 
-def decoding_speed(server: Server, clients: int) -> float:
+def decoding_speed(server: Server, clients: int, **fields: object) -> float:
     """Tokens a second for all clients together, while all of them are decoding."""
     with ThreadPoolExecutor(clients) as pool:
-        streams = list(pool.map(lambda _: list(token_times(server, SHORT_PROMPT, DECODED_TOKENS)), range(clients)))
+        streams = list(
+            pool.map(lambda _: list(token_times(server, SHORT_PROMPT, DECODED_TOKENS, **fields)), range(clients))
+        )
     start, end = max(times[0] for times in streams), min(times[-1] for times in streams)
     margin = 0.005  # The tokens of one step reach their clients a moment apart.
     return sum(start + margin < at <= end + margin for times in streams for at in times) / (end - start)
@@ -56,12 +60,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with serve(args.binary, args.model, "-c", str(2 * args.long_prompt + 4096)) as server:
-        ratios = []
+        scaling, constraint = [], []
         for _ in range(args.rounds):
-            alone, together = decoding_speed(server, 1), decoding_speed(server, args.clients)
-            ratios.append(together / alone)
-            print(f"1 client: {alone:.1f} tokens/s; {args.clients} clients: {together:.1f} tokens/s", flush=True)
-        print(f"median ratio: {statistics.median(ratios):.2f}", flush=True)
+            together = decoding_speed(server, args.clients)
+            alone, bound = decoding_speed(server, 1), decoding_speed(server, 1, json_schema=SCHEMA)
+            scaling.append(together / alone)
+            constraint.append(bound / alone)
+            print(f"tokens/s: {alone:.1f} alone, {together:.1f} for {args.clients} clients, {bound:.1f} with a schema")
+        print(f"median ratios: clients {statistics.median(scaling):.2f}, schema {statistics.median(constraint):.3f}")
         if args.long_prompt:
             report_stalls(server, args.long_prompt)
 
