@@ -97,34 +97,54 @@ bool Store::write(const Shelf& shelf, const Entry& entry, std::span<const std::b
   }
 }
 
-/// Returns what is left. Files that are not entries are neither counted nor removed.
-uint64_t Store::shrink_to(uint64_t bytes) {
-  struct File {
-    Rank rank;
-    uint64_t bytes;
-    std::string path;
-  };
-  std::vector<File> files;
-  uint64_t used = 0;
+/// Files that are not entries are neither counted nor removed.
+template <class Visit>
+void Store::for_each_entry(const Visit& visit) const {
   std::error_code listing;
   std::error_code error;
   for (fs::recursive_directory_iterator file(root_, fs::directory_options::skip_permission_denied, listing), end;
        !listing && file != end; file.increment(listing)) {
     const std::optional<uint64_t> position = position_in_name(file->path());
     const uint64_t size = file->file_size(error);
-    if (!position || error) continue;
-    files.push_back({{file->last_write_time(error), *position}, size_on_disk(size), file->path()});
-    used += files.back().bytes;
+    if (position && !error) visit(file->path(), Rank{file->last_write_time(error), *position}, size_on_disk(size));
   }
-  std::ranges::sort(files, std::less(), &File::rank);
-  for (const File& file : files) {
-    if (used <= bytes) break;
-    fs::remove(file.path, error);
-    if (error) continue;
-    fs::remove(fs::path(file.path).parent_path(), error);  // This fails unless it is empty.
-    used -= file.bytes;
-    last_removed_ = file.rank;
-  }
+}
+
+/// Returns what is left. One listing finds the rank to cut at and another cuts, so memory does not grow with the
+/// folder.
+uint64_t Store::shrink_to(uint64_t bytes) {
+  constexpr size_t kMostBands = 2048;
+  struct Band {
+    Rank last;
+    uint64_t bytes;
+  };
+  std::vector<Band> bands;
+  bands.reserve(kMostBands);
+  uint64_t used = 0;
+  for_each_entry([&](const fs::path& /*path*/, Rank rank, uint64_t size) {
+    used += size;
+    bands.push_back({rank, size});
+    if (bands.size() < kMostBands) return;
+    std::ranges::sort(bands, std::less(), &Band::last);
+    size_t open = 0;
+    for (size_t i = 1; i < bands.size(); ++i) {
+      const uint64_t joined = bands[open].bytes + bands[i].bytes;
+      const bool joins = joined <= 4 * used / kMostBands;
+      bands[joins ? open : ++open] = {bands[i].last, joins ? joined : bands[i].bytes};
+    }
+    bands.resize(open + 1);
+  });
+  if (used <= bytes) return used;
+
+  std::ranges::sort(bands, std::less(), &Band::last);
+  uint64_t left = used;
+  last_removed_ = std::ranges::find_if(bands, [&](const Band& band) { return (left -= band.bytes) <= bytes; })->last;
+  for_each_entry([&](const fs::path& path, Rank rank, uint64_t size) {
+    std::error_code error;
+    if (last_removed_ < rank || !fs::remove(path, error)) return;
+    fs::remove(path.parent_path(), error);  // This fails unless it is empty.
+    used -= std::min(used, size);
+  });
   return used;
 }
 

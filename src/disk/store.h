@@ -51,6 +51,8 @@ class Store {
 
   std::filesystem::path path_of(const Shelf& shelf, const Entry& entry) const;
   LockedCounter lock_usage() const;
+  template <class Visit>
+  void for_each_entry(const Visit& visit) const;
   uint64_t shrink_to(uint64_t bytes);
 
   std::filesystem::path root_;

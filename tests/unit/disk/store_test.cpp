@@ -75,6 +75,15 @@ TEST_F(Storing, ASequenceLargerThanTheStoreKeepsItsStart) {
   EXPECT_THAT(leading_pages(store, 1), testing::AllOf(testing::Ge(24U), testing::Le(30U)));
 }
 
+TEST_F(Storing, ALowerLimitCutsThousandsOfEntriesNearTheRightPlace) {
+  Store roomy(folder / "cache", kGiB);
+  for (uint8_t sequence = 1; sequence <= 5; ++sequence) write(roomy, sequence, 1000);
+  const Store tight(folder / "cache", kKiB * 4 * 2500);
+  EXPECT_EQ(leading_pages(tight, 2), 0U);
+  EXPECT_THAT(leading_pages(tight, 3), testing::AllOf(testing::Ge(450U), testing::Le(500U)));
+  EXPECT_EQ(leading_pages(tight, 4), 1000U);
+}
+
 TEST_F(Storing, StoresThatShareAFolderShareItsLimitAndLeaveOtherFilesAlone) {
   Store one(folder / "cache", kThirtyEntries);
   Store other(folder / "cache", kThirtyEntries);
