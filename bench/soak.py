@@ -26,7 +26,6 @@ SHORTEST_PROMPT, LONGEST_PROMPT = 1500, 2000
 MOST_TOKENS = 500
 SAMPLED_ANSWERS = 200
 WARM_UP_SHARE = 0.2
-MEMORY_TOLERANCE = 0.01
 
 Messages = list[dict[str, str]]
 Answer = list[tuple[str, float]]
@@ -145,7 +144,7 @@ def report_range(label: str, sizes: list[int]) -> tuple[float, float]:
     return low, high
 
 
-def check_server(server: Server, resident: list[Resident]) -> list[str]:
+def check_server(server: Server, resident: list[Resident], tolerance: float) -> list[str]:
     status = server.call("/status")
     totals, checkpoints, planned = status["totals"], status["checkpoints"], status["memory"]["planned"]
     print(
@@ -158,7 +157,7 @@ def check_server(server: Server, resident: list[Resident]) -> list[str]:
     print(f"planned: {planned / 2**20:.1f} MiB")
     faults = {
         "requests failed": totals["failed_requests"] > 0,
-        "memory moved": max(growth, -low, high) > MEMORY_TOLERANCE,
+        "memory moved": max(growth, -low, high) > tolerance,
         "memory left the plan": max(sample.total for sample in resident) > planned,
     }
     return [fault for fault, happened in faults.items() if happened] + server.complaints
@@ -171,12 +170,13 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--requests", type=int, default=3000)
     parser.add_argument("--clients", type=int, default=4)
+    parser.add_argument("--drift", type=float, default=1, help="how far memory may move, in percent")
     parser.add_argument("--seed", type=int, default=1)
     own = list(itertools.takewhile(lambda word: word != "--", sys.argv[1:]))
     args, flags = parser.parse_args(own), sys.argv[len(own) + 2 :]
     with serve(args.binary, args.model, *flags) as server:
         clients = make_clients(server, args.clients, args.seed)
-        faults = check_server(server, run_load(server, clients, 60 * args.minutes, args.requests))
+        faults = check_server(server, run_load(server, clients, 60 * args.minutes, args.requests), args.drift / 100)
 
     samples = [sample for client in clients for sample in client.samples]
     with serve(args.binary, args.model, *flags, "--no-cache-prompt", "--cache-disk", "0") as cold:
