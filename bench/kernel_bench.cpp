@@ -46,7 +46,8 @@ void multiply(benchmark::State& state, quant::Type type, size_t tokens, uint64_t
 
 void ceiling(benchmark::State& state) {
   uint64_t macs = 0;
-  for ([[maybe_unused]] const auto iteration : state) macs += choose_kernels("auto").multiply_in_registers(10000);
+  const Kernels& kernels = choose_kernels("auto");
+  for ([[maybe_unused]] const auto iteration : state) macs += kernels.multiply_in_registers(10000);
   state.counters["MAC"] = benchmark::Counter(static_cast<double>(macs), benchmark::Counter::kIsRate);
 }
 

@@ -1,20 +1,22 @@
-"""Prints a table of the KV types on a trained model: size, divergence from f16, and decoding speed at depth.
+"""Compares the KV types with f16: their divergence on a text, or without one their size and decoding speed at depth.
 
 With --peer, it also gives the divergence of a llama-perplexity from its own f16, for the types that llama.cpp has.
 
-usage: kv_types.py MODEL.gguf TEXT_FILE [--peer PATH/llama-perplexity] [--chunks 4] [--depth 4096] [--rounds 3]
+usage: kv_types.py MODEL.gguf --text FILE [--peer PATH/llama-perplexity] [--chunks 4]
+       kv_types.py MODEL.gguf [--depth 8192] [--rounds 9] [--isa NAME] [--types q8_0,q4_0]
 """
 
 import argparse
-import json
+import random
 import re
 import statistics
 import subprocess
 import tempfile
+from contextlib import AbstractContextManager
 
-from local_server import serve
+from local_server import Server, serve
 
-TYPES = ["f16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl", "turbo4", "turbo3", "turbo2"]
+TYPES = "q8_0,q5_1,q5_0,q4_1,q4_0,iq4_nl,turbo4,turbo3,turbo2"
 CHUNK = 1024
 
 
@@ -30,39 +32,55 @@ def divergences(command: list[str], text: str, pairs: list[tuple[str, str]]) -> 
     return {pair: f"{float(re.findall(r'Mean +KLD: +([-.0-9]+)', report)[0]):.2g}" for pair, report in reports.items()}
 
 
+def report_divergence(args: argparse.Namespace, kinds: list[str]) -> None:
+    flags = ["-m", args.model, "--chunks", args.chunks]
+    pairs = [(keys, kind) for kind in kinds for keys in {kind, "q8_0"}]
+    ours = divergences([args.binary, "perplexity", *flags, "--force-cache-types"], args.text, pairs)
+    pairs = [(kind, kind) for kind in kinds if not kind.startswith("turbo")]
+    theirs = divergences([args.peer, *flags, "-fa", "on"], args.text, pairs) if args.peer else {}
+    for kind in kinds:
+        peer = theirs.get((kind, kind), "none")
+        print(f"{kind}: {ours[kind, kind]}; the peer's: {peer}; with q8_0 keys: {ours['q8_0', kind]}")
+
+
+def report_speed(args: argparse.Namespace, kinds: list[str]) -> None:
+    """Two servers keep the prompt and take short turns, so that the machine's drift cancels."""
+    context = args.depth + CHUNK
+    body = {"prompt": random.choices(range(256), k=args.depth), "n_predict": 17, "ignore_eos": True}
+
+    def start(kind: str) -> AbstractContextManager[Server]:
+        types = ["-ctk", kind, "-ctv", kind, "--force-cache-types"]
+        return serve(args.binary, args.model, "-c", str(context), "--isa", args.isa, *types)
+
+    def speed(server: Server) -> float:
+        return float(server.call("/completion", body)["timings"]["predicted_per_second"])
+
+    def size(server: Server) -> int:
+        return int(server.call("/status")["memory"]["kv"] // context)
+
+    with start("f16") as base:
+        print(f"f16: {size(base)} bytes a token, {speed(base):.1f} tokens/s")
+        for kind in kinds:
+            with start(kind) as server:
+                rounds = [(speed(server), speed(base)) for _ in range(args.rounds)]
+                rate = statistics.median(own for own, _ in rounds)
+                ratio = statistics.median(own / usual for own, usual in rounds)
+                print(f"{kind}: {size(server)} bytes a token, {rate:.1f} tokens/s, {ratio:.2f} of f16", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("model")
-    parser.add_argument("text")
     parser.add_argument("--binary", default="build/tandem")
+    parser.add_argument("--types", default=TYPES)
+    parser.add_argument("--text")
     parser.add_argument("--peer")
     parser.add_argument("--chunks", default="4")
-    parser.add_argument("--depth", default="4096")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--depth", type=int, default=8192)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--isa", default="auto")
     args = parser.parse_args()
-    model = ["-m", args.model, "--force-cache-types"]
-
-    pairs = [(kind, kind) for kind in TYPES[1:]] + [("q8_0", kind) for kind in TYPES[2:]]
-    ours = divergences([args.binary, "perplexity", *model, "--chunks", args.chunks], args.text, pairs)
-    theirs = {}
-    if args.peer:
-        peer = [args.peer, "-m", args.model, "-fa", "on", "--chunks", args.chunks]
-        theirs = divergences(peer, args.text, [(kind, kind) for kind in TYPES[1:] if not kind.startswith("turbo")])
-
-    def speed(kind: str) -> float:
-        test = ["-p", "0", "-n", "32", "-d", args.depth, "-r", "3", "-o", "json", "-ctk", kind, "-ctv", kind]
-        return float(json.loads(output_of(args.binary, "bench", *model, *test))[0]["avg_ts"])
-
-    rounds = [{kind: speed(kind) for kind in TYPES} for _ in range(args.rounds)]
-    print("| Type | Bytes per token | Divergence | llama.cpp's | With q8_0 keys | Tokens/s | Against f16 |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for kind in TYPES:
-        with serve(args.binary, *model[1:], "-c", str(CHUNK), "-ctk", kind, "-ctv", kind) as server:
-            size = server.call("/status")["memory"]["kv"] // CHUNK
-        figures = [ours.get((kind, kind), ""), theirs.get((kind, kind), ""), ours.get(("q8_0", kind), "")]
-        rate = statistics.median(speeds[kind] for speeds in rounds)
-        ratio = statistics.median(speeds[kind] / speeds["f16"] for speeds in rounds)
-        print(f"| {kind} | {size:,} | {' | '.join(figures)} | {rate:.0f} | {ratio:.2f} |")
+    (report_divergence if args.text else report_speed)(args, args.types.split(","))
 
 
 if __name__ == "__main__":

@@ -62,13 +62,12 @@ TANDEM_INLINE Bits levels_at(const std::byte* group, const uint8_t* table, size_
   }
 }
 
-/// `fine(pair, vector)` gives fine scales in the words' high bytes. It prefetches as much as it reads.
+/// `fine(pair, vector)` gives fine scales in the words' high bytes.
 template <size_t CodeBits, class Fine>
-TANDEM_INLINE void unpack_group(const std::byte* group, const KvFormat& format, const Fine& fine, Pairs* __restrict out,
-                                const std::byte* ahead) {
+TANDEM_INLINE void unpack_group(const std::byte* group, const KvFormat& format, const Fine& fine,
+                                Pairs* __restrict out) {
 #pragma GCC unroll 8
   for (size_t step = 0; step < kGroupPairs / 2; ++step) {
-    if (step < CodeBits) __builtin_prefetch(ahead + step * kWordRowBytes, 0, 2);
 #pragma GCC unroll 2
     for (size_t v = 0; v < kPanelVectors; ++v) {
       const Bits levels = levels_at<CodeBits>(group, format.levels, step, v);
@@ -81,33 +80,42 @@ TANDEM_INLINE void unpack_group(const std::byte* group, const KvFormat& format, 
 /// out[query][lane] = units[query] * lane_scales[lane] * (words[query] . the lane's codes)
 struct WordProduct {
   const Pairs* codes;
-  size_t pairs;
+  size_t pairs;  ///< Whole groups of them.
   const int16_t* words;
   size_t words_stride;
   const float* units;
   Floats lane_scales[kPanelVectors];
   float* out;
   size_t out_stride;
+  const std::byte* ahead;  ///< What to prefetch meanwhile, evenly: a burst would stall on memory.
+  size_t ahead_bytes;
 };
 
 template <size_t Queries>
-[[gnu::noinline]] void word_tile(const WordProduct& p, size_t first) {
+[[gnu::noinline]] void word_tile(const WordProduct& p, size_t first, const std::byte* ahead, size_t stride) {
   const int16_t* words = p.words + first * p.words_stride;
   Bits sums[Queries][kPanelVectors] = {};
+  constexpr size_t kUnrolled = kUnrollsGroups ? 4 : 1;
+  for (const Pairs *next = p.codes, *end = next + p.pairs; next < end; next += kUnrolled, words += 2 * kUnrolled) {
+#pragma GCC unroll 4
+    for (size_t pair = 0; pair < kUnrolled; ++pair, ahead += stride) {
+      __builtin_prefetch(ahead, 0, 2);
+      Bits codes[kPanelVectors];
 #pragma GCC unroll 2
-  for (size_t pair = 0; pair < p.pairs; ++pair) {
-    Bits codes[kPanelVectors];
-#pragma GCC unroll 2
-    for (size_t v = 0; v < kPanelVectors; ++v) codes[v] = p.codes[pair][v];
-    keep_in_registers(codes);
+      for (size_t v = 0; v < kPanelVectors; ++v) codes[v] = next[pair][v];
+      keep_in_registers(codes);
 #pragma GCC unroll 8
-    for (size_t q = 0; q < Queries; ++q) {
-      const Bits factors = broadcast_four_bytes(words + q * p.words_stride + 2 * pair);
+      for (size_t q = 0; q < Queries; ++q) {
+        const Bits factors = broadcast_four_bytes(words + q * p.words_stride + 2 * pair);
 #pragma GCC unroll 2
-      for (size_t v = 0; v < kPanelVectors; ++v) sums[q][v] = add_word_dots(sums[q][v], codes[v], factors);
-      keep_in_registers(sums[q]);
+        for (size_t v = 0; v < kPanelVectors; ++v) sums[q][v] = add_word_dots(sums[q][v], codes[v], factors);
+        keep_in_registers(sums[q]);
+      }
     }
   }
+  // Or the compiler carries a second, signed copy of each sum through the loop.
+#pragma GCC unroll 8
+  for (size_t q = 0; q < Queries; ++q) keep_in_registers(sums[q]);
 #pragma GCC unroll 16
   for (size_t i = 0; i < Queries * kPanelVectors; ++i) {
     const size_t q = i / kPanelVectors;
@@ -118,8 +126,13 @@ template <size_t Queries>
 }
 
 void multiply_unpacked(const WordProduct& product, size_t queries) {
-  for (size_t first = 0; first < queries; first += kIntegerTileTokens) {
-    with_count<kIntegerTileTokens>(queries - first, [&]<size_t N>(Count<N>) { word_tile<N>(product, first); });
+  const size_t tiles = (queries + kIntegerTileTokens - 1) / kIntegerTileTokens;
+  const size_t stride = product.ahead_bytes / (tiles * product.pairs) + 1;
+  for (size_t tile = 0; tile < tiles; ++tile) {
+    const size_t first = tile * kIntegerTileTokens;
+    with_count<kIntegerTileTokens>(queries - first, [&]<size_t N>(Count<N>) {
+      word_tile<N>(product, first, product.ahead + tile * product.pairs * stride, stride);
+    });
   }
 }
 
@@ -127,20 +140,14 @@ TANDEM_INLINE Floats scales_at(const std::byte* side, const KvFormat& format, si
   return Floats(load_words(side + format.scale_offset + 2 * token) << 16);
 }
 
-TANDEM_INLINE void prefetch_scales(const std::byte* side, const KvFormat& format) {
-  for (size_t i = format.fine_offset; i <= format.scale_offset + kCacheLine; i += kCacheLine) {
-    __builtin_prefetch(side + i, 0, 2);
-  }
-}
+TANDEM_INLINE size_t side_bytes(const KvFormat& format) { return format.scale_offset + 2 * kPageTokens; }
 
 template <size_t CodeBits>
 void unpack_keys(const AttentionChunk& chunk, size_t first_key, Pairs* out) {
   const KvFormat& format = *chunk.key_format;
   const HeadPage& page = chunk.pages[first_key / kPageTokens];
-  const std::byte* ahead = (&page)[kChunkPages].keys;
   const size_t token = first_key % kPageTokens;
   const size_t groups = chunk.padded_size / kGroupColumns;
-  if (token == 0) prefetch_scales(ahead, format);
   for (size_t group = 0; group < groups; ++group) {
     Pairs halves[2];
 #pragma GCC unroll 4
@@ -154,7 +161,7 @@ void unpack_keys(const AttentionChunk& chunk, size_t first_key, Pairs* out) {
     unpack_group<CodeBits>(
         page.keys + offset, format,
         [&](size_t pair, size_t v) TANDEM_INLINE_LAMBDA { return halves[2 * pair / kGroupPairs][v]; },
-        out + group * kGroupPairs, ahead + offset);
+        out + group * kGroupPairs);
   }
 }
 
@@ -166,8 +173,6 @@ void unpack_values(const AttentionChunk& chunk, size_t first_channel, size_t pag
       format.fine_group == 0 ? 0 : format.fine_offset + first_channel / format.fine_group * kPageTokens;
   for (size_t index = 0; index < pages; ++index) {
     const std::byte* side = chunk.pages[index].values;
-    const std::byte* ahead = chunk.pages[index + kChunkPages].values;
-    if (first_channel == 0) prefetch_scales(ahead, format);
     uint32_t fine[kGroupPairs];
 #pragma GCC unroll 2
     for (size_t pair = 0; pair < kGroupPairs; pair += kLanes) {
@@ -177,7 +182,7 @@ void unpack_values(const AttentionChunk& chunk, size_t first_channel, size_t pag
     asm volatile("" : "+m"(fine));  // Broadcasts from memory are free, and those from registers are not.
     unpack_group<CodeBits>(
         side + offset, format, [&](size_t pair, size_t /*v*/) TANDEM_INLINE_LAMBDA { return splat_bits(fine[pair]); },
-        out + index * kGroupPairs, ahead + offset);
+        out + index * kGroupPairs);
   }
 }
 
@@ -207,6 +212,8 @@ void score_coded(const AttentionChunk& chunk, size_t keys) {
       product.lane_scales[v] =
           scales_at(chunk.pages[key / kPageTokens].keys, *chunk.key_format, key % kPageTokens + v * kLanes);
     }
+    product.ahead_bytes = side_bytes(*chunk.key_format) / 2;
+    product.ahead = chunk.pages[kChunkPages + key / kPageTokens].keys + key / kPanelRows % 2 * product.ahead_bytes;
     multiply_unpacked(product, chunk.query_count);
   }
 }
@@ -229,9 +236,14 @@ void mix_coded(const AttentionChunk& chunk, size_t keys) {
   auto* codes = reinterpret_cast<Pairs*>(chunk.unpacked);
   for (size_t channel = 0; channel < chunk.padded_size; channel += kPanelRows) {
     with_bits(*chunk.value_format, [&]<size_t N>(Count<N>) { unpack_values<N>(chunk, channel, pages, codes); });
-    WordProduct product{
-        codes, (keys + 1) / 2, chunk.words, kChunkKeys, chunk.units, {}, chunk.result.out + channel, chunk.padded_size};
+    WordProduct product{codes, pages * kGroupPairs,        chunk.words,      kChunkKeys, chunk.units,
+                        {},    chunk.result.out + channel, chunk.padded_size};
     for (Floats& scale : product.lane_scales) scale = splat(1);
+    // Each strip prefetches a page of the next chunk, or a part of one.
+    const size_t strip = channel / kPanelRows;
+    const size_t parts = (chunk.padded_size / kPanelRows + kChunkPages - 1) / kChunkPages;
+    product.ahead_bytes = side_bytes(*chunk.value_format) / parts;
+    product.ahead = chunk.pages[kChunkPages + strip / parts].values + strip % parts * product.ahead_bytes;
     multiply_unpacked(product, chunk.query_count);
   }
 }
