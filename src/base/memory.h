@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
+#include <system_error>
 
 namespace tandem {
 
@@ -24,6 +25,9 @@ class Region {
   T* as() const {
     return reinterpret_cast<T*>(data_);
   }
+
+  /// Keeps all of it out of swap, unless the system refuses.
+  [[nodiscard]] std::error_code lock() const;
 
  private:
   std::byte* data_ = nullptr;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -59,6 +60,10 @@ void tame_fatal_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGBUS, report_lost_mapping);
+}
+
+std::error_code set_niceness(int niceness) {
+  return {setpriority(PRIO_PROCESS, 0, niceness) == 0 ? 0 : errno, std::generic_category()};
 }
 
 InterruptTrap::InterruptTrap() : previous_(std::signal(SIGINT, note_interrupt)) {}

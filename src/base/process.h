@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace tandem {
 
@@ -19,6 +20,9 @@ void write_stdout(std::string_view text);
 /// Turns the signals for a closed pipe and an oversized file into failed writes, and the one for a mapped file that
 /// was cut short into a message and exit status 1.
 void tame_fatal_signals();
+
+/// For this thread and those that it starts, from -20, the most urgent, to 19.
+[[nodiscard]] std::error_code set_niceness(int niceness);
 
 /// While it lives, the first SIGINT is only noted. A second one ends the process as usual.
 class InterruptTrap {

@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include <functional>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -51,12 +52,25 @@ void wait_for_change(const std::atomic<uint32_t>& value, uint32_t old, bool crow
   value.wait(old, std::memory_order_acquire);
 }
 
+void join_team(const Team& team) {
+  thread_local std::optional<unsigned int> joined_node;
+  if (team.node && std::exchange(joined_node, team.node->index) != team.node->index) keep_thread_on(*team.node);
+}
+
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(threads), crowded_(threads > processors().hardware_threads) {
+ThreadPool::ThreadPool(size_t threads, std::span<const NumaNode> nodes)
+    : shares_(threads),
+      teams_(form_teams(threads, nodes)),
+      team_tasks_(teams_.size()),
+      crowded_(threads > processors().hardware_threads) {
   TANDEM_CHECK(threads > 0);
   try {
-    for (size_t thread = 1; thread < threads; ++thread) workers_.emplace_back(&ThreadPool::work, this, thread);
+    for (const Team& team : teams_) {
+      for (size_t thread = team.first_thread; thread < team.first_thread + team.threads; ++thread) {
+        if (thread > 0) workers_.emplace_back(&ThreadPool::work, this, thread, std::cref(team));
+      }
+    }
   } catch (const std::system_error& error) {
     stop();
     fail("cannot start {} threads: {}; use a smaller -t", threads, error.what());
@@ -73,6 +87,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(size_t tasks, Loop loop) {
+  join_team(teams_.front());
   if (tasks <= 1 || size() == 1) {
     for (size_t task = 0; task < tasks; ++task) loop.call(loop.body, task, 0);
     return;
@@ -87,26 +102,29 @@ void ThreadPool::run(size_t tasks, Loop loop) {
   }
   ++loops_started_;
   loops_started_.notify_all();
-  drain(0);
+  drain(0, teams_.front());
   while (const uint32_t left = unfinished_.load(std::memory_order_acquire)) {
     wait_for_change(unfinished_, left, crowded_);
   }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void ThreadPool::work(size_t thread) {
+void ThreadPool::work(size_t thread, const Team& team) {
+  join_team(team);
   for (uint32_t seen = 0;;) {
     wait_for_change(loops_started_, seen, crowded_);
     seen = loops_started_.load();
     if (stopping_) return;
-    drain(thread);
+    drain(thread, team);
   }
 }
 
-void ThreadPool::drain(size_t thread) {
+void ThreadPool::drain(size_t thread, const Team& team) {
   uint32_t finished = 0;
   for (size_t distance = 0; distance < size(); ++distance) {
-    Share& share = shares_[(thread + distance) % size()];
+    const size_t from_first =
+        distance < team.threads ? (thread - team.first_thread + distance) % team.threads : distance;
+    Share& share = shares_[(team.first_thread + from_first) % size()];
     while (const auto task = claim(share.range, distance == 0)) {
       try {
         loop_.call(loop_.body, *task, thread);

@@ -8,20 +8,24 @@
 #include <thread>
 #include <vector>
 
+#include "base/teams.h"
+
 namespace tandem {
 
 /// Persistent threads for short parallel loops, driven by one thread at a time.
 ///
 /// Each thread takes tasks from the front of its own contiguous share, which keeps its memory reads one stream, and
-/// then from the back of the others'. A loop ends when its tasks are done, not when every thread has turned up, so
-/// threads that have no core to run on hold nobody back.
+/// then from the back of the others', its own team's first. A loop ends when its tasks are done, not when every thread
+/// has turned up, so threads that have no core to run on hold nobody back.
 class ThreadPool {
  public:
-  /// The calling thread counts as one of `threads`.
-  explicit ThreadPool(size_t threads);
+  /// The calling thread counts as one of `threads`. If there are `nodes`, each thread stays on one, the driving thread
+  /// too.
+  explicit ThreadPool(size_t threads, std::span<const NumaNode> nodes = {});
   ~ThreadPool();
 
   size_t size() const { return shares_.size(); }
+  const std::vector<Team>& teams() const { return teams_; }
 
   /// Calls `body(task, thread)` for every task below `tasks`, with `thread` below size(). If bodies throw, the first
   /// exception is rethrown when all have ended.
@@ -30,6 +34,19 @@ class ThreadPool {
     run(tasks, {&body, [](const void* erased, size_t task, size_t thread) {
                   (*static_cast<const Body*>(erased))(task, thread);
                 }});
+  }
+
+  /// Calls `body(team, task, thread)` for every task below `tasks_of(team)`. If those counts are in proportion to the
+  /// teams' sizes, each team does its own, and then helps the others.
+  template <class Count, class Body>
+  void for_each_by_team(const Count& tasks_of, const Body& body) {
+    size_t total = 0;
+    for (size_t team = 0; team < teams_.size(); ++team) total += team_tasks_[team] = tasks_of(team);
+    for_each(total, [&](size_t task, size_t thread) {
+      size_t team = 0;
+      while (task >= team_tasks_[team]) task -= team_tasks_[team++];
+      body(team, task, thread);
+    });
   }
 
  private:
@@ -46,11 +63,13 @@ class ThreadPool {
   };
 
   void run(size_t tasks, Loop loop);
-  void work(size_t thread);
-  void drain(size_t thread);
+  void work(size_t thread, const Team& team);
+  void drain(size_t thread, const Team& team);
   void stop();
 
   std::vector<Share> shares_;
+  std::vector<Team> teams_;
+  std::vector<size_t> team_tasks_;
   std::vector<std::thread> workers_;
   bool crowded_;
   Loop loop_;

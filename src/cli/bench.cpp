@@ -12,6 +12,7 @@
 #include "base/stopwatch.h"
 #include "cli/bench_report.h"
 #include "cli/commands.h"
+#include "cli/cpu_setup.h"
 #include "cli/load.h"
 #include "cpu/isa.h"
 #include "exec/lone_sequence.h"
@@ -46,8 +47,8 @@ std::vector<Test> list_tests(const config::BenchConfig& config) {
 BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
                     const exec::Runner& runner) {
   BenchSetup setup{.model_filename = gguf.path().string(),
-                   .isa = cpu::choose_kernels(config.isa).name,
-                   .threads = thread_count(config),
+                   .isa = cpu::choose_kernels(config.cpu.isa).name,
+                   .threads = thread_count(config.cpu),
                    .batch_limit = config.runner.most_batch_rows.value_or(runner.capacity().rows),
                    .batch_rows = runner.capacity().rows,
                    .kv_types = runner.capacity().kv_types,
@@ -126,7 +127,8 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
   // Measured before loading, in no more memory than the weights will take, so that it adds nothing to the peak.
   uint64_t file_bytes = 0;
   for (const formats::Tensor& tensor : gguf.tensors()) file_bytes += tensor.bytes();
-  const cpu::Ceilings ceilings = make_device(config)->measure_ceilings(std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
+  const cpu::Ceilings ceilings =
+      make_device(config.cpu)->measure_ceilings(std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
   const std::unique_ptr<exec::Runner> runner = load_runner(config, spec);
   BenchSetup setup = describe(config, gguf, spec, *runner);
   setup.ceilings = ceilings;

@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/processors.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "cpu/isa.h"
+#include "cli/cpu_setup.h"
 #include "engine/sampling_defaults.h"
 #include "exec/kv_choice.h"
 #include "model/architectures.h"
@@ -48,23 +47,11 @@ formats::Gguf open_model(const config::Config& config) {
   return formats::Gguf::open(hub::resolve_model(config.source), config.overrides);
 }
 
-size_t thread_count(const config::Config& config) {
-  const size_t most = processors().hardware_threads;
-  return !config.threads ? processors().cores : *config.threads == 0 ? most : std::min(*config.threads, most);
-}
-
-std::unique_ptr<cpu::Device> make_device(const config::Config& config) {
-  return std::make_unique<cpu::Device>(cpu::choose_kernels(config.isa), thread_count(config));
-}
-
 std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
                                           const Workload& workload) {
   if (config.wants_gpu)
     log::warn("-ngl has no effect, since this build has no GPU back end; the model runs on the CPU");
-  if (config.threads > processors().hardware_threads) {
-    log::warn("-t {} is more than the {} hardware threads here, and would only be slower; using {}", *config.threads,
-              processors().hardware_threads, thread_count(config));
-  }
+  explain_changes(config.cpu);
   exec::RunnerOptions options = config.runner;
   options.kv_types = exec::choose_kv_types(options.kv_types, spec.attention, config.forces_kv_types);
   options.logit_rows = workload.logit_rows;
@@ -73,7 +60,8 @@ std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const mo
   options.memory.trained_context = spec.trained_context;
   if (config.wants_trained_context) options.memory.context = spec.trained_context;
   const Stopwatch loading;
-  auto runner = std::make_unique<exec::Runner>(model::lower(spec, options.kv_types.keys), make_device(config), options);
+  auto runner =
+      std::make_unique<exec::Runner>(model::lower(spec, options.kv_types.keys), make_device(config.cpu), options);
   log::info("loaded a {} model of {} layers on the {} in {:.1f} s", spec.architecture, spec.layers.size(),
             runner->device().description(), loading.seconds());
   return runner;

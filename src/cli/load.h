@@ -4,7 +4,6 @@
 #include <string>
 
 #include "config/config.h"
-#include "cpu/device.h"
 #include "exec/runner.h"
 #include "formats/gguf.h"
 #include "model/spec.h"
@@ -15,9 +14,6 @@ namespace tandem::cli {
 
 /// Finds, downloads or converts the model, and reads its headers.
 formats::Gguf open_model(const config::Config& config);
-
-size_t thread_count(const config::Config& config);
-std::unique_ptr<cpu::Device> make_device(const config::Config& config);
 
 /// What a command will ask of a runner.
 struct Workload {

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/cpu_setup.h"
 #include "config/command_line.h"
 
 namespace tandem::cli {
@@ -74,6 +75,7 @@ void dispatch(std::span<const std::string_view> words) {
                                     command.summary, command.usage, config::options_help(command.syntax.command)));
   }
   log::set_level(line.configs.front().log_level);
+  apply_priority(line.configs.front().cpu);
   command.action(line.configs);
 }
 

@@ -67,6 +67,16 @@ struct ConvertConfig {
   std::optional<quant::Type> type;
 };
 
+enum class Numa { Distribute, Isolate, Numactl };
+
+struct CpuConfig {
+  std::optional<size_t> threads;  ///< Empty: one for each core. 0: one for each hardware thread.
+  std::string isa = "auto";
+  std::optional<Numa> numa;
+  int priority = 0;  ///< From -1 to 3.
+  bool locks_weights = false;
+};
+
 /// Everything that a command can be told.
 struct Config {
   hub::ModelSource source;
@@ -75,8 +85,7 @@ struct Config {
   exec::RunnerOptions runner;
   bool wants_trained_context = false;
   bool forces_kv_types = false;
-  std::optional<size_t> threads;  ///< Empty: one for each core. 0: one for each hardware thread.
-  std::string isa = "auto";
+  CpuConfig cpu;
   bool wants_gpu = false;
   log::Level log_level = log::Level::Info;
 

@@ -58,9 +58,20 @@ constexpr Option kMemoryOptions[] = {
     {"--keep", "N", kGenerating, "the prompt's first tokens, which a shift keeps; -1 is all (default: 0)",
      [](Config& c, const Argument& a) { c.generation.kept_tokens = a.integer(-1) < 0 ? SIZE_MAX : a.count(0); }},
     {"-t --threads", "N", kComputing, "threads; 0 is every hardware thread (default: one for each core)",
-     [](Config& c, const Argument& a) { c.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); }, true},
+     [](Config& c, const Argument& a) { c.cpu.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); },
+     true},
     {"--isa", "NAME", kComputing, "the kernels' instruction set: auto (default), avx512, avxvnni, avx2 or portable",
-     [](Config& c, const Argument& a) { c.isa = a.text; }, true},
+     [](Config& c, const Argument& a) { c.cpu.isa = a.text; }, true},
+    {"--numa", "distribute|isolate|numactl", kComputing,
+     "give each NUMA node a slice of the weights, or with isolate stay on one",
+     [](Config& c, const Argument& a) {
+       constexpr std::array<std::string_view, 3> kNames{"distribute", "isolate", "numactl"};
+       c.cpu.numa = static_cast<Numa>(a.choice(kNames));
+     }},
+    {"--prio", "N", kComputing, "priority: -1 is low, 0 as inherited (default), and 1 to 3 ever higher",
+     [](Config& c, const Argument& a) { c.cpu.priority = static_cast<int>(a.integer(-1, 3)); }},
+    {"--mlock", "", kComputing, "keep the weights out of swap",
+     [](Config& c, const Argument&) { c.cpu.locks_weights = true; }},
     {"--max-memory", "MIB", kComputing, "plan as if no more memory than this were available",
      [](Config& c, const Argument& a) { c.runner.memory_limit = a.count(1) * kMiB; }},
     {"--no-mmap", "", kComputing, "refuse a model that does not fit in memory, and do not run it from the file",

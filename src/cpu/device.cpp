@@ -11,11 +11,15 @@
 
 namespace tandem::cpu {
 
-Device::Device(const Kernels& kernels, size_t threads)
-    : kernels_(kernels), threads_(std::make_unique<ThreadPool>(threads)) {}
+Device::Device(const Kernels& kernels, size_t threads, const Placement& placement)
+    : kernels_(kernels),
+      threads_(std::make_unique<ThreadPool>(threads, placement.nodes)),
+      locks_weights_(placement.locks_weights) {}
 
 std::string Device::description() const {
-  return fmt::format("CPU ({}, {} thread{})", kernels_.name, threads_->size(), threads_->size() == 1 ? "" : "s");
+  const size_t nodes = threads_->teams().size();
+  return fmt::format("CPU ({}, {} thread{}{})", kernels_.name, threads_->size(), threads_->size() == 1 ? "" : "s",
+                     nodes == 1 ? "" : fmt::format(" on {} NUMA nodes", nodes));
 }
 
 std::string Device::arithmetic() const { return fmt::format("cpu-{}-{}", kernels_.name, kArithmeticVersion); }
@@ -34,8 +38,10 @@ ops::Footprint Device::footprint(const ops::Program& program, const ops::Capacit
 
 std::unique_ptr<ops::Executor> Device::load(const ops::Program& program, const ops::Capacity& capacity,
                                             const ops::Allocation& allocation) {
-  return std::make_unique<Executor>(program, capacity, allocation, kernels_, *threads_,
-                                    footprint(program, capacity).scratch);
+  auto executor = std::make_unique<Executor>(program, capacity, allocation, kernels_, *threads_,
+                                             footprint(program, capacity).scratch);
+  if (locks_weights_) executor->weights().lock();
+  return executor;
 }
 
 Ceilings Device::measure_ceilings(uint64_t bytes) {

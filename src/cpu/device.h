@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "cpu/kernels.h"
@@ -14,9 +15,15 @@ struct Ceilings {
   double macs_per_second = 0;   ///< 8-bit multiply-adds between registers, summed in 16 bits.
 };
 
+struct Placement {
+  std::vector<NumaNode>
+      nodes;  ///< Each gets some threads, and a slice of every matrix's rows. None: the system decides.
+  bool locks_weights = false;
+};
+
 class Device final : public ops::Device {
  public:
-  Device(const Kernels& kernels, size_t threads);
+  Device(const Kernels& kernels, size_t threads, const Placement& placement = {});
 
   std::string description() const override;
   std::string arithmetic() const override;
@@ -31,6 +38,7 @@ class Device final : public ops::Device {
  private:
   const Kernels& kernels_;
   std::unique_ptr<ThreadPool> threads_;
+  bool locks_weights_;
 };
 
 }  // namespace tandem::cpu

@@ -18,6 +18,8 @@ class Executor final : public ops::Executor {
   void write_page(ops::PageId page, std::span<const std::byte> bytes) override;
   void write_state(size_t slot, std::span<const std::byte> snapshot) override;
 
+  const Weights& weights() const { return weights_; }
+
  private:
   void check(const ops::Batch& batch) const;
   void embed(const ops::Embed& step, const ops::Batch& batch);

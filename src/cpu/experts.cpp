@@ -13,8 +13,8 @@ struct Slice {
   size_t first;
   size_t end;
 
-  Slice(size_t index, size_t slices, size_t panels)
-      : first(panels * index / slices), end(panels * (index + 1) / slices) {}
+  Slice(size_t index, size_t slices, const PackedMatrix::Part& part)
+      : first(part.first + part.count * index / slices), end(part.first + part.count * (index + 1) / slices) {}
 };
 
 }  // namespace
@@ -100,17 +100,24 @@ void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
 
 void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const Buffer& in, size_t rows) {
   const auto inputs = products_.encode_for_gate(in, rows, gate, up);
-  const size_t slices = std::min(gate.panels(), ceil_div(4 * kTasksPerThread * threads_.size(), groups_.size()));
-  threads_.for_each(groups_.size() * slices, [&](size_t task, size_t thread) {
+  const auto slices_of = [&](size_t team) {
+    return std::min(gate.part(team).count,
+                    ceil_div(4 * kTasksPerThread * threads_.teams()[team].threads, groups_.size()));
+  };
+  const auto tasks_of = [&](size_t team) { return groups_.size() * slices_of(team); };
+  threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
+    const PackedMatrix::Part& part = gate.part(team);
+    const size_t slices = slices_of(team);
     const Group& group = groups_[task / slices];
     const std::span<const uint32_t> members(pair_rows_ + group.first_pair, group.pairs);
     const Activations for_gate = inputs[0].gather(members, gathered_[thread][0]);
     const Activations for_up =
         inputs[1].data == inputs[0].data ? for_gate : inputs[1].gather(members, gathered_[thread][1]);
     const Group& next = groups_[std::min(task / slices + 1, groups_.size() - 1)];
-    const Slice slice(task % slices, slices, gate.panels());
+    const Slice slice(task % slices, slices, part);
     for (size_t index = slice.first; index < slice.end; ++index) {
-      const std::byte* following = index + 1 < gate.panels() ? nullptr : gate.address(next.expert, 0);
+      const std::byte* following =
+          index + 1 < part.first + part.count ? nullptr : gate.address(next.expert, part.first);
       products_.multiply_gated({&gate, group.expert, index}, {&up, group.expert, index, following}, {for_gate, for_up},
                                thread, hidden_, group.first_pair);
     }
@@ -120,9 +127,11 @@ void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const
 /// A task owns a slice of the output and visits the experts in order, which fixes the order of each sum.
 void Mixture::project_down(const PackedMatrix& down, const Buffer& out, size_t pairs) {
   const Activations hidden = products_.encode(hidden_, pairs, down, encoded_hidden_);
-  const size_t slices = std::min(down.panels(), kTasksPerThread * threads_.size());
-  threads_.for_each(slices, [&](size_t task, size_t thread) {
-    const Slice slice(task, slices, down.panels());
+  const auto slices_of = [&](size_t team) {
+    return std::min(down.part(team).count, kTasksPerThread * threads_.teams()[team].threads);
+  };
+  threads_.for_each_by_team(slices_of, [&](size_t team, size_t task, size_t thread) {
+    const Slice slice(task, slices_of(team), down.part(team));
     for (size_t g = 0; g < groups_.size(); ++g) {
       const Group& group = groups_[g];
       const Activations chunk = hidden.chunk(group.first_pair, group.pairs);

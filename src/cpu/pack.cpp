@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "quant/codec.h"
-
 namespace tandem::cpu {
 namespace {
 
@@ -13,7 +11,6 @@ enum class OddBytes { First, Last };
 
 struct Packing {
   Encoding encoding;
-  bool interleaved = true;
   OddBytes odd_bytes = OddBytes::First;
 };
 
@@ -34,8 +31,8 @@ Packing packing_of(Type type) {
     case Type::Q4_K:
     case Type::Q5_K:
     case Type::Q6_K:
-    case Type::IQ4_XS: return {Encoding::SlabScaled, true, OddBytes::Last};
-    default: return {Encoding::Float, false};
+    case Type::IQ4_XS: return {Encoding::SlabScaled, OddBytes::Last};
+    default: return {Encoding::SlabScaled};
   }
 }
 
@@ -63,37 +60,20 @@ size_t slab_bytes(Encoding encoding) {
 }
 
 void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel) {
-  const Packing packing = packing_of(type);
   const size_t row_bytes = quant::bytes_for(type, columns);
   const size_t block_bytes = quant::info(type).block_bytes;
   if (row_count < kPanelRows) std::memset(panel, 0, kPanelRows * row_bytes);
-  if (!packing.interleaved) {
-    std::memcpy(panel, rows, row_count * row_bytes);
-  } else if (block_bytes % 4 == 0) {
+  if (block_bytes % 4 == 0) {
     interleave<4>(rows, row_bytes, row_count, row_bytes / 4, panel);
   } else if (block_bytes == 2) {
     interleave<2>(rows, row_bytes, row_count, columns, panel);
   } else {
     const size_t odd = block_bytes % 4;
-    const bool odd_first = packing.odd_bytes == OddBytes::First;
+    const bool odd_first = packing_of(type).odd_bytes == OddBytes::First;
     for (const std::byte* block = rows; block < rows + row_bytes; block += block_bytes) {
       panel = interleave<4>(odd_first ? block + odd : block, row_bytes, row_count, block_bytes / 4, panel);
       const std::byte* rest = odd_first ? block : block + block_bytes - odd;
       panel = (odd == 2 ? interleave<2> : interleave<1>)(rest, row_bytes, row_count, 1, panel);
-    }
-  }
-}
-
-void decode_slab(Type type, const std::byte* panel, size_t columns, size_t first_column, float* tile) {
-  const size_t row_bytes = quant::bytes_for(type, columns);
-  const std::byte* blocks = panel + quant::bytes_for(type, first_column);
-  // Four rows at a time, which the compiler transposes in vector registers.
-  for (size_t first = 0; first < kPanelRows; first += 4) {
-    float rows[4][kSlabColumns];
-    for (size_t r = 0; r < 4; ++r) quant::decode(type, blocks + (first + r) * row_bytes, rows[r]);
-    for (size_t column = 0; column < kSlabColumns; ++column) {
-#pragma GCC unroll 4
-      for (size_t r = 0; r < 4; ++r) tile[column * kPanelRows + first + r] = rows[r][column];
     }
   }
 }

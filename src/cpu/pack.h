@@ -14,11 +14,7 @@ size_t slab_bytes(Encoding encoding);
 /// zero.
 ///
 /// Block by block, the rows' 32-bit words are interleaved, so that a vector holds the same word of eight rows. A
-/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Types that have no
-/// integer kernel stay row by row.
+/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words.
 void pack_panel(quant::Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel);
-
-/// Decodes one slab of a panel that stayed row by row, to [column][kPanelRows] floats.
-void decode_slab(quant::Type type, const std::byte* panel, size_t columns, size_t first_column, float* tile);
 
 }  // namespace tandem::cpu

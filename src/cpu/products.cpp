@@ -134,15 +134,21 @@ void Products::run(const ops::Linear& step, const Weights& weights, std::span<co
   // Neighbours that take the same encoding share one input and one parallel loop.
   for (auto first = step.products.begin(), end = first; first != step.products.end(); first = end) {
     const Activations input = encode(buffers[step.in], rows, weights[first->weights.matrix], inputs_[0]);
-    size_t panels = 0;
-    for (; end != step.products.end() && weights[end->weights.matrix].encoding() == input.encoding; ++end) {
-      panels += weights[end->weights.matrix].panels();
-    }
-    threads_.for_each(chunks.count * panels, [&](size_t task, size_t thread) {
+    while (end != step.products.end() && weights[end->weights.matrix].encoding() == input.encoding) ++end;
+    const auto part_of = [&](auto product, size_t team) { return weights[product->weights.matrix].part(team); };
+    const auto panels_of = [&](size_t team) {
+      size_t panels = 0;
+      for (auto product = first; product != end; ++product) panels += part_of(product, team).count;
+      return panels;
+    };
+    const auto tasks_of = [&](size_t team) { return chunks.count * panels_of(team); };
+    threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
+      const size_t panels = panels_of(team);
       const size_t first_row = task / panels * chunks.rows;
       size_t index = task % panels;
       auto product = first;
-      while (index >= weights[product->weights.matrix].panels()) index -= weights[product++->weights.matrix].panels();
+      while (index >= part_of(product, team).count) index -= part_of(product++, team).count;
+      index += part_of(product, team).first;
       const Activations chunk = input.chunk(first_row, chunks.rows);
       const Panel panel{&weights[product->weights.matrix], 0, index, nullptr, product->weights.bias};
       const Buffer& out = buffers[product->out];
@@ -157,9 +163,11 @@ void Products::run(const ops::GatedUp& step, const Weights& weights, std::span<c
   const PackedMatrix& up = weights[step.up.matrix];
   const auto inputs = encode_for_gate(buffers[step.in], rows, gate, up);
   const Chunks chunks(rows);
-  threads_.for_each(chunks.count * gate.panels(), [&](size_t task, size_t thread) {
-    const size_t first_row = task / gate.panels() * chunks.rows;
-    const size_t index = task % gate.panels();
+  const auto tasks_of = [&](size_t team) { return chunks.count * gate.part(team).count; };
+  threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
+    const PackedMatrix::Part& part = gate.part(team);
+    const size_t first_row = task / part.count * chunks.rows;
+    const size_t index = part.first + task % part.count;
     multiply_gated({&gate, 0, index, nullptr, step.gate.bias}, {&up, 0, index, nullptr, step.up.bias},
                    {inputs[0].chunk(first_row, chunks.rows), inputs[1].chunk(first_row, chunks.rows)}, thread,
                    buffers[step.out], first_row);

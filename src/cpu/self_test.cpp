@@ -39,7 +39,7 @@ std::vector<float> results_of(const Kernels& kernels, quant::Type type, size_t t
 bool agree(const Kernels& one, const Kernels& other) {
   const auto is_close = [](float a, float b) { return std::abs(a - b) < 1e-3F; };
   using enum quant::Type;
-  for (const quant::Type type : {F16, Q8_0, Q4_K, Q6_K, IQ4_XS}) {
+  for (const quant::Type type : {F16, Q8_0, Q4_K, Q6_K, IQ4_XS, IQ2_S}) {
     for (const size_t tokens : {size_t{1}, kTokens}) {
       if (!std::ranges::equal(results_of(one, type, tokens), results_of(other, type, tokens), is_close)) return false;
     }

@@ -2,47 +2,59 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "cpu/pack.h"
 
 namespace tandem::cpu {
 
-PackedMatrix::PackedMatrix(const ops::Matrix& source, std::byte* resident)
+PackedMatrix::PackedMatrix(const ops::Matrix& source, bool resident, const ThreadPool& threads)
     : source_(&source),
-      resident_(resident),
-      mapping_(resident == nullptr ? source.tensor.file->mapping().data() : nullptr),
+      mapping_(resident ? nullptr : source.tensor.file->mapping().data()),
       encoding_(encoding_for(source.tensor.type)),
-      panels_(ceil_div(source.rows, kPanelRows)),
-      panel_bytes_(panel_bytes(source)) {}
+      panel_bytes_(panel_bytes(source)) {
+  const size_t panels = ceil_div(source.rows, kPanelRows);
+  for (const Team& team : threads.teams()) {
+    const size_t first = panels * team.first_thread / threads.size();
+    parts_.push_back({first, panels * (team.first_thread + team.threads) / threads.size() - first});
+  }
+}
 
 uint64_t PackedMatrix::resident_bytes(const ops::Matrix& matrix) {
   return round_up(matrix.experts * ceil_div(matrix.rows, kPanelRows) * panel_bytes(matrix), 64);
 }
 
 const std::byte* PackedMatrix::address(size_t expert, size_t index) const {
-  if (resident_ != nullptr) return resident_ + (expert * panels_ + index) * panel_bytes_;
-  return mapping_ + source_->file_offset(expert, std::min(index * kPanelRows, rows()));
+  if (mapping_ != nullptr) return mapping_ + source_->file_offset(expert, std::min(index * kPanelRows, rows()));
+  auto part = parts_.rbegin();
+  while (part->first > index) ++part;
+  return part->memory + (expert * part->count + index - part->first) * panel_bytes_;
 }
 
 const std::byte* PackedMatrix::panel(size_t expert, size_t index, std::byte* scratch) const {
-  if (resident_ != nullptr) return address(expert, index);
+  if (mapping_ == nullptr) return address(expert, index);
   pack_panel(type(), address(expert, index), std::min(kPanelRows, rows() - index * kPanelRows), columns(), scratch);
   return scratch;
 }
 
-void PackedMatrix::load(ThreadPool& threads) const {
+void PackedMatrix::load(size_t team, std::byte* memory, ThreadPool& threads) {
+  Part& part = parts_[team];
+  part.memory = memory;
+  const size_t end_row = std::min(rows(), (part.first + part.count) * kPanelRows);
   // A piece stays in the second-level cache between its read and its packing.
   const size_t piece_panels = ceil_div(128 * kKiB, panel_bytes_);
-  const size_t pieces = ceil_div(panels_, piece_panels);
+  const size_t pieces = ceil_div(part.count, piece_panels);
   std::vector<std::vector<std::byte>> buffers(threads.size());
   threads.for_each(source_->experts * pieces, [&](size_t task, size_t thread) {
     const size_t expert = task / pieces;
-    const size_t first_row = task % pieces * piece_panels * kPanelRows;
-    const size_t row_count = std::min(piece_panels * kPanelRows, rows() - first_row);
+    const size_t panel = task % pieces * piece_panels;
+    const size_t first_row = (part.first + panel) * kPanelRows;
+    const size_t row_count = std::min(piece_panels * kPanelRows, end_row - first_row);
     const size_t row_bytes = source_->row_bytes();
     std::vector<std::byte>& buffer = buffers[thread];
     buffer.resize(row_count * row_bytes);
     source_->tensor.file->read(source_->file_offset(expert, first_row), buffer);
-    std::byte* out = resident_ + expert * panels_ * panel_bytes_ + first_row * row_bytes;
+    std::byte* out = memory + (expert * part.count + panel) * panel_bytes_;
     for (size_t row = 0; row < row_count; row += kPanelRows) {
       pack_panel(type(), &buffer[row * row_bytes], std::min(kPanelRows, row_count - row), columns(),
                  out + row * row_bytes);
@@ -51,18 +63,32 @@ void PackedMatrix::load(ThreadPool& threads) const {
 }
 
 Weights::Weights(const ops::Program& program, const std::vector<bool>& resident, ThreadPool& threads) {
+  for (size_t id = 0; id < program.matrices.size(); ++id) {
+    matrices_.emplace_back(program.matrices[id], resident.at(id), threads);
+  }
+  for (size_t team = 0; team < threads.teams().size(); ++team) {
+    uint64_t total = 0;
+    for (size_t id = 0; id < matrices_.size(); ++id) total += resident[id] ? matrices_[id].part_bytes(team) : 0;
+    std::byte* next = memory_.emplace_back(total, "the weights").data();
+    if (const auto& node = threads.teams()[team].node) prefer_memory_of(*node, {next, total});
+    for (size_t id = 0; id < matrices_.size(); ++id) {
+      if (!resident[id]) continue;
+      matrices_[id].load(team, next, threads);
+      next += matrices_[id].part_bytes(team);
+    }
+  }
+}
+
+void Weights::lock() const {
   uint64_t total = 0;
-  for (size_t id = 0; id < program.matrices.size(); ++id) {
-    if (resident.at(id)) total += PackedMatrix::resident_bytes(program.matrices[id]);
+  std::error_code refusal;
+  for (const Region& region : memory_) {
+    total += region.size();
+    if (!refusal) refusal = region.lock();
   }
-  memory_ = Region(total, "the weights");
-  std::byte* next = memory_.data();
-  for (size_t id = 0; id < program.matrices.size(); ++id) {
-    matrices_.emplace_back(program.matrices[id], resident[id] ? next : nullptr);
-    if (!resident[id]) continue;
-    matrices_.back().load(threads);
-    next += PackedMatrix::resident_bytes(program.matrices[id]);
-  }
+  if (!refusal) return;
+  log::warn("--mlock: cannot lock {} of weights ({}), so they may be swapped out; raise the limit with ulimit -l",
+            format_bytes(total), refusal.message());
 }
 
 }  // namespace tandem::cpu

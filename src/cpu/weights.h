@@ -14,8 +14,15 @@ namespace tandem::cpu {
 /// kernels the same bytes.
 class PackedMatrix {
  public:
-  /// `resident` is null for a matrix that stays in the file.
-  PackedMatrix(const ops::Matrix& source, std::byte* resident);
+  /// The panels that one team of threads owns, of every expert.
+  struct Part {
+    size_t first;
+    size_t count;
+    std::byte* memory = nullptr;
+  };
+
+  /// Every part of a resident matrix must be loaded before it is used.
+  PackedMatrix(const ops::Matrix& source, bool resident, const ThreadPool& threads);
 
   static uint64_t panel_bytes(const ops::Matrix& matrix) { return kPanelRows * matrix.row_bytes(); }
   static uint64_t resident_bytes(const ops::Matrix& matrix);
@@ -24,7 +31,8 @@ class PackedMatrix {
   Encoding encoding() const { return encoding_; }
   size_t rows() const { return source_->rows; }
   size_t columns() const { return source_->columns; }
-  size_t panels() const { return panels_; }
+  const Part& part(size_t team) const { return parts_[team]; }
+  uint64_t part_bytes(size_t team) const { return round_up(source_->experts * parts_[team].count * panel_bytes_, 64); }
 
   /// `scratch` must hold panel_bytes().
   const std::byte* panel(size_t expert, size_t index, std::byte* scratch) const;
@@ -32,15 +40,14 @@ class PackedMatrix {
   /// Where a panel's bytes will be read from, for prefetching. `index` may be one too many.
   const std::byte* address(size_t expert, size_t index) const;
 
-  /// Fills the resident memory. It reads, and does not map, so that the weights are never in memory twice.
-  void load(ThreadPool& threads) const;
+  /// Packs a part into `memory`. It reads, and does not map, so that the weights are never in memory twice.
+  void load(size_t team, std::byte* memory, ThreadPool& threads);
 
  private:
   const ops::Matrix* source_;
-  std::byte* resident_;
-  const std::byte* mapping_;
+  const std::byte* mapping_;  ///< Null if it is resident.
+  std::vector<Part> parts_;
   Encoding encoding_;
-  size_t panels_;
   size_t panel_bytes_;
 };
 
@@ -51,8 +58,11 @@ class Weights {
 
   const PackedMatrix& operator[](ops::MatrixId id) const { return matrices_[id]; }
 
+  /// Keeps the resident ones out of swap. A refusal is a warning.
+  void lock() const;
+
  private:
-  Region memory_;
+  std::vector<Region> memory_;  ///< For each team, on its node.
   std::vector<PackedMatrix> matrices_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 
 namespace tandem::quant {
@@ -18,6 +19,12 @@ constexpr float mxfp4_scale(uint8_t exponent) {
   return std::bit_cast<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1U) << 23);
 }
 
+// The magnitudes that grids are made of.
+inline constexpr uint8_t kIq1Levels[] = {0, 1, 2};
+inline constexpr uint8_t kIq2Levels[] = {8, 25, 43};
+inline constexpr uint8_t kIq3XxsLevels[] = {4, 12, 20, 28, 36, 44, 52, 62};
+inline constexpr uint8_t kIq3SLevels[] = {1, 3, 5, 7, 9, 11, 13, 15};
+
 // A grid entry holds the magnitudes of eight or four neighbouring weights, a byte each, the first in the lowest.
 extern const std::array<uint64_t, 256> kIq2XxsGrid;
 extern const std::array<uint64_t, 512> kIq2XsGrid;
@@ -27,5 +34,19 @@ extern const std::array<uint32_t, 512> kIq3SGrid;
 
 /// For IQ1_S and IQ1_M. The bytes 0, 1 and 2 stand for -1, 0 and 1.
 extern const std::array<uint64_t, 2048> kIq1Grid;
+
+/// A grid whose entries fit a vector's lane. Each magnitude is its index among the levels: the first four are the
+/// bytes' low nibbles, and any others their high ones.
+template <size_t kEntries>
+struct NibbleGrid {
+  uint32_t entries[kEntries];
+};
+
+extern const NibbleGrid<2048> kIq1Nibbles;
+extern const NibbleGrid<256> kIq2XxsNibbles;
+extern const NibbleGrid<512> kIq2XsNibbles;
+extern const NibbleGrid<1024> kIq2SNibbles;
+extern const NibbleGrid<256> kIq3XxsNibbles;
+extern const NibbleGrid<512> kIq3SNibbles;
 
 }  // namespace tandem::quant

@@ -4,7 +4,7 @@
 namespace tandem::quant {
 
 // clang-format off
-constexpr std::array<uint64_t, 2048> kIq1Grid = expand_grid<uint64_t>({0, 1, 2}, {
+constexpr std::array<uint64_t, 2048> kIq1Grid = expand_grid<uint64_t>(kIq1Levels, {
     0, 2, 4, 6, 8, 10, 13, 18, 20, 24, 26, 31, 37, 39, 41, 49, 54, 56, 60, 62, 67, 72, 74, 78, 80, 84, 85, 91, 93, 95,
     97, 98, 103, 109, 113, 115, 119, 121, 125, 127, 129, 131, 132, 139, 145, 147, 149, 157, 162, 164, 168, 170, 175,
     180, 182, 186, 188, 193, 199, 205, 210, 214, 216, 218, 222, 224, 226, 229, 232, 234, 236, 240, 242, 253, 255, 257,
@@ -112,5 +112,7 @@ constexpr std::array<uint64_t, 2048> kIq1Grid = expand_grid<uint64_t>({0, 1, 2},
     6482, 6486, 6488, 6498, 6500, 6504, 6506, 6517, 6519, 6521, 6534, 6536, 6540, 6542, 6547, 6552, 6554, 6558, 6560
 });
 // clang-format on
+
+constexpr NibbleGrid<2048> kIq1Nibbles = to_nibbles(kIq1Levels, kIq1Grid);
 
 }  // namespace tandem::quant

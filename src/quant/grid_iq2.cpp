@@ -4,7 +4,7 @@
 namespace tandem::quant {
 
 // clang-format off
-constexpr std::array<uint64_t, 256> kIq2XxsGrid = expand_grid<uint64_t>({8, 25, 43}, {
+constexpr std::array<uint64_t, 256> kIq2XxsGrid = expand_grid<uint64_t>(kIq2Levels, {
     0, 2, 4, 6, 8, 10, 12, 18, 20, 24, 26, 28, 30, 36, 42, 46, 48, 54, 56, 62, 74, 82, 84, 90, 94, 108, 138, 150, 162,
     164, 182, 218, 244, 246, 252, 262, 264, 270, 272, 276, 288, 298, 300, 306, 318, 324, 326, 330, 342, 356, 376, 378,
     388, 412, 414, 432, 462, 480, 486, 490, 492, 498, 510, 514, 516, 522, 524, 546, 570, 594, 650, 660, 730, 732, 738,
@@ -20,7 +20,7 @@ constexpr std::array<uint64_t, 256> kIq2XxsGrid = expand_grid<uint64_t>({8, 25, 
     5868, 5890, 5920, 5994, 6090, 6354, 6402
 });
 
-constexpr std::array<uint64_t, 512> kIq2XsGrid = expand_grid<uint64_t>({8, 25, 43}, {
+constexpr std::array<uint64_t, 512> kIq2XsGrid = expand_grid<uint64_t>(kIq2Levels, {
     0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 28, 30, 32, 34, 36, 38, 40, 42, 46, 48, 54, 56, 58, 60, 64, 66, 70,
     72, 82, 84, 86, 88, 90, 92, 94, 96, 98, 100, 102, 108, 110, 112, 114, 118, 120, 126, 132, 136, 138, 144, 162, 164,
     166, 168, 172, 174, 180, 190, 192, 198, 202, 216, 224, 244, 246, 248, 250, 252, 254, 256, 258, 262, 264, 270, 272,
@@ -48,7 +48,7 @@ constexpr std::array<uint64_t, 512> kIq2XsGrid = expand_grid<uint64_t>({8, 25, 4
     6102, 6142, 6286, 6306, 6326, 6336, 6338, 6342, 6390, 6396, 6402, 6456, 6458, 6504, 6506, 6544, 6560
 });
 
-constexpr std::array<uint64_t, 1024> kIq2SGrid = expand_grid<uint64_t>({8, 25, 43}, {
+constexpr std::array<uint64_t, 1024> kIq2SGrid = expand_grid<uint64_t>(kIq2Levels, {
     0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 28, 30, 32, 34, 36, 38, 40, 42, 46, 48, 50, 52, 54, 56, 58, 60, 64,
     66, 72, 76, 80, 82, 84, 86, 88, 90, 92, 94, 96, 100, 102, 108, 110, 112, 114, 118, 120, 122, 124, 126, 130, 132,
     136, 138, 144, 146, 148, 154, 156, 162, 164, 166, 168, 172, 174, 180, 188, 190, 192, 194, 196, 198, 202, 216, 220,
@@ -102,5 +102,9 @@ constexpr std::array<uint64_t, 1024> kIq2SGrid = expand_grid<uint64_t>({8, 25, 4
     6150, 6156, 6172, 6274, 6326, 6342, 6392, 6438, 6458, 6486, 6488, 6498, 6500, 6504, 6540, 6560
 });
 // clang-format on
+
+constexpr NibbleGrid<256> kIq2XxsNibbles = to_nibbles(kIq2Levels, kIq2XxsGrid);
+constexpr NibbleGrid<512> kIq2XsNibbles = to_nibbles(kIq2Levels, kIq2XsGrid);
+constexpr NibbleGrid<1024> kIq2SNibbles = to_nibbles(kIq2Levels, kIq2SGrid);
 
 }  // namespace tandem::quant

@@ -4,7 +4,7 @@
 namespace tandem::quant {
 
 // clang-format off
-constexpr std::array<uint32_t, 256> kIq3XxsGrid = expand_grid<uint32_t>({4, 12, 20, 28, 36, 44, 52, 62}, {
+constexpr std::array<uint32_t, 256> kIq3XxsGrid = expand_grid<uint32_t>(kIq3XxsLevels, {
     0, 2, 4, 9, 11, 15, 16, 18, 25, 34, 59, 61, 65, 67, 72, 74, 81, 85, 88, 90, 97, 108, 120, 128, 130, 132, 137, 144,
     146, 153, 155, 159, 169, 175, 189, 193, 199, 200, 202, 213, 248, 267, 287, 292, 303, 315, 317, 321, 327, 346, 362,
     413, 436, 456, 460, 462, 483, 497, 513, 515, 520, 522, 529, 531, 536, 538, 540, 551, 552, 576, 578, 585, 592, 594,
@@ -20,7 +20,7 @@ constexpr std::array<uint32_t, 256> kIq3XxsGrid = expand_grid<uint32_t>({4, 12, 
     3824, 3857, 3873, 3904, 3906, 3924, 3992
 });
 
-constexpr std::array<uint32_t, 512> kIq3SGrid = expand_grid<uint32_t>({1, 3, 5, 7, 9, 11, 13, 15}, {
+constexpr std::array<uint32_t, 512> kIq3SGrid = expand_grid<uint32_t>(kIq3SLevels, {
     0, 1, 2, 5, 7, 8, 9, 10, 12, 14, 16, 17, 21, 27, 32, 34, 37, 39, 41, 43, 48, 50, 57, 60, 63, 64, 65, 66, 68, 72, 73,
     77, 80, 83, 87, 89, 93, 100, 113, 117, 122, 128, 129, 133, 135, 136, 139, 142, 145, 149, 152, 156, 162, 165, 167,
     169, 171, 184, 187, 195, 201, 205, 208, 210, 217, 219, 222, 228, 232, 234, 247, 249, 253, 256, 267, 271, 273, 276,
@@ -48,5 +48,8 @@ constexpr std::array<uint32_t, 512> kIq3SGrid = expand_grid<uint32_t>({1, 3, 5, 
     3753, 3778, 3802, 3805, 3819, 3841, 3845, 3851, 3856, 3880, 3922, 3938, 3970, 3993, 4032
 });
 // clang-format on
+
+constexpr NibbleGrid<256> kIq3XxsNibbles = to_nibbles(kIq3XxsLevels, kIq3XxsGrid);
+constexpr NibbleGrid<512> kIq3SNibbles = to_nibbles(kIq3SLevels, kIq3SGrid);
 
 }  // namespace tandem::quant

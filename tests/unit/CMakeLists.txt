@@ -24,5 +24,7 @@ endforeach()
 target_link_libraries(exec_test PRIVATE tandem_cpu tandem_model)
 target_link_libraries(engine_test PRIVATE tandem_cpu tandem_model)
 
-tandem_kernels(wide SIMD portable LANES 16 DOTS BASE portable)
+tandem_kernels(wide SIMD wide LANES 16 DOTS BASE portable)
+target_include_directories(tandem_kernels_wide PRIVATE .)
 target_sources(cpu_test PRIVATE $<TARGET_OBJECTS:tandem_kernels_wide>)
+target_sources(exec_test PRIVATE $<TARGET_OBJECTS:tandem_kernels_wide>)

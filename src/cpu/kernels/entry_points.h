@@ -8,6 +8,7 @@ namespace tandem::cpu::TANDEM_ISA {
 /// Each returns false if the type is not one of its own.
 bool multiply_slab_scaled(quant::Type type, const PanelProduct& product);
 bool multiply_group_scaled(quant::Type type, const PanelProduct& product);
+bool multiply_grids(quant::Type type, const PanelProduct& product);
 void multiply_floats(quant::Type type, const PanelProduct& product);
 
 /// The halves of attend() for quantised pages: queries to scores, and their exponentials to the result.

@@ -20,6 +20,7 @@ enum class Passes {
   Whole,          ///< Codes below 16, or any with dot products: one pass.
   Halves,         ///< Codes below 32: a pass for each 16 columns.
   CentredHalves,  ///< Codes below 64, less 32: the same, starting from SlabScaled::centring.
+  WideHalves,     ///< Codes below 128, less 64: the same, but always summed in 32 bits.
   Planes,         ///< 8-bit codes: a pass for the low nibbles and one for the high.
 };
 
@@ -31,6 +32,7 @@ struct PassShape {
   static constexpr size_t kCount = P == Passes::Whole ? 1 : 2;
   static constexpr size_t kPlanes = P == Passes::Planes ? 2 : 1;
   static constexpr size_t kSteps = kGroupSteps * kPlanes / kCount;
+  static constexpr bool kIsWide = kHasDots || P == Passes::WideHalves;
 };
 
 /// Word `index` of each of a vector's rows, in a block that pack_panel() has interleaved.
@@ -132,7 +134,8 @@ struct UnpackedCodes {
   }
 };
 
-/// A pass's sums are a word for each pair of columns, or with dot products a lane for all four.
+/// A pass's sums are a word for each pair of columns, or if it is wide a lane for all four.
+template <Passes P>
 TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)[kPanelVectors], Bits activations) {
   Bits products[kPanelVectors];
 #pragma GCC unroll 2
@@ -141,26 +144,32 @@ TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)
       sums[v] = add_byte_dots(sums[v], codes[v], activations);
     } else {
       products[v] = Bits(multiply_bytes(codes[v], activations));
+      if constexpr (PassShape<P>::kIsWide)
+        products[v] = Bits(multiply_words(Words(products[v]), splat_bits(0x00010001)));
     }
   }
   if constexpr (!kHasDots) {
     keep_in_registers(products);
 #pragma GCC unroll 2
-    for (size_t v = 0; v < kPanelVectors; ++v) sums[v] = Bits(Words(sums[v]) + Words(products[v]));
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      sums[v] = PassShape<P>::kIsWide ? sums[v] + products[v] : Bits(Words(sums[v]) + Words(products[v]));
+    }
   }
   keep_in_registers(sums);
 }
 
 /// A pass's sums in 32 bits, times a scale that is in both words.
+template <Passes P>
 TANDEM_INLINE Ints scale_sums(Bits sums, Bits scale) {
-  return kHasDots ? Ints(sums) * (Ints(scale) >> 16) : multiply_words(Words(sums), scale);
+  return PassShape<P>::kIsWide ? Ints(sums) * (Ints(scale) >> 16) : multiply_words(Words(sums), scale);
 }
 
 template <Passes P, class Slab>
 TANDEM_INLINE Bits first_sums(const Slab& x, size_t half) {
-  if constexpr (P == Passes::CentredHalves) {
+  if constexpr (P == Passes::CentredHalves || P == Passes::WideHalves) {
     const Bits centring = broadcast_four_bytes(x.centring[half]);
-    return kHasDots ? Bits(multiply_words(Words(centring), splat_bits(0x00010001))) : centring;
+    const Bits factors = splat_bits(P == Passes::WideHalves ? 0x00020002 : 0x00010001);
+    return PassShape<P>::kIsWide ? Bits(multiply_words(Words(centring), factors)) : centring;
   }
   return Bits{};
 }
@@ -183,7 +192,7 @@ TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, siz
       for (size_t v = 0; v < kPanelVectors; ++v) {
         if (i == 0) sums[t][v] = first_sums<P>(x[t], 2 * group + pass);
       }
-      add_products(sums[t], weights, broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step));
+      add_products<P>(sums[t], weights, broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step));
     }
   }
 }

@@ -35,7 +35,7 @@ struct GroupScheme {
         const Bits place_value = splat_bits(P == Passes::Planes && pass == 1 ? 0x00100010 : 0x00010001);
 #pragma GCC unroll 8
         for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
-          totals[i % Tokens][i / Tokens] += scale_sums(sums[i % Tokens][i / Tokens], place_value);
+          totals[i % Tokens][i / Tokens] += scale_sums<P>(sums[i % Tokens][i / Tokens], place_value);
         }
       }
 #pragma GCC unroll 8

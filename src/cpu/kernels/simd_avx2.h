@@ -4,6 +4,8 @@
 
 #include <immintrin.h>
 
+#include "cpu/kernels/gather_x86.h"
+
 namespace tandem::cpu::TANDEM_ISA {
 
 inline constexpr size_t kIntegerTileTokens = 4;
@@ -51,6 +53,8 @@ TANDEM_INLINE Bits bytes_to_words(Bits bytes, uint32_t low, uint32_t high) {
 TANDEM_INLINE Bits look_up(const uint8_t* table, Bits nibbles) {
   return Bits(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(nibbles)));
 }
+
+TANDEM_INLINE Bits gather(const uint32_t* table, const uint32_t* indices) { return Bits(gather_eight(table, indices)); }
 
 TANDEM_INLINE Bits pack_bytes(const Ints (&values)[4]) {
   const __m256i low = _mm256_packs_epi32(__m256i(values[0]), __m256i(values[1]));

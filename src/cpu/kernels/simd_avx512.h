@@ -4,6 +4,8 @@
 
 #include <immintrin.h>
 
+#include "cpu/kernels/gather_x86.h"
+
 namespace tandem::cpu::TANDEM_ISA {
 
 inline constexpr size_t kIntegerTileTokens = 8;
@@ -45,6 +47,11 @@ TANDEM_INLINE Bits bytes_to_words(Bits bytes, uint32_t low, uint32_t high) {
 
 TANDEM_INLINE Bits look_up(const uint8_t* table, Bits nibbles) {
   return Bits(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(nibbles)));
+}
+
+TANDEM_INLINE Bits gather(const uint32_t* table, const uint32_t* indices) {
+  return Bits(
+      _mm512_inserti64x4(_mm512_castsi256_si512(gather_eight(table, indices)), gather_eight(table, indices + 8), 1));
 }
 
 TANDEM_INLINE Bits load_bytes(const void* source) { return Bits(_mm512_cvtepu8_epi32(load<__m128i>(source))); }

@@ -72,6 +72,13 @@ inline Bits look_up(const uint8_t* table, Bits nibbles) {
   return load<Bits>(bytes);
 }
 
+/// Each lane is the entry that its index names.
+inline Bits gather(const uint32_t* table, const uint32_t* indices) {
+  Bits entries{};
+  for (size_t i = 0; i < kLanes; ++i) entries[i] = table[indices[i]];
+  return entries;
+}
+
 /// Values that fit signed bytes, in order. Only eight_lanes/ needs it.
 inline Bits pack_bytes(const Ints (&values)[4]) {
   int8_t bytes[sizeof(Bits)];

@@ -7,7 +7,9 @@ namespace tandem::cpu::TANDEM_ISA {
 
 static void multiply(quant::Type type, const PanelProduct& product) {
   __builtin_memset(product.sums, 0, product.tokens * kPanelRows * sizeof(float));
-  if (!multiply_slab_scaled(type, product) && !multiply_group_scaled(type, product)) multiply_floats(type, product);
+  if (multiply_slab_scaled(type, product) || multiply_group_scaled(type, product) || multiply_grids(type, product))
+    return;
+  multiply_floats(type, product);
 }
 
 extern const Kernels kKernels{

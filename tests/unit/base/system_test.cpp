@@ -1,9 +1,7 @@
-#include <atomic>
-
+#include "base/control_groups.h"
 #include "base/memory.h"
 #include "base/output_file.h"
 #include "base/sizes.h"
-#include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/temp_dir.h"
 
@@ -13,31 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 
 std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
-
-TEST(ThreadPool, RunsEveryTaskOnceWithAnyNumberOfThreads) {
-  for (const size_t threads : {1U, 2U, 37U}) {
-    ThreadPool pool(threads);
-    std::vector<std::atomic<bool>> busy(threads);
-    for (size_t tasks = 0; tasks < 300; ++tasks) {
-      std::vector<int> runs(tasks);
-      pool.for_each(tasks, [&](size_t task, size_t thread) {
-        runs[task] += busy.at(thread).exchange(true) ? 100 : 1;
-        busy[thread] = false;
-      });
-      ASSERT_EQ(runs, std::vector<int>(tasks, 1));
-    }
-  }
-}
-
-TEST(ThreadPool, PassesOnAFailureAndGoesOnWorking) {
-  ThreadPool pool(3);
-  EXPECT_EQ(
-      error_of([&] { pool.for_each(50, [](size_t task, size_t) { task == 41 ? fail("task failed") : void(); }); }),
-      "task failed");
-  std::atomic<size_t> sum = 0;
-  pool.for_each(10, [&](size_t task, size_t) { sum += task; });
-  EXPECT_EQ(sum, 45U);
-}
 
 TEST(Memory, IsTheLeastOfTheSystemsAndEveryGroups) {
   const TempDir root;
@@ -50,6 +23,27 @@ TEST(Memory, IsTheLeastOfTheSystemsAndEveryGroups) {
   root.write("sys/fs/cgroup/user/memory.max", "5000\n");
   root.write("sys/fs/cgroup/user/memory.stat", "anon 1200\nfile 3000\n");
   EXPECT_EQ(available_memory(root.path()), 3800U);
+}
+
+TEST(ControlGroups, TheTightestQuotaCountsInEitherVersion) {
+  const TempDir root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/user/app", "sys/fs/cgroup/cpu/box"}) {
+    fs::create_directories(root / folder);
+  }
+  root.write("proc/self/cgroup", "0::/user/app\n");
+  root.write("sys/fs/cgroup/user/app/cpu.max", "max 100000\n");
+  EXPECT_EQ(cores_in_quota(root.path()), SIZE_MAX);
+  root.write("sys/fs/cgroup/user/cpu.max", "400000 100000\n");
+  EXPECT_EQ(cores_in_quota(root.path()), 4U);
+  root.write("sys/fs/cgroup/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cores_in_quota(root.path()), 3U);
+
+  root.write("proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/box\n");
+  root.write("sys/fs/cgroup/cpu/box/cpu.cfs_period_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cores_in_quota(root.path()), SIZE_MAX);
+  root.write("sys/fs/cgroup/cpu/box/cpu.cfs_quota_us", "20000\n");
+  EXPECT_EQ(cores_in_quota(root.path()), 1U);
 }
 
 TEST(Memory, ARefusalNamesItsPurpose) {

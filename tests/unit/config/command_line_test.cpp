@@ -46,7 +46,7 @@ TEST(CommandLine, SamplingFlagsChangeOnlyWhatTheyName) {
 TEST(CommandLine, BenchRunsEveryCombination) {
   const std::vector<Config> configs = parse("-t 1,2 -p 8,16 -ub 4 -ub 8 -p 32", kBench);
   ASSERT_EQ(configs.size(), 4U);
-  EXPECT_EQ(configs[1].threads, 1U);
+  EXPECT_EQ(configs[1].cpu.threads, 1U);
   EXPECT_EQ(configs[1].runner.batch_rows, 8U);
   EXPECT_THAT(configs[3].bench.prompts, testing::ElementsAre(8, 16, 32));
 }

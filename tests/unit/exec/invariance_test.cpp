@@ -5,7 +5,9 @@
 
 #include <gmock/gmock.h>
 
+#include "cpu/tested_kernels.h"
 #include "exec/lone_sequence.h"
+#include "support/numa_nodes.h"
 #include "support/tiny_model.h"
 #include "support/tiny_runner.h"
 
@@ -155,13 +157,18 @@ TEST_P(Invariance, FromASnapshotAtAnyRowInAnotherSlot) {
   }
 }
 
+class Arithmetic : public Invariance {};
+
 // Disk caches outlive releases, and only Device::arithmetic() tells them that their bits are stale. If this fails,
 // raise the version in it, and then pin the new sums.
-TEST_P(Invariance, CachedBitsChangeOnlyWithTheNameOfTheArithmetic) {
-  const std::map<std::string, uint64_t> pinned{{"cpu-avx512-1", 17756041589627865103U},
-                                               {"cpu-avxvnni-1", 17493172558837028622U},
-                                               {"cpu-avx2-1", 17493172558837028622U},
-                                               {"cpu-portable-1", 16232351022793043190U}};
+TEST_P(Arithmetic, ChangesCachedBitsOnlyWithItsName) {
+  constexpr uint64_t kSixteenLanes = 1466413871646358897U;
+  constexpr uint64_t kEightLanes = 7303440739183549498U;
+  const std::map<std::string, uint64_t> pinned{{"cpu-avx512-1", kSixteenLanes},
+                                               {"cpu-wide-1", kSixteenLanes},
+                                               {"cpu-avxvnni-1", kEightLanes},
+                                               {"cpu-avx2-1", kEightLanes},
+                                               {"cpu-portable-1", 987285788193046848U}};
   TinyShape hybrid = quantised_moe();
   hybrid.architecture = "qwen35moe";
   hybrid.layers = 4;
@@ -229,6 +236,27 @@ TEST_P(Invariance, RowsOfATreeEqualTheirPathsAsChains) {
   }
 }
 
+// Some of these matrices have fewer panels than there are nodes.
+TEST_P(Invariance, WithRowsDividedAmongNumaNodes) {
+  for (const auto& [shape, length] :
+       {std::pair<TinyShape, size_t>{{.all_biases = true}, 140},
+        {quantised_moe(), 5},
+        {{.architecture = "qwen3next", .layers = 3, .experts = 4, .experts_used = 2, .fused_experts = true}, 9}}) {
+    const auto runner = make_runner(TinyModel(shape).open(), {GetParam()});
+    const std::vector<Token> tokens = random_tokens(random, length);
+    const Bits expected = all_logits(*runner, tokens, length).back();
+    for (const auto& [threads, cores] : {std::pair<size_t, std::vector<size_t>>{2, {1, 1}}, {7, {3, 1, 1, 2}}}) {
+      cpu::Device device(*GetParam(), threads, {pretended_nodes(cores)});
+      const auto divided = device.load(runner->program(), runner->capacity(), runner->plan().allocation);
+      const std::vector<ops::PageId> pages = pages_from(0, 5);
+      ops::Batch batch;
+      batch.add_chain(tokens, 0, pages, ops::Logits::Last);
+      divided->run(batch);
+      EXPECT_EQ(bits_of(divided->logits(0)), expected) << shape.architecture << ", " << cores.size() << " nodes";
+    }
+  }
+}
+
 TEST_P(Invariance, WithWeightsLeftInTheFile) {
   for (const TinyShape& shape :
        {TinyShape{.architecture = "qwen3moe", .experts = 3, .experts_used = 2, .fused_experts = true},
@@ -247,6 +275,8 @@ TEST_P(Invariance, WithWeightsLeftInTheFile) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, Invariance, testing::ValuesIn(cpu::runnable_kernels()),
+                         [](const auto& test) { return test.param->name; });
+INSTANTIATE_TEST_SUITE_P(Kernels, Arithmetic, testing::ValuesIn(tested_kernels()),
                          [](const auto& test) { return test.param->name; });
 
 }  // namespace
