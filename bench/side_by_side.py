@@ -1,0 +1,148 @@
+"""Runs `tandem bench` and a peer's llama-bench in turn on models that it makes, and prints a table of their speeds.
+
+A ratio is the median of ratios taken round by round, since a machine's speed drifts. The peer gets the flags that are
+given with it, such as "llama-bench -fa 1", or for ik_llama.cpp "llama-bench -rtr 1".
+
+usage: side_by_side.py "PEER [FLAGS]" [CASE...] [--rounds 5] [--threads N] [--models FOLDER] [--plot FILE.svg]
+"""
+
+import argparse
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shapes import SHAPES, write_model
+
+DECODED = 32
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: str
+    layers: int
+    prompt: int = 512
+    depth: int = 0
+    kv_type: str = "f16"
+    only_type: str | None = None
+
+
+USUAL_CASES = {
+    "moe": Case("qwen3-30b-a3b", 12),
+    "dense": Case("qwen3-8b", 9),
+    "hybrid": Case("qwen3.6-35b-a3b", 8),
+    "long": Case("qwen3-30b-a3b", 4, prompt=8192, depth=8192, kv_type="q8_0"),
+}
+TYPES = ("Q2_K", "Q3_K", "Q5_0", "IQ4_NL", "IQ4_XS", "MXFP4", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S")
+CASES = USUAL_CASES | {"full": Case("qwen3-30b-a3b", 48)} | {t: Case("qwen3-8b", 2, 64, only_type=t) for t in TYPES}
+
+
+@dataclass
+class Comparison:
+    """Each engine's report of each round."""
+
+    ours: list[dict[str, Any]]
+    theirs: list[dict[str, Any]]
+
+    def ratios(self) -> list[float]:
+        return [own["avg_ts"] / other["avg_ts"] for own, other in zip(self.ours, self.theirs, strict=True)]
+
+    def cells(self, rate: str) -> str:
+        own, other = (statistics.median(run["avg_ts"] for run in runs) for runs in (self.ours, self.theirs))
+        share = statistics.median(run[rate] / run[f"ceiling_{rate}"] for run in self.ours)
+        return f"{own:.1f} | {other:.1f} | {statistics.median(self.ratios()):.2f} | {share:.0%}"
+
+
+def measure(command: list[str]) -> dict[str, Any]:
+    """The report of the last test, with the peak of resident memory."""
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        output = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            log.seek(0)
+            raise SystemExit(f"{shlex.join(command)} failed:\n{log.read()[-1000:]}")
+    start = output.rindex("{")  # Some peers log to stdout.
+    report: dict[str, Any] = json.JSONDecoder().raw_decode(output, start)[0]
+    return report | {"peak_gib": usage.ru_maxrss / 2**20}
+
+
+def decode_flags(engine: list[str], depth: int) -> list[str]:
+    """ik_llama.cpp has no -d."""
+    usage = subprocess.run([*engine, "--help"], capture_output=True, text=True, check=False).stdout
+    if depth > 0 and "--n-depth" not in usage:
+        return ["-p", "0", "-n", "0", "-gp", f"{depth},{DECODED}"]
+    return ["-p", "0", "-n", str(DECODED), *(["-d", str(depth)] if depth > 0 else [])]
+
+
+def compare(commands: list[list[str]], rounds: int) -> Comparison:
+    runs: list[list[dict[str, Any]]] = [[], []]
+    for index in range(rounds):
+        for side in (index % 2, 1 - index % 2):
+            runs[side].append(measure(commands[side]))
+    return Comparison(*runs)
+
+
+def run_case(case: Case, args: argparse.Namespace) -> tuple[Comparison, Comparison]:
+    model = args.models / f"{case.shape}-{case.layers}-{case.only_type or 'mixed'}.gguf"
+    if not model.exists():
+        args.models.mkdir(parents=True, exist_ok=True)
+        write_model(model.with_suffix(".part"), SHAPES[case.shape], case.layers, case.only_type)
+        model.with_suffix(".part").rename(model)
+    engines = [[args.binary, "bench"], shlex.split(args.peer)]
+    common = ["-m", str(model), "-t", str(args.threads), "-ctk", case.kv_type, "-ctv", case.kv_type, "-r", "1"]
+    common += ["-o", "json"]
+    return (
+        compare([[*engine, *common, "-p", str(case.prompt), "-n", "0"] for engine in engines], args.rounds),
+        compare([[*engine, *common, *decode_flags(engine, case.depth)] for engine in engines], args.rounds),
+    )
+
+
+def plot(results: dict[str, tuple[Comparison, Comparison]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 3), layout="constrained")
+    axes = figure.add_subplot()
+    for side, label in enumerate(("prefill", "decode")):
+        rounds = [pair[side].ratios() for pair in results.values()]
+        places = [index + 0.4 * side - 0.2 for index in range(len(rounds))]
+        axes.bar(places, [statistics.median(ratios) for ratios in rounds], 0.38, label=label)
+        for place, ratios in zip(places, rounds, strict=True):
+            axes.plot([place] * len(ratios), ratios, "k.", markersize=3)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set_xticks(range(len(results)), list(results))
+    axes.set_ylabel("times the peer's speed\n(a dot for each round)")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("peer")
+    parser.add_argument("cases", nargs="*", default=list(USUAL_CASES), help=", ".join(CASES))
+    parser.add_argument("--binary", default="build/tandem")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--models", type=Path, default=Path("build/models"))
+    parser.add_argument("--plot", type=Path, help="needs matplotlib")
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
+    print("| Case | Prefill | Peer | Ratio | Of ceiling | Decode | Peer | Ratio | Of ceiling | Peak GiB | Peer |")
+    print("|---" + "|--:" * 10 + "|")
+    results = {}
+    for name in args.cases:
+        prefill, decode = results[name] = run_case(CASES[name], args)
+        peaks = " | ".join(f"{max(run['peak_gib'] for run in runs):.2f}" for runs in (prefill.ours, prefill.theirs))
+        print(f"| {name} | {prefill.cells('gmac_per_s')} | {decode.cells('gb_per_s')} | {peaks} |", flush=True)
+    if args.plot:
+        plot(results, args.plot)
+
+
+if __name__ == "__main__":
+    main()
