@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "cpu/recode.h"
+
 namespace tandem::cpu {
 namespace {
 
@@ -70,12 +72,14 @@ void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t colum
   } else {
     const size_t odd = block_bytes % 4;
     const bool odd_first = packing_of(type).odd_bytes == OddBytes::First;
+    std::byte* out = panel;
     for (const std::byte* block = rows; block < rows + row_bytes; block += block_bytes) {
-      panel = interleave<4>(odd_first ? block + odd : block, row_bytes, row_count, block_bytes / 4, panel);
+      out = interleave<4>(odd_first ? block + odd : block, row_bytes, row_count, block_bytes / 4, out);
       const std::byte* rest = odd_first ? block : block + block_bytes - odd;
-      panel = (odd == 2 ? interleave<2> : interleave<1>)(rest, row_bytes, row_count, 1, panel);
+      out = (odd == 2 ? interleave<2> : interleave<1>)(rest, row_bytes, row_count, 1, out);
     }
   }
+  recode_panel(type, panel, columns);
 }
 
 }  // namespace tandem::cpu

@@ -14,7 +14,8 @@ size_t slab_bytes(Encoding encoding);
 /// zero.
 ///
 /// Block by block, the rows' 32-bit words are interleaved, so that a vector holds the same word of eight rows. A
-/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words.
+/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Then comes
+/// recode_panel().
 void pack_panel(quant::Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel);
 
 }  // namespace tandem::cpu

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/prefetch.h"
 #include "cpu/kernels/vector_math.h"
+#include "cpu/whole_codes.h"
 
 /// What the integer products share.
 ///
@@ -40,6 +41,11 @@ TANDEM_INLINE Bits packed_word(const std::byte* block, size_t index, size_t vect
   return load<Bits>(block + (index * kPanelVectors + vector) * sizeof(Bits));
 }
 
+/// Those from word `first` on, as a function of the index.
+TANDEM_INLINE auto packed_words(const std::byte* block, size_t first, size_t vector) {
+  return [=](size_t index) TANDEM_INLINE_LAMBDA { return packed_word(block, first + index, vector); };
+}
+
 /// The half-precision scale that follows a block's `words` interleaved words.
 TANDEM_INLINE Floats packed_half(const std::byte* block, size_t words, size_t vector) {
   return load_halves(block + words * kPanelVectors * sizeof(Bits) + vector * kLanes * 2);
@@ -52,12 +58,12 @@ TANDEM_INLINE Floats low_half(Bits words) {
   return load_halves(halves);
 }
 
-/// `count` bits of each byte, from bit `first` up, moved to bit `place`.
-TANDEM_INLINE Bits byte_field(Bits bytes, size_t first, uint32_t count, uint32_t place = 0) {
+/// `count` bits of each byte, from bit `first` up.
+TANDEM_INLINE Bits byte_field(Bits bytes, size_t first, uint32_t count) {
   const auto from = static_cast<uint32_t>(first);
   const uint32_t mask = ((1U << count) - 1) * 0x01010101U;
-  if (!__builtin_constant_p(from)) return (bytes >> splat_bits(from) & mask) << place;
-  return (from >= place ? bytes >> (from - place) : bytes << (place - from)) & mask << place;
+  if (!__builtin_constant_p(from)) return bytes >> splat_bits(from) & mask;
+  return bytes >> from & mask;
 }
 
 /// Calls `action(group)` for each group of a slab. Unrolling `Period` at a time makes a format's shifts constant, which

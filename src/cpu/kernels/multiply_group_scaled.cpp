@@ -74,12 +74,6 @@ struct Blocks {
 TANDEM_INLINE Affine step_only(Floats step) { return {step, splat(0)}; }
 TANDEM_INLINE Affine two_halves(Bits word) { return {low_half(word), low_half(word >> 16)}; }
 
-/// Nibbles in the four words after `first`, and their fifth bits in that one.
-TANDEM_INLINE Bits five_bit_codes(const std::byte* block, size_t first, size_t step, size_t v) {
-  const Bits four_bits = packed_word(block, first, v) >> static_cast<uint32_t>(4 * step) & 15;
-  return split_nibbles(block, first + 1, step, v) | (four_bits * 0x02040810 & 0x10101010);
-}
-
 struct Q40 {
   static constexpr Passes kPasses = Passes::Whole;
   static constexpr int kCentre = 8;
@@ -105,7 +99,7 @@ struct Q50 {
   static constexpr int kCentre = 16;
   static constexpr size_t kBytes = 22;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
-    return five_bit_codes(block, 0, step, v);
+    return five_bit_codes(packed_words(block, 0, v), step);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 5, v)); }
 };
@@ -115,7 +109,7 @@ struct Q51 {
   static constexpr int kCentre = 0;
   static constexpr size_t kBytes = 24;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
-    return five_bit_codes(block, 1, step, v);
+    return five_bit_codes(packed_words(block, 1, v), step);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return two_halves(packed_word(block, 0, v)); }
 };
@@ -125,8 +119,8 @@ struct Q80 {
   static constexpr int kCentre = 128;
   static constexpr size_t kBytes = 34;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
-    if (kPasses == Passes::Whole) return packed_word(block, step, v) ^ 0x80808080U;
-    return byte_field(packed_word(block, step, v), 4 * plane, 4) ^ (plane == 1 ? 0x08080808U : 0U);
+    if (kPasses == Passes::Whole) return packed_word(block, step, v);
+    return byte_field(packed_word(block, step, v), 4 * plane, 4);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 8, v)); }
 };

@@ -33,14 +33,8 @@ TANDEM_INLINE void six_bit_scales(const std::byte* slab, SlabScales& out) {
 }
 
 /// The 2-bit codes of a slab, in 16 words from `first` on.
-TANDEM_INLINE Bits two_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector,
-                                 uint32_t place = 0) {
-  return byte_field(packed_word(slab, first + group / 4 * 8 + step, vector), group % 4 * 2, 2, place);
-}
-
-/// The 4-bit codes of a slab, in 32 words from `first` on.
-TANDEM_INLINE Bits four_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector) {
-  return byte_field(packed_word(slab, first + group / 2 * 8 + step, vector), group % 2 * 4, 4);
+TANDEM_INLINE Bits two_bit_codes(const std::byte* slab, size_t first, size_t group, size_t step, size_t vector) {
+  return byte_field(packed_word(slab, first + group / 4 * 8 + step, vector), group % 4 * 2, 2);
 }
 
 struct Q2K {
@@ -93,7 +87,7 @@ struct Q4K {
   static constexpr size_t kPeriod = 2;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
-    return four_bit_codes(slab, 4, group, step, v);
+    return byte_field(packed_word(slab, 4 + group / 2 * 8 + step, v), group % 2 * 4, 4);
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
@@ -104,10 +98,10 @@ struct Q4K {
 struct Q5K {
   using Scheme = SlabScheme<kFiveBitPasses, Minima::PerGroup>;
   static constexpr size_t kBytes = 176;
-  static constexpr size_t kPeriod = 2;
+  static constexpr size_t kPeriod = 1;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
-    return four_bit_codes(slab, 12, group, step, v) | byte_field(packed_word(slab, 4 + step, v), group, 1) << 4;
+    return five_bit_codes(packed_words(slab, 4 + 5 * group, v), step);
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
@@ -118,11 +112,10 @@ struct Q5K {
 struct Q6K {
   using Scheme = SlabScheme<Passes::CentredHalves, Minima::None>;
   static constexpr size_t kBytes = 210;
-  static constexpr size_t kPeriod = 4;
+  static constexpr size_t kPeriod = 1;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
-    const Bits low = byte_field(packed_word(slab, group / 4 * 16 + group % 2 * 8 + step, v), group % 4 / 2 * 4, 4);
-    return low | two_bit_codes(slab, 32, group, step, v, 4);
+    return six_bit_codes(packed_words(slab, 6 * group, v), step);
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
