@@ -35,7 +35,8 @@ void multiply(benchmark::State& state, quant::Type type, size_t tokens, uint64_t
     const std::byte* panel = weights.data() + index * rows.size();
     index = (index + 1) % panels;
     kernels.multiply(
-        type, {panel, kColumns, x.data, x.slab_stride, tokens, sums.as<float>(), weights.data() + index * rows.size()});
+        type,
+        {panel, kColumns, x.data, x.slab_stride, tokens, sums.as<float>(), {weights.data() + index * rows.size()}});
   }
   const auto rate = [](size_t count) {
     return benchmark::Counter(static_cast<double>(count), benchmark::Counter::kIsIterationInvariantRate);

@@ -13,8 +13,8 @@ struct Slice {
   size_t first;
   size_t end;
 
-  Slice(size_t index, size_t slices, const PackedMatrix::Part& part)
-      : first(part.first + part.count * index / slices), end(part.first + part.count * (index + 1) / slices) {}
+  Slice(size_t index, size_t slices, size_t panels)
+      : first(panels * index / slices), end(panels * (index + 1) / slices) {}
 };
 
 }  // namespace
@@ -72,7 +72,7 @@ void Mixture::run(const ops::Experts& step, const Weights& weights, std::span<co
   const Buffer& choices = buffers[step.choices];
   group_by_expert(choices, rows);
   project_up(weights[step.gate], weights[step.up], buffers[step.in], rows);
-  project_down(weights[step.down], buffers[step.out], rows * choices.width / 2);
+  project_down(weights[step.down], buffers[step.out], rows, rows * choices.width / 2);
 }
 
 void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
@@ -98,6 +98,11 @@ void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
   }
 }
 
+bool Mixture::wants_streams(const PackedMatrix& matrix, size_t team, size_t rows) const {
+  const size_t panels = groups_.size() * matrix.part(team).count;
+  return PanelWalk::wants_streams(matrix, rows, panels / threads_.teams()[team].threads);
+}
+
 void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const Buffer& in, size_t rows) {
   const auto inputs = products_.encode_for_gate(in, rows, gate, up);
   const auto slices_of = [&](size_t team) {
@@ -106,7 +111,8 @@ void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const
   };
   const auto tasks_of = [&](size_t team) { return groups_.size() * slices_of(team); };
   threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
-    const PackedMatrix::Part& part = gate.part(team);
+    const size_t panels = gate.part(team).count;
+    const bool in_streams = wants_streams(gate, team, rows);
     const size_t slices = slices_of(team);
     const Group& group = groups_[task / slices];
     const std::span<const uint32_t> members(pair_rows_ + group.first_pair, group.pairs);
@@ -114,34 +120,35 @@ void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const
     const Activations for_up =
         inputs[1].data == inputs[0].data ? for_gate : inputs[1].gather(members, gathered_[thread][1]);
     const Group& next = groups_[std::min(task / slices + 1, groups_.size() - 1)];
-    const Slice slice(task % slices, slices, part);
-    for (size_t index = slice.first; index < slice.end; ++index) {
-      const std::byte* following =
-          index + 1 < part.first + part.count ? nullptr : gate.address(next.expert, part.first);
-      products_.multiply_gated({&gate, group.expert, index}, {&up, group.expert, index, following}, {for_gate, for_up},
-                               thread, hidden_, group.first_pair);
+    const Slice slice(task % slices, slices, panels);
+    for (size_t position = slice.first; position < slice.end; ++position) {
+      const auto panel = [&](const PackedMatrix& matrix) {
+        return PanelWalk(matrix, team, in_streams).at({group.expert, position}, panels, {next.expert, 0});
+      };
+      products_.multiply_gated(panel(gate), panel(up), {for_gate, for_up}, thread, hidden_, group.first_pair);
     }
   });
 }
 
 /// A task owns a slice of the output and visits the experts in order, which fixes the order of each sum.
-void Mixture::project_down(const PackedMatrix& down, const Buffer& out, size_t pairs) {
+void Mixture::project_down(const PackedMatrix& down, const Buffer& out, size_t rows, size_t pairs) {
   const Activations hidden = products_.encode(hidden_, pairs, down, encoded_hidden_);
   const auto slices_of = [&](size_t team) {
     return std::min(down.part(team).count, kTasksPerThread * threads_.teams()[team].threads);
   };
   threads_.for_each_by_team(slices_of, [&](size_t team, size_t task, size_t thread) {
-    const Slice slice(task, slices_of(team), down.part(team));
+    const PanelWalk walk(down, team, wants_streams(down, team, rows));
+    const Slice slice(task, slices_of(team), walk.size());
     for (size_t g = 0; g < groups_.size(); ++g) {
       const Group& group = groups_[g];
       const Activations chunk = hidden.chunk(group.first_pair, group.pairs);
-      const std::byte* next_stream = g + 1 < groups_.size() ? down.address(groups_[g + 1].expert, slice.first)
-                                                            : down.address(groups_[0].expert, slice.end);
-      for (size_t index = slice.first; index < slice.end; ++index) {
-        const float* sums = products_.multiply(
-            {&down, group.expert, index, index + 1 < slice.end ? nullptr : next_stream}, chunk, thread);
+      const auto then = g + 1 < groups_.size() ? PanelWalk::Visit{groups_[g + 1].expert, slice.first}
+                                               : PanelWalk::Visit{groups_[0].expert, slice.end};
+      for (size_t position = slice.first; position < slice.end; ++position) {
+        const Panel panel = walk.at({group.expert, position}, slice.end, then);
+        const float* sums = products_.multiply(panel, chunk, thread);
         kernels_.scatter_add(sums, pair_rows_ + group.first_pair, pair_weights_ + group.first_pair, group.pairs,
-                             out.data + index * kPanelRows, out.stride);
+                             out.data + panel.index * kPanelRows, out.stride);
       }
     }
   });

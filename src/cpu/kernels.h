@@ -16,8 +16,8 @@ struct PanelProduct {
   const std::byte* activations;  ///< The tokens' first slabs, side by side.
   size_t slab_stride;            ///< Bytes from there to their second slabs.
   size_t tokens;
-  float* sums;                 ///< Receives kPanelRows values for each token.
-  const std::byte* following;  ///< The panel that this thread will probably take next, to prefetch.
+  float* sums;  ///< Receives kPanelRows values for each token.
+  Upcoming upcoming;
 };
 
 /// Where one KV head lies in one page.

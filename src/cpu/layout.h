@@ -20,6 +20,16 @@ inline constexpr size_t kSlabColumns = 256;
 inline constexpr size_t kGroupColumns = 32;
 inline constexpr size_t kSlabGroups = kSlabColumns / kGroupColumns;
 
+inline constexpr size_t kStreams = 4;
+
+/// What a thread will probably multiply after a panel, and should prefetch meanwhile.
+struct Upcoming {
+  const std::byte* panel = nullptr;
+  /// If not null, the first of kStreams pieces that are together as large as a panel, and are better to fetch.
+  const std::byte* streams = nullptr;
+  size_t stream_gap = 0;
+};
+
 /// The form in which a weight type takes its activations.
 enum class Encoding { Float, SlabScaled, GroupScaled };
 

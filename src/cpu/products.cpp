@@ -100,15 +100,13 @@ std::array<Activations, 2> Products::encode_for_gate(const Buffer& in, size_t ro
 float* Products::multiply(const Panel& panel, const Activations& chunk, size_t thread, size_t slot) const {
   const PackedMatrix& matrix = *panel.matrix;
   float* sums = scratch_[thread].sums[slot];
-  kernels_.multiply(
-      matrix.type(),
-      {.panel = matrix.panel(panel.expert, panel.index, scratch_[thread].panel),
-       .columns = matrix.columns(),
-       .activations = chunk.data,
-       .slab_stride = chunk.slab_stride,
-       .tokens = chunk.rows,
-       .sums = sums,
-       .following = panel.following != nullptr ? panel.following : matrix.address(panel.expert, panel.index + 1)});
+  kernels_.multiply(matrix.type(), {.panel = matrix.panel(panel.expert, panel.index, scratch_[thread].panel),
+                                    .columns = matrix.columns(),
+                                    .activations = chunk.data,
+                                    .slab_stride = chunk.slab_stride,
+                                    .tokens = chunk.rows,
+                                    .sums = sums,
+                                    .upcoming = panel.upcoming});
   if (!panel.bias.empty()) {
     const std::span<const float> bias = panel.bias.subspan(panel.index * kPanelRows);
     for (size_t t = 0; t < chunk.rows; ++t) {
@@ -122,8 +120,8 @@ void Products::multiply_gated(const Panel& gate, const Panel& up, const std::arr
                               size_t thread, const Buffer& out, size_t first_row) const {
   Panel first = gate;
   Panel second = up;
-  first.following = up.matrix->address(up.expert, up.index);
-  if (second.following == nullptr) second.following = gate.matrix->address(gate.expert, gate.index + 1);
+  first.upcoming.panel = up.matrix->address(up.expert, up.index);
+  second.upcoming.panel = gate.upcoming.panel;
   float* sums = multiply(first, chunks[0], thread, 0);
   kernels_.gate(sums, multiply(second, chunks[1], thread, 1), chunks[0].rows * kPanelRows);
   write_panel(sums, chunks[0].rows, out.row(first_row) + gate.index * kPanelRows, out.stride, false);
@@ -148,11 +146,13 @@ void Products::run(const ops::Linear& step, const Weights& weights, std::span<co
       size_t index = task % panels;
       auto product = first;
       while (index >= part_of(product, team).count) index -= part_of(product++, team).count;
-      index += part_of(product, team).first;
+      const PackedMatrix& matrix = weights[product->weights.matrix];
+      const PanelWalk walk(matrix, team,
+                           PanelWalk::wants_streams(matrix, rows, panels / threads_.teams()[team].threads));
       const Activations chunk = input.chunk(first_row, chunks.rows);
-      const Panel panel{&weights[product->weights.matrix], 0, index, nullptr, product->weights.bias};
+      const Panel panel = walk.at(index, product->weights.bias);
       const Buffer& out = buffers[product->out];
-      write_panel(multiply(panel, chunk, thread), chunk.rows, out.row(first_row) + index * kPanelRows, out.stride,
+      write_panel(multiply(panel, chunk, thread), chunk.rows, out.row(first_row) + panel.index * kPanelRows, out.stride,
                   product->accumulate);
     });
   }
@@ -165,10 +165,11 @@ void Products::run(const ops::GatedUp& step, const Weights& weights, std::span<c
   const Chunks chunks(rows);
   const auto tasks_of = [&](size_t team) { return chunks.count * gate.part(team).count; };
   threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
-    const PackedMatrix::Part& part = gate.part(team);
-    const size_t first_row = task / part.count * chunks.rows;
-    const size_t index = part.first + task % part.count;
-    multiply_gated({&gate, 0, index, nullptr, step.gate.bias}, {&up, 0, index, nullptr, step.up.bias},
+    const size_t panels = gate.part(team).count;
+    const bool in_streams = PanelWalk::wants_streams(gate, rows, panels / threads_.teams()[team].threads);
+    const size_t first_row = task / panels * chunks.rows;
+    multiply_gated(PanelWalk(gate, team, in_streams).at(task % panels, step.gate.bias),
+                   PanelWalk(up, team, in_streams).at(task % panels, step.up.bias),
                    {inputs[0].chunk(first_row, chunks.rows), inputs[1].chunk(first_row, chunks.rows)}, thread,
                    buffers[step.out], first_row);
   });

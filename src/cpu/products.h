@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "cpu/arena.h"
 #include "cpu/kernels.h"
+#include "cpu/panel_walk.h"
 #include "cpu/weights.h"
 
 namespace tandem::cpu {
@@ -49,14 +50,6 @@ class Products {
   /// Encodes one input for both halves of a gated product: once, if their types allow.
   std::array<Activations, 2> encode_for_gate(const Buffer& in, size_t rows, const PackedMatrix& gate,
                                              const PackedMatrix& up);
-
-  struct Panel {
-    const PackedMatrix* matrix;
-    size_t expert;
-    size_t index;
-    const std::byte* following = nullptr;  ///< What to prefetch, if not the matrix's next panel.
-    std::span<const float> bias = {};      ///< The whole matrix's.
-  };
 
   /// Multiplies a chunk. The sums, kPanelRows to a token, last until this thread next uses the same `slot`, 0 or 1.
   float* multiply(const Panel& panel, const Activations& chunk, size_t thread, size_t slot = 0) const;

@@ -27,7 +27,7 @@ std::vector<float> results_of(const Kernels& kernels, quant::Type type, size_t t
     kernels.encode(encoding, values.data(), kSlabColumns, &slabs[token * slab_bytes(encoding)], 0);
   }
   std::vector<float> sums(tokens * kPanelRows);
-  kernels.multiply(type, {panel.data(), kSlabColumns, slabs.data(), 0, tokens, sums.data(), panel.data()});
+  kernels.multiply(type, {panel.data(), kSlabColumns, slabs.data(), 0, tokens, sums.data(), {panel.data()}});
   const std::vector<float> ones(sums.size(), 1);
   kernels.normalise(sums.data(), ones.data(), 0, sums.size(), sums.data());
   kernels.gate(sums.data(), ones.data(), sums.size());

@@ -31,6 +31,8 @@ class PackedMatrix {
   Encoding encoding() const { return encoding_; }
   size_t rows() const { return source_->rows; }
   size_t columns() const { return source_->columns; }
+  size_t panel_bytes() const { return panel_bytes_; }
+  bool is_resident() const { return mapping_ == nullptr; }
   const Part& part(size_t team) const { return parts_[team]; }
   uint64_t part_bytes(size_t team) const { return round_up(source_->experts * parts_[team].count * panel_bytes_, 64); }
 

@@ -5,10 +5,13 @@ namespace tandem::cpu::TANDEM_ISA {
 
 uint32_t read_memory(const std::byte* bytes, size_t count) {
   Bits seen{};
-  for (size_t i = 0; i + kCacheLine <= count; i += kCacheLine) {
-    __builtin_prefetch(bytes + i + kPrefetchDistance);
-#pragma GCC unroll 2
-    for (size_t part = 0; part < kCacheLine; part += sizeof(Bits)) seen |= load<Bits>(bytes + i + part);
+  const size_t gap = count / kStreams;
+  for (size_t i = 0; i + kCacheLine <= gap; i += kCacheLine) {
+    prefetch<kCacheLine, kStreams>(bytes + i + kPrefetchDistance / kStreams, gap);
+#pragma GCC unroll 8
+    for (size_t part = 0; part < kStreams * kCacheLine; part += sizeof(Bits)) {
+      seen |= load<Bits>(bytes + part / kCacheLine * gap + i + part % kCacheLine);
+    }
   }
   return largest_lane(seen);
 }

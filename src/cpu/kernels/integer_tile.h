@@ -104,6 +104,7 @@ struct PackedCodes {
   static constexpr size_t kPeriod = Format::kPeriod;
   const std::byte* slab;
   const std::byte* ahead;
+  size_t stream_gap = 0;  ///< If not 0, `ahead` is the first of kStreams pieces.
 
   TANDEM_INLINE Bits get(size_t group, size_t plane, size_t step, size_t vector) const {
     return Format::codes(slab, group, plane, step, vector);
@@ -111,8 +112,9 @@ struct PackedCodes {
 
   TANDEM_INLINE void begin_group(size_t group) const {
     constexpr size_t kGroupBytes = Format::kBytes * kPanelRows / kSlabGroups;
-#pragma GCC unroll 16
-    for (size_t i = 0; i < kGroupBytes; i += kCacheLine) __builtin_prefetch(ahead + group * kGroupBytes + i);
+    if (stream_gap == 0) return prefetch<kGroupBytes>(ahead + group * kGroupBytes);
+    prefetch<kGroupBytes / kStreams, kStreams>(ahead + group * (kGroupBytes / kStreams), stream_gap);
+    prefetch<kGroupBytes>(slab + group * kGroupBytes + kSecondLevelDistance);
   }
 };
 
@@ -235,8 +237,12 @@ template <class Format>
     const size_t groups = smaller(kSlabGroups, all_groups - index * kSlabGroups);
     Format::scales(slab, groups, scales);
     if (product.tokens <= kIntegerTileTokens) {
+      PackedCodes<Format> codes{slab, ahead};
+      if (const Upcoming& next = product.upcoming; next.streams != nullptr) {
+        codes = {slab, next.streams + index * kSlabBytes / kStreams, next.stream_gap};
+      }
       with_count<kIntegerTileTokens>(product.tokens, [&]<size_t N>(Count<N>) {
-        Scheme::template tile<N>(PackedCodes<Format>{slab, ahead}, scales, groups, x, product.sums);
+        Scheme::template tile<N>(codes, scales, groups, x, product.sums);
       });
     } else {
       unpacked.template unpack<Format>(slab, groups);

@@ -32,7 +32,7 @@ std::vector<float> multiply(const cpu::Kernels& kernels, const Problem& p, size_
   }
   std::vector<float> sums(tokens * kPanelRows, NAN);
   kernels.multiply(p.type,
-                   {panel.data(), p.columns, encoded.data, encoded.slab_stride, tokens, sums.data(), panel.data()});
+                   {panel.data(), p.columns, encoded.data, encoded.slab_stride, tokens, sums.data(), {panel.data()}});
   return sums;
 }
 

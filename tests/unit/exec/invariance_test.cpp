@@ -62,6 +62,19 @@ TEST_P(Invariance, AcrossBatchSizesAndThreads) {
   for (const auto& [shape, length] :
        {std::pair<TinyShape, size_t>{{.all_biases = true}, 300},
         {quantised_moe(), 140},
+        // 34 and 38 panels are enough to be read in streams, and do not divide among them.
+        {{.layers = 1, .width = 544, .heads = 2, .kv_heads = 1, .head_size = 16, .hidden = 608, .types = {Q8_0}}, 8},
+        {{.architecture = "qwen3moe",
+          .layers = 1,
+          .width = 160,
+          .heads = 2,
+          .kv_heads = 1,
+          .head_size = 16,
+          .hidden = 160,
+          .experts = 8,
+          .experts_used = 7,
+          .types = {Q5_0}},
+         8},
         {{.architecture = "qwen3next", .layers = 3, .experts = 4, .experts_used = 2}, 100}}) {
     const formats::Gguf gguf = TinyModel(shape).open();
     const std::vector<Token> tokens = random_tokens(random, length);
