@@ -27,7 +27,7 @@ constexpr std::array<Entry, kEntries> expand_grid(const uint8_t (&levels)[kLevel
 template <class Entry, size_t kLevels, size_t kEntries>
 constexpr NibbleGrid<kEntries> to_nibbles(const uint8_t (&levels)[kLevels], const std::array<Entry, kEntries>& grid) {
   uint8_t index_of[256] = {};
-  for (uint8_t level = 0; level < kLevels; ++level) index_of[levels[level]] = level;
+  for (size_t level = 0; level < kLevels; ++level) index_of[levels[level]] = static_cast<uint8_t>(level);
   NibbleGrid<kEntries> nibbles{};
   for (size_t i = 0; i < kEntries; ++i) {
     uint32_t entry = 0;
