@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "cpu/isa.h"
-#include "cpu/pack.h"
 #include "cpu/products.h"
+#include "quant/panel.h"
 #include "support/random_weights.h"
 
 namespace tandem::cpu {

@@ -4,6 +4,7 @@ A ratio is the median of ratios taken round by round, since a machine's speed dr
 given with it, such as "llama-bench -fa 1", or for ik_llama.cpp "llama-bench -rtr 1".
 
 usage: side_by_side.py "PEER [FLAGS]" [CASE...] [--rounds 5] [--threads N] [--models FOLDER] [--plot FILE.svg]
+       side_by_side.py "PEER [FLAGS]" [CASE...] --few-tokens | --loading
 """
 
 import argparse
@@ -13,6 +14,7 @@ import shlex
 import statistics
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from typing import Any
 from shapes import SHAPES, write_model
 
 DECODED = 32
+FEW_TOKENS = (2, 3, 4, 6, 8)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ class Comparison:
 
 
 def measure(command: list[str]) -> dict[str, Any]:
-    """The report of the last test, with the peak of resident memory."""
+    """The report of the last test, with the process's duration and its peak of resident memory."""
+    started = time.monotonic()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         output = process.stdout.read() if process.stdout else ""
@@ -69,7 +73,7 @@ def measure(command: list[str]) -> dict[str, Any]:
             raise SystemExit(f"{shlex.join(command)} failed:\n{log.read()[-1000:]}")
     start = output.rindex("{")  # Some peers log to stdout.
     report: dict[str, Any] = json.JSONDecoder().raw_decode(output, start)[0]
-    return report | {"peak_gib": usage.ru_maxrss / 2**20}
+    return report | {"peak_gib": usage.ru_maxrss / 2**20, "seconds": time.monotonic() - started}
 
 
 def decode_flags(engine: list[str], depth: int) -> list[str]:
@@ -80,27 +84,34 @@ def decode_flags(engine: list[str], depth: int) -> list[str]:
     return ["-p", "0", "-n", str(DECODED), *(["-d", str(depth)] if depth > 0 else [])]
 
 
-def compare(commands: list[list[str]], rounds: int) -> Comparison:
+def compare(commands: list[list[str]], rounds: int, cached: Path | None = None) -> Comparison:
+    """Reads `cached` into the page cache before each run."""
     runs: list[list[dict[str, Any]]] = [[], []]
     for index in range(rounds):
         for side in (index % 2, 1 - index % 2):
+            if cached:
+                subprocess.run(["cat", cached], stdout=subprocess.DEVNULL, check=True)
             runs[side].append(measure(commands[side]))
     return Comparison(*runs)
 
 
-def run_case(case: Case, args: argparse.Namespace) -> tuple[Comparison, Comparison]:
+def model_of(case: Case, args: argparse.Namespace) -> Path:
     model = args.models / f"{case.shape}-{case.layers}-{case.only_type or 'mixed'}.gguf"
     if not model.exists():
         args.models.mkdir(parents=True, exist_ok=True)
         write_model(model.with_suffix(".part"), SHAPES[case.shape], case.layers, case.only_type)
         model.with_suffix(".part").rename(model)
-    engines = [[args.binary, "bench"], shlex.split(args.peer)]
-    common = ["-m", str(model), "-t", str(args.threads), "-ctk", case.kv_type, "-ctv", case.kv_type, "-r", "1"]
-    common += ["-o", "json"]
-    return (
-        compare([[*engine, *common, "-p", str(case.prompt), "-n", "0"] for engine in engines], args.rounds),
-        compare([[*engine, *common, *decode_flags(engine, case.depth)] for engine in engines], args.rounds),
-    )
+    return Path(model)
+
+
+def commands_for(case: Case, args: argparse.Namespace, prompt: int = 0, repetitions: int = 1) -> list[list[str]]:
+    """Each engine's, for a prompt, or without one for decoding."""
+    common = ["-m", str(model_of(case, args)), "-t", str(args.threads), "-ctk", case.kv_type, "-ctv", case.kv_type]
+    common += ["-r", str(repetitions), "-o", "json"]
+    return [
+        [*engine, *common, *(["-p", str(prompt), "-n", "0"] if prompt else decode_flags(engine, case.depth))]
+        for engine in ([args.binary, "bench"], shlex.split(args.peer))
+    ]
 
 
 def plot(results: dict[str, tuple[Comparison, Comparison]], path: Path) -> None:
@@ -121,6 +132,39 @@ def plot(results: dict[str, tuple[Comparison, Comparison]], path: Path) -> None:
     figure.savefig(path)
 
 
+def print_header(*columns: str) -> None:
+    print(f"| Case | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+
+
+def print_speeds(args: argparse.Namespace) -> None:
+    print_header("Prefill", "Peer", "Ratio", "Of ceiling", "Decode", "Peer", "Ratio", "Of ceiling", "Peak GiB", "Peer")
+    results = {}
+    for name in args.cases:
+        case = CASES[name]
+        prefill, decode = (compare(commands_for(case, args, prompt), args.rounds) for prompt in (case.prompt, 0))
+        results[name] = prefill, decode
+        peaks = " | ".join(f"{max(run['peak_gib'] for run in runs):.2f}" for runs in (prefill.ours, prefill.theirs))
+        print(f"| {name} | {prefill.cells('gmac_per_s')} | {decode.cells('gb_per_s')} | {peaks} |", flush=True)
+    if args.plot:
+        plot(results, args.plot)
+
+
+def print_few_tokens(args: argparse.Namespace) -> None:
+    print_header(*(f"{tokens} tokens" for tokens in FEW_TOKENS))
+    for name in args.cases:
+        comparisons = (compare(commands_for(CASES[name], args, tokens, 8), args.rounds) for tokens in FEW_TOKENS)
+        ratios = (f"{statistics.median(comparison.ratios()):.2f}" for comparison in comparisons)
+        print(f"| {name} | {' | '.join(ratios)} |", flush=True)
+
+
+def print_loading(args: argparse.Namespace) -> None:
+    print_header("Seconds to load and compute one token", "Peer")
+    for name in args.cases:
+        result = compare(commands_for(CASES[name], args, 1), args.rounds, model_of(CASES[name], args))
+        own, other = (statistics.median(run["seconds"] for run in runs) for runs in (result.ours, result.theirs))
+        print(f"| {name} | {own:.1f} | {other:.1f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("peer")
@@ -129,19 +173,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--models", type=Path, default=Path("build/models"))
-    parser.add_argument("--plot", type=Path, help="needs matplotlib")
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--few-tokens", action="store_true", help="time steps of 2 to 8 tokens instead")
+    parser.add_argument("--loading", action="store_true", help="time loading from the page cache instead")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
-    print("| Case | Prefill | Peer | Ratio | Of ceiling | Decode | Peer | Ratio | Of ceiling | Peak GiB | Peer |")
-    print("|---" + "|--:" * 10 + "|")
-    results = {}
-    for name in args.cases:
-        prefill, decode = results[name] = run_case(CASES[name], args)
-        peaks = " | ".join(f"{max(run['peak_gib'] for run in runs):.2f}" for runs in (prefill.ours, prefill.theirs))
-        print(f"| {name} | {prefill.cells('gmac_per_s')} | {decode.cells('gb_per_s')} | {peaks} |", flush=True)
-    if args.plot:
-        plot(results, args.plot)
+    (print_few_tokens if args.few_tokens else print_loading if args.loading else print_speeds)(args)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ endif()
 find_program(CCACHE ccache)
 if(CCACHE)
   # The base directory lets checkouts in different folders share one cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
-      ${CCACHE})
+  get_filename_component(checkout ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${checkout} CCACHE_NOHASHDIR=1 ${CCACHE})
 endif()
 
 # Contraction would fuse a multiply and an add in one code path and not in another, and so break bit-identical results.

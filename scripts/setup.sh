@@ -4,7 +4,7 @@ as_root() {
   if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
 }
 
-# The Debian and Ubuntu packages of a group: build, test or ci.
+# The Debian and Ubuntu packages of a group: build, python, test or ci.
 apt_packages() {
   case $1 in
     build)
@@ -13,19 +13,24 @@ apt_packages() {
       # Debian 12's default Boost is older than the one that it also offers.
       if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
       ;;
+    python) echo python3-venv ;;
     test)
-      echo libgtest-dev libgmock-dev python3-venv
+      echo libgtest-dev libgmock-dev
       # Ubuntu has Chromium only as a snap, so there the page's tests are skipped unless it is installed.
       if grep -qs '^ID=debian' /etc/os-release; then echo chromium; fi
       ;;
-    ci) echo clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev libbenchmark-dev qemu-user shellcheck ;;
+    ci)
+      echo clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev libbenchmark-dev qemu-user shellcheck
+      [[ $(uname -m) != x86_64 ]] || echo g++-aarch64-linux-gnu
+      ;;
   esac
 }
 
 pacman_packages() {
   case $1 in
     build) echo gcc cmake ninja ccache pkgconf fmt spdlog nlohmann-json curl openssl hwloc libutf8proc xxhash boost ;;
-    test) echo gtest python chromium ;;
+    python) echo python ;;
+    test) echo gtest chromium ;;
   esac
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/kernel_figures.h"
+#include "base/sizes.h"
 #include "base/text.h"
 
 namespace tandem {
@@ -57,7 +58,8 @@ size_t cores_in_quota(const fs::path& root) {
       std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
       std::ifstream(folder / "cpu.cfs_period_us") >> period;
     }
-    if (quota > 0 && period > 0) cores = std::min(cores, static_cast<size_t>((quota - 1) / period + 1));
+    if (quota > 0 && period > 0)
+      cores = std::min(cores, ceil_div(static_cast<size_t>(quota), static_cast<size_t>(period)));
   }
   return cores;
 }

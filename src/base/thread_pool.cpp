@@ -93,6 +93,7 @@ void ThreadPool::run(size_t tasks, Loop loop) {
     return;
   }
   TANDEM_CHECK(tasks <= UINT32_MAX);
+  const Stopwatch sharing;
   loop_ = loop;
   unfinished_.store(static_cast<uint32_t>(tasks), std::memory_order_relaxed);
   for (size_t thread = 0; thread < size(); ++thread) {
@@ -106,6 +107,7 @@ void ThreadPool::run(size_t tasks, Loop loop) {
   while (const uint32_t left = unfinished_.load(std::memory_order_acquire)) {
     wait_for_change(unfinished_, left, crowded_);
   }
+  shared_seconds_ += sharing.seconds();
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 

@@ -14,7 +14,7 @@ namespace tandem {
 
 /// Persistent threads for short parallel loops, driven by one thread at a time.
 ///
-/// Each thread takes tasks from the front of its own contiguous share, which keeps its memory reads one stream, and
+/// Each thread takes tasks from the front of its own contiguous share, which keeps its memory reads in order, and
 /// then from the back of the others', its own team's first. A loop ends when its tasks are done, not when every thread
 /// has turned up, so threads that have no core to run on hold nobody back.
 class ThreadPool {
@@ -26,6 +26,8 @@ class ThreadPool {
 
   size_t size() const { return shares_.size(); }
   const std::vector<Team>& teams() const { return teams_; }
+  /// How long all loops so far that were shared among threads have taken.
+  double shared_seconds() const { return shared_seconds_; }
 
   /// Calls `body(task, thread)` for every task below `tasks`, with `thread` below size(). If bodies throw, the first
   /// exception is rethrown when all have ended.
@@ -72,6 +74,7 @@ class ThreadPool {
   std::vector<size_t> team_tasks_;
   std::vector<std::thread> workers_;
   bool crowded_;
+  double shared_seconds_ = 0;
   Loop loop_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

@@ -14,7 +14,6 @@
 #include "cli/commands.h"
 #include "cli/cpu_setup.h"
 #include "cli/load.h"
-#include "cpu/isa.h"
 #include "exec/lone_sequence.h"
 #include "model/architectures.h"
 #include "ops/work.h"
@@ -44,10 +43,12 @@ std::vector<Test> list_tests(const config::BenchConfig& config) {
   return tests;
 }
 
+const cpu::Device& cpu_of(const exec::Runner& runner) { return dynamic_cast<const cpu::Device&>(runner.device()); }
+
 BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
                     const exec::Runner& runner) {
   BenchSetup setup{.model_filename = gguf.path().string(),
-                   .isa = cpu::choose_kernels(config.cpu.isa).name,
+                   .isa = cpu_of(runner).kernels().name,
                    .threads = thread_count(config.cpu),
                    .batch_limit = config.runner.most_batch_rows.value_or(runner.capacity().rows),
                    .batch_rows = runner.capacity().rows,
@@ -142,7 +143,9 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
     if (config.bench.warm_up) {
       timer.time({std::min(test.prompt, runner->capacity().rows), std::min<size_t>(test.generated, 1), test.depth});
     }
+    const double shared_before = cpu_of(*runner).threads().shared_seconds();
     for (size_t i = 0; i < config.bench.repetitions; ++i) result.seconds.push_back(timer.time(test));
+    result.shared_seconds = cpu_of(*runner).threads().shared_seconds() - shared_before;
     count_work(*runner, test, result);
     if (!config.bench.json) write_stdout((results.empty() ? markdown_header() : "") + markdown_row(result));
     results.push_back(std::move(result));

@@ -32,6 +32,12 @@ std::vector<double> speeds(const BenchResult& result) {
 int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
 double billions_per_second(double count, const BenchResult& result) { return count / mean(result.seconds) / 1e9; }
 
+/// Amdahl's: of the time that one thread would take.
+double serial_share(const BenchResult& result) {
+  const double serial = std::accumulate(result.seconds.begin(), result.seconds.end(), -result.shared_seconds);
+  return serial / (serial + result.shared_seconds * static_cast<double>(result.setup.threads));
+}
+
 std::string beside_ceiling(double count, double ceiling, const BenchResult& result) {
   return fmt::format("{:.1f} of {:.0f}", billions_per_second(count, result), ceiling / 1e9);
 }
@@ -89,6 +95,7 @@ nlohmann::ordered_json to_json(const BenchResult& result) {
       {"ceiling_gb_per_s", setup.ceilings.bytes_per_second / 1e9},
       {"gmac_per_s", billions_per_second(result.macs, result)},
       {"ceiling_gmac_per_s", setup.ceilings.macs_per_second / 1e9},
+      {"serial_share", serial_share(result)},
   };
 }
 

@@ -30,6 +30,7 @@ struct BenchResult {
   size_t depth = 0;
   std::string started;          ///< In ISO 8601.
   std::vector<double> seconds;  ///< For each repetition.
+  double shared_seconds = 0;    ///< Of those together, how many went by in loops that threads shared.
   double bytes = 0;             ///< Of weights and KV that one repetition must read.
   double macs = 0;              ///< That it must do.
 };

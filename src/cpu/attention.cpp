@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 namespace tandem::cpu {
 namespace {
@@ -14,7 +15,7 @@ constexpr size_t kBlockQueries = 24;
 
 // With fewer groups than this for each thread, threads share groups, and take this many pieces each between merges.
 constexpr size_t kFewGroups = 4;
-constexpr size_t kPiecesInRound = 16;
+constexpr size_t kPiecesInRound = 32;
 
 PartialAttention take_partial(Arena& arena, size_t queries, size_t size) {
   return {arena.take<float>(queries), arena.take<float>(queries), arena.take<float>(queries * size)};
@@ -113,7 +114,7 @@ void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, co
   const auto group_at = [&](size_t index) {
     return Group{step, buffers, rows, blocks_[index % blocks_.size()], index / blocks_.size()};
   };
-  const auto is_long = [&](Block block) { return rows[block.first].position >= 2 * kSegmentKeys; };
+  const auto is_long = [&](Block block) { return rows[block.first].position >= kChunkKeys; };
   if (threads_.size() > 1 && groups < group_results_.size() && std::ranges::any_of(blocks_, is_long)) {
     return attend_in_pieces(groups, group_at);
   }
@@ -129,28 +130,42 @@ void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, co
   });
 }
 
-/// Segments are merged in the same order as on one thread, and in rounds, so that no memory grows with the context.
+/// Chunks are merged in the same order as on one thread, and in rounds of whole segments, so that no memory grows with
+/// the context.
 template <class GroupAt>
 void Attention::attend_in_pieces(size_t groups, const GroupAt& group_at) {
+  for (ThreadScratch& scratch : scratch_) scratch.prepared_group = SIZE_MAX;
+  const auto result_of = [&](size_t index) {
+    return pieces_[index].first_key == 0 ? group_results_[pieces_[index].group] : piece_results_[index];
+  };
+  const auto has_room = [&](Piece piece) {
+    return piece.first_key % kSegmentKeys != 0 || pieces_.size() + kSegmentKeys / kChunkKeys <= piece_results_.size();
+  };
   for (Piece next{0, 0}; next.group < groups;) {
-    for (pieces_.clear(); next.group < groups && pieces_.size() < piece_results_.size();) {
+    for (pieces_.clear(); next.group < groups && has_room(next);) {
       pieces_.push_back(next);
-      next.first_key += kSegmentKeys;
+      next.first_key += kChunkKeys;
       if (next.first_key >= group_at(next.group).keys()) next = {next.group + 1, 0};
     }
     threads_.for_each(pieces_.size(), [&](size_t index, size_t thread) {
       const auto [group, first_key] = pieces_[index];
-      prepare_queries(group_at(group), scratch_[thread]);
-      attend_segment(group_at(group), first_key, first_key == 0 ? group_results_[group] : piece_results_[index],
-                     scratch_[thread]);
+      ThreadScratch& scratch = scratch_[thread];
+      if (std::exchange(scratch.prepared_group, group) != group) prepare_queries(group_at(group), scratch);
+      attend_chunk(group_at(group), first_key, result_of(index), scratch);
     });
     threads_.for_each(pieces_.back().group + 1 - pieces_.front().group, [&](size_t task, size_t /*thread*/) {
-      const size_t group = pieces_.front().group + task;
+      const size_t number = pieces_.front().group + task;
+      const Group group = group_at(number);
       for (size_t index = 0; index < pieces_.size(); ++index) {
-        if (pieces_[index].group != group || pieces_[index].first_key == 0) continue;
-        merge(group_at(group), pieces_[index].first_key, piece_results_[index], group_results_[group]);
+        if (pieces_[index].group != number) continue;
+        const size_t key = pieces_[index].first_key;
+        const size_t segment_key = key - key % kSegmentKeys;
+        const PartialAttention segment = result_of(index - key % kSegmentKeys / kChunkKeys);
+        if (key > segment_key) merge(group, key, result_of(index), segment);
+        const bool ends_segment = key + kChunkKeys >= std::min(group.keys(), segment_key + kSegmentKeys);
+        if (ends_segment && segment_key > 0) merge(group, segment_key, segment, group_results_[number]);
       }
-      if (group < next.group) finish(group_at(group), group_results_[group]);
+      if (number < next.group) finish(group, group_results_[number]);
     });
   }
 }
@@ -174,29 +189,34 @@ void Attention::prepare_queries(const Group& group, const ThreadScratch& scratch
 
 void Attention::attend_segment(const Group& group, size_t first_key, const PartialAttention& out,
                                const ThreadScratch& scratch) const {
-  const size_t queries = group.block.count * sharing_;
-  std::array<HeadPage, 2 * kChunkPages> pages{};
   for (size_t key = first_key; key < std::min(group.keys(), first_key + kSegmentKeys); key += kChunkKeys) {
-    for (size_t query = 0; query < queries; ++query) {
-      const size_t length = group.rows[group.block.first + query / sharing_].position + 1;
-      scratch.visible[query] = static_cast<uint32_t>(std::clamp(length, key, key + kChunkKeys) - key);
-    }
-    find_pages(group, key, scratch, pages);
-    kernels_.attend({.queries = scratch.queries,
-                     .visible = scratch.visible,
-                     .query_count = queries,
-                     .head_size = shape_.head_size,
-                     .padded_size = layout_.padded_size(),
-                     .key_format = &layout_.keys().format(),
-                     .value_format = &layout_.values().format(),
-                     .pages = pages.data(),
-                     .scores = scratch.scores,
-                     .words = scratch.words,
-                     .units = scratch.units,
-                     .unpacked = scratch.unpacked,
-                     .result = key == first_key ? out : scratch.chunk});
+    attend_chunk(group, key, key == first_key ? out : scratch.chunk, scratch);
     if (key > first_key) merge(group, key, scratch.chunk, out);
   }
+}
+
+void Attention::attend_chunk(const Group& group, size_t first_key, const PartialAttention& out,
+                             const ThreadScratch& scratch) const {
+  const size_t queries = group.block.count * sharing_;
+  for (size_t query = 0; query < queries; ++query) {
+    const size_t length = group.rows[group.block.first + query / sharing_].position + 1;
+    scratch.visible[query] = static_cast<uint32_t>(std::clamp(length, first_key, first_key + kChunkKeys) - first_key);
+  }
+  std::array<HeadPage, 2 * kChunkPages> pages{};
+  find_pages(group, first_key, scratch, pages);
+  kernels_.attend({.queries = scratch.queries,
+                   .visible = scratch.visible,
+                   .query_count = queries,
+                   .head_size = shape_.head_size,
+                   .padded_size = layout_.padded_size(),
+                   .key_format = &layout_.keys().format(),
+                   .value_format = &layout_.values().format(),
+                   .pages = pages.data(),
+                   .scores = scratch.scores,
+                   .words = scratch.words,
+                   .units = scratch.units,
+                   .unpacked = scratch.unpacked,
+                   .result = out});
 }
 
 /// Adds what the keys from `first_key` on gave, for the queries that see any of them.

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "cpu/arena.h"
+#include "cpu/buffer.h"
 #include "cpu/kv_pages.h"
 #include "cpu/rotations.h"
 #include "ops/device.h"
@@ -48,7 +48,7 @@ class Attention {
     size_t keys() const { return rows[block.first + block.count - 1].position + 1; }
   };
 
-  /// One segment of keys for one group, which is counted as in run().
+  /// One chunk of keys for one group, which is counted as in run().
   struct Piece {
     size_t group;
     size_t first_key;
@@ -64,6 +64,7 @@ class Attention {
     PartialAttention chunk, segment, whole;
     std::byte* vector;
     std::byte* branch_pages;
+    size_t prepared_group = 0;  ///< Whose queries it holds, while threads share groups.
   };
 
   template <class Joins>
@@ -75,6 +76,8 @@ class Attention {
   void prepare_queries(const Group& group, const ThreadScratch& scratch) const;
   void attend_segment(const Group& group, size_t first_key, const PartialAttention& out,
                       const ThreadScratch& scratch) const;
+  void attend_chunk(const Group& group, size_t first_key, const PartialAttention& out,
+                    const ThreadScratch& scratch) const;
   void merge(const Group& group, size_t first_key, const PartialAttention& later, const PartialAttention& sum) const;
   void finish(const Group& group, const PartialAttention& whole) const;
   void find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch, std::span<HeadPage> pages) const;

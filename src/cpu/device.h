@@ -32,6 +32,9 @@ class Device final : public ops::Device {
   std::unique_ptr<ops::Executor> load(const ops::Program& program, const ops::Capacity& capacity,
                                       const ops::Allocation& allocation) override;
 
+  const Kernels& kernels() const { return kernels_; }
+  const ThreadPool& threads() const { return *threads_; }
+
   /// Takes a fraction of a second, and `bytes` of memory meanwhile, which should be several times the caches.
   Ceilings measure_ceilings(uint64_t bytes);
 

@@ -72,7 +72,7 @@ void Mixture::run(const ops::Experts& step, const Weights& weights, std::span<co
   const Buffer& choices = buffers[step.choices];
   group_by_expert(choices, rows);
   project_up(weights[step.gate], weights[step.up], buffers[step.in], rows);
-  project_down(weights[step.down], buffers[step.out], rows, rows * choices.width / 2);
+  project_down(weights[step.down], buffers[step.out]);
 }
 
 void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
@@ -98,9 +98,9 @@ void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
   }
 }
 
-bool Mixture::wants_streams(const PackedMatrix& matrix, size_t team, size_t rows) const {
-  const size_t panels = groups_.size() * matrix.part(team).count;
-  return PanelWalk::wants_streams(matrix, rows, panels / threads_.teams()[team].threads);
+bool Mixture::wants_streams(const PackedMatrix& matrix, size_t team) const {
+  return PanelWalk::wants_streams(matrix, ceil_div(pairs(), groups_.size()), groups_.size() * matrix.part(team).count,
+                                  threads_.teams()[team]);
 }
 
 void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const Buffer& in, size_t rows) {
@@ -112,7 +112,7 @@ void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const
   const auto tasks_of = [&](size_t team) { return groups_.size() * slices_of(team); };
   threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
     const size_t panels = gate.part(team).count;
-    const bool in_streams = wants_streams(gate, team, rows);
+    const bool in_streams = wants_streams(gate, team);
     const size_t slices = slices_of(team);
     const Group& group = groups_[task / slices];
     const std::span<const uint32_t> members(pair_rows_ + group.first_pair, group.pairs);
@@ -131,13 +131,13 @@ void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const
 }
 
 /// A task owns a slice of the output and visits the experts in order, which fixes the order of each sum.
-void Mixture::project_down(const PackedMatrix& down, const Buffer& out, size_t rows, size_t pairs) {
-  const Activations hidden = products_.encode(hidden_, pairs, down, encoded_hidden_);
+void Mixture::project_down(const PackedMatrix& down, const Buffer& out) {
+  const Activations hidden = products_.encode(hidden_, pairs(), down, encoded_hidden_);
   const auto slices_of = [&](size_t team) {
     return std::min(down.part(team).count, kTasksPerThread * threads_.teams()[team].threads);
   };
   threads_.for_each_by_team(slices_of, [&](size_t team, size_t task, size_t thread) {
-    const PanelWalk walk(down, team, wants_streams(down, team, rows));
+    const PanelWalk walk(down, team, wants_streams(down, team));
     const Slice slice(task, slices_of(team), walk.size());
     for (size_t g = 0; g < groups_.size(); ++g) {
       const Group& group = groups_[g];

@@ -25,9 +25,10 @@ class Mixture {
   };
 
   void group_by_expert(const Buffer& choices, size_t rows);
-  bool wants_streams(const PackedMatrix& matrix, size_t team, size_t rows) const;
+  size_t pairs() const { return groups_.back().first_pair + groups_.back().pairs; }
+  bool wants_streams(const PackedMatrix& matrix, size_t team) const;
   void project_up(const PackedMatrix& gate, const PackedMatrix& up, const Buffer& in, size_t rows);
-  void project_down(const PackedMatrix& down, const Buffer& out, size_t rows, size_t pairs);
+  void project_down(const PackedMatrix& down, const Buffer& out);
 
   const Kernels& kernels_;
   ThreadPool& threads_;

@@ -10,6 +10,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace tandem::cpu {
@@ -44,6 +46,10 @@ static bool has_avx512() {
   return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
+#elif defined(__aarch64__)
+namespace neon {
+extern const Kernels kKernels;
+}
 #endif
 
 std::vector<const Kernels*> runnable_kernels() {
@@ -52,6 +58,8 @@ std::vector<const Kernels*> runnable_kernels() {
   if (has_avx512()) sets.push_back(&avx512::kKernels);
   if (has_avx_vnni()) sets.push_back(&avxvnni::kKernels);
   if (has_avx2()) sets.push_back(&avx2::kKernels);
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(&neon::kKernels);
 #endif
   sets.push_back(&portable::kKernels);
   return sets;

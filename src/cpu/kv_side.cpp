@@ -2,24 +2,20 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
-#include <random>
 
 #include "ops/batch.h"
 
 namespace tandem::cpu {
 namespace {
 
+using ops::CodedVector;
 using ops::kPageTokens;
 static_assert(kPageTokens == kGroupColumns);
 
 constexpr size_t kWordRowBytes = kPanelRows * sizeof(uint32_t);
 
 size_t element_bytes(ops::KvType type) { return type == ops::KvType::F32 ? 4 : 2; }
-
-/// The transform works on blocks of the largest power of two that divides the size.
-size_t mixed_block(size_t size) { return size_t{1} << std::countr_zero(size); }
 
 /// Some of each code's bits.
 struct Plane {
@@ -49,21 +45,18 @@ KvSide::KvSide(Role role, ops::KvType type, size_t head_size, size_t padded_size
   format_.scale_offset = format_.fine_offset + kPageTokens * codec_->fine_scales();
   std::memcpy(format_.levels, codec_->levels().data(), std::min(sizeof format_.levels, codec_->levels().size()));
   bytes_ = format_.scale_offset + kPageTokens * sizeof(uint16_t);
-
-  std::mt19937 random;  // The standard fixes its sequence.
-  const float size = 1 / std::sqrt(static_cast<float>(mixed_block(padded_size)));
-  for (size_t i = 0; i < padded_size; ++i) signs_.push_back(random() % 2 == 0 ? size : -size);
+  signs_ = ops::mixing_signs(padded_size);
 }
 
 void KvSide::mix(const Kernels& kernels, float* vector) const {
   if (!codec_) return;
   for (size_t i = 0; i < padded_size_; ++i) vector[i] *= signs_[i];
-  kernels.hadamard(vector, padded_size_, mixed_block(padded_size_));
+  kernels.hadamard(vector, padded_size_, ops::mixed_block(padded_size_));
 }
 
 void KvSide::unmix(const Kernels& kernels, float* vector) const {
   if (!codec_) return;
-  kernels.hadamard(vector, padded_size_, mixed_block(padded_size_));
+  kernels.hadamard(vector, padded_size_, ops::mixed_block(padded_size_));
   for (size_t i = 0; i < padded_size_; ++i) vector[i] *= signs_[i];
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cpu/kernels.h"
-#include "cpu/kv_codec.h"
+#include "ops/kv_codec.h"
 
 namespace tandem::cpu {
 
@@ -21,8 +21,7 @@ class KvSide {
   /// For write() and copy().
   size_t scratch_bytes() const { return padded_size_ * sizeof(float); }
 
-  /// A quantised side holds its vectors after random signs and a Walsh-Hadamard transform, which spread any outlier
-  /// over all channels and keep products as they were. These do nothing for a float type.
+  /// These apply and undo what ops::mixing_signs() describes, and do nothing for a float type.
   void mix(const Kernels& kernels, float* vector) const;
   void unmix(const Kernels& kernels, float* vector) const;
 
@@ -38,14 +37,14 @@ class KvSide {
   template <class Visit>
   void for_each_field(size_t token, const Visit& visit) const;
 
-  CodedVector coded_in(std::byte* scratch) const;
-  void put(const CodedVector& coded, std::byte* side, size_t token) const;
+  ops::CodedVector coded_in(std::byte* scratch) const;
+  void put(const ops::CodedVector& coded, std::byte* side, size_t token) const;
   void put(const std::byte* floats, std::byte* side, size_t token) const;
 
   Role role_;
   size_t head_size_, padded_size_;
-  std::optional<KvCodec> codec_;
-  std::vector<float> signs_;  ///< Scaled so that mixing keeps lengths.
+  std::optional<ops::KvCodec> codec_;
+  std::vector<float> signs_;
   KvFormat format_;
   uint64_t bytes_;
 };

@@ -5,6 +5,7 @@
 
 #include "ops/batch.h"
 #include "ops/kv_type.h"
+#include "quant/panel.h"
 
 /// How weights, activations and KV lie in memory. The layouts are the same for every instruction set.
 ///
@@ -12,13 +13,10 @@
 /// output's float operations come in one order whatever the batch size, the tile shape or the number of threads.
 namespace tandem::cpu {
 
-/// Matrices are cut into panels of this many rows, and KV into strips of this many keys or value channels.
-inline constexpr size_t kPanelRows = 16;
-
-/// Products advance by slabs of this many columns, each of eight groups.
-inline constexpr size_t kSlabColumns = 256;
-inline constexpr size_t kGroupColumns = 32;
-inline constexpr size_t kSlabGroups = kSlabColumns / kGroupColumns;
+using quant::kGroupColumns;
+using quant::kPanelRows;  // Also the keys or value channels in a strip of KV.
+using quant::kSlabColumns;
+using quant::kSlabGroups;
 
 inline constexpr size_t kStreams = 4;
 
@@ -54,13 +52,14 @@ struct alignas(32) GroupScaled {
   int32_t sums[kSlabGroups];
 };
 
+Encoding encoding_for(quant::Type type);
+size_t slab_bytes(Encoding encoding);
+
 /// Attention is computed in chunks of keys, which are merged in order into segments, and those in order too. Both start
 /// at multiples of their size.
 inline constexpr size_t kChunkKeys = 256;
 inline constexpr size_t kSegmentKeys = 1024;
 inline constexpr size_t kChunkPages = kChunkKeys / ops::kPageTokens;
-
-inline constexpr int kLargestFineScale = 31;
 
 /// How a page holds one head's keys, or its values.
 ///

@@ -10,8 +10,8 @@ constexpr size_t kFewestPanels = 8 * kStreams;
 
 }  // namespace
 
-bool PanelWalk::wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels_per_thread) {
-  return tokens <= kMostTokens && panels_per_thread >= kFewestPanels && matrix.is_resident() &&
+bool PanelWalk::wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels, const Team& team) {
+  return tokens <= kMostTokens && panels >= kFewestPanels * team.threads && matrix.is_resident() &&
          matrix.encoding() != Encoding::Float;
 }
 

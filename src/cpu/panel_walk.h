@@ -25,8 +25,8 @@ class PanelWalk {
     size_t position;
   };
 
-  /// `panels_per_thread` counts the whole parallel loop's.
-  static bool wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels_per_thread);
+  /// `tokens` is how many meet a panel, and `panels` counts the team's in the whole parallel loop.
+  static bool wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels, const Team& team);
 
   PanelWalk(const PackedMatrix& matrix, size_t team, bool in_streams);
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/overloaded.h"
-#include "cpu/pack.h"
+#include "quant/panel.h"
 
 namespace tandem::cpu {
 namespace {
@@ -147,8 +147,7 @@ void Products::run(const ops::Linear& step, const Weights& weights, std::span<co
       auto product = first;
       while (index >= part_of(product, team).count) index -= part_of(product++, team).count;
       const PackedMatrix& matrix = weights[product->weights.matrix];
-      const PanelWalk walk(matrix, team,
-                           PanelWalk::wants_streams(matrix, rows, panels / threads_.teams()[team].threads));
+      const PanelWalk walk(matrix, team, PanelWalk::wants_streams(matrix, rows, panels, threads_.teams()[team]));
       const Activations chunk = input.chunk(first_row, chunks.rows);
       const Panel panel = walk.at(index, product->weights.bias);
       const Buffer& out = buffers[product->out];
@@ -166,7 +165,7 @@ void Products::run(const ops::GatedUp& step, const Weights& weights, std::span<c
   const auto tasks_of = [&](size_t team) { return chunks.count * gate.part(team).count; };
   threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
     const size_t panels = gate.part(team).count;
-    const bool in_streams = PanelWalk::wants_streams(gate, rows, panels / threads_.teams()[team].threads);
+    const bool in_streams = PanelWalk::wants_streams(gate, rows, panels, threads_.teams()[team]);
     const size_t first_row = task / panels * chunks.rows;
     multiply_gated(PanelWalk(gate, team, in_streams).at(task % panels, step.gate.bias),
                    PanelWalk(up, team, in_streams).at(task % panels, step.up.bias),

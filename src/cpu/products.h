@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "cpu/arena.h"
+#include "cpu/buffer.h"
 #include "cpu/kernels.h"
 #include "cpu/panel_walk.h"
 #include "cpu/weights.h"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "cpu/arena.h"
+#include "cpu/buffer.h"
 #include "cpu/kernels.h"
 #include "ops/batch.h"
 #include "ops/program.h"

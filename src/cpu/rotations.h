@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/thread_pool.h"
-#include "cpu/arena.h"
+#include "cpu/buffer.h"
 #include "ops/batch.h"
 #include "ops/program.h"
 

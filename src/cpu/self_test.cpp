@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "cpu/pack.h"
+#include "quant/panel.h"
 
 namespace tandem::cpu {
 namespace {

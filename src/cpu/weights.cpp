@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cpu/pack.h"
+#include "quant/panel.h"
 
 namespace tandem::cpu {
 

@@ -4,6 +4,7 @@
 #include "cpu/kernels/entry_points.h"
 #include "cpu/kernels/vector_math.h"
 #include "ops/batch.h"
+#include "ops/kv_codec.h"
 
 namespace tandem::cpu::TANDEM_ISA {
 namespace {
@@ -29,7 +30,7 @@ float round_to_words(const float* values, size_t count, int16_t* words) {
     peaks = larger_of(peaks, magnitudes);
     sums += Floats(magnitudes);
   }
-  constexpr float kLargestSum = 0x1p31F / (128 * (kLargestFineScale + 1));  // The one more is for the roundings.
+  constexpr float kLargestSum = 0x1p31F / (128 * (ops::kLargestFineScale + 1));  // The one more is for the roundings.
   const float for_peak = largest_lane(Floats(peaks)) / 32766;
   const float for_sum = sum_of_lanes(sums) / kLargestSum;
   const float unit = for_peak > for_sum ? for_peak : for_sum;  // NaN stays.
@@ -68,7 +69,7 @@ TANDEM_INLINE void unpack_group(const std::byte* group, const KvFormat& format, 
                                 Pairs* __restrict out) {
 #pragma GCC unroll 8
   for (size_t step = 0; step < kGroupPairs / 2; ++step) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v) {
       const Bits levels = levels_at<CodeBits>(group, format.levels, step, v);
       out[2 * step][v] = multiply_high(Words(levels) << 8, fine(2 * step, v));
@@ -101,13 +102,13 @@ template <size_t Queries>
     for (size_t pair = 0; pair < kUnrolled; ++pair, ahead += stride) {
       __builtin_prefetch(ahead, 0, 2);
       Bits codes[kPanelVectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (size_t v = 0; v < kPanelVectors; ++v) codes[v] = next[pair][v];
       keep_in_registers(codes);
 #pragma GCC unroll 8
       for (size_t q = 0; q < Queries; ++q) {
         const Bits factors = broadcast_four_bytes(words + q * p.words_stride + 2 * pair);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (size_t v = 0; v < kPanelVectors; ++v) sums[q][v] = add_word_dots(sums[q][v], codes[v], factors);
         keep_in_registers(sums[q]);
       }
@@ -150,7 +151,7 @@ void unpack_keys(const AttentionChunk& chunk, size_t first_key, Pairs* out) {
   const size_t groups = chunk.padded_size / kGroupColumns;
   for (size_t group = 0; group < groups; ++group) {
     Pairs halves[2];
-#pragma GCC unroll 4
+#pragma GCC unroll 16
     for (size_t i = 0; i < 2 * kPanelVectors; ++i) {
       const size_t row = format.fine_group == kGroupColumns ? group : 2 * group + i / kPanelVectors;
       const std::byte* fine = page.keys + format.fine_offset + row * kPageTokens + token + i % kPanelVectors * kLanes;

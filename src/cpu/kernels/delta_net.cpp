@@ -9,7 +9,7 @@ namespace {
 void advance_strip(const DeltaRun& run, float* strip, float* values) {
   Floats recalled[kPanelVectors] = {};
   for (size_t i = 0; i < run.key_size; ++i) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v) {
       recalled[v] = multiply_add(splat(run.keys[i]), load<Floats>(strip + i * kPanelRows + v * kLanes), recalled[v]);
     }
@@ -22,7 +22,7 @@ void advance_strip(const DeltaRun& run, float* strip, float* values) {
     const Floats decay = splat(run.decays[t]);
     Floats change[kPanelVectors];
     Floats out[kPanelVectors] = {};
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v) {
       change[v] = (load<Floats>(values + v * kLanes) - decay * recalled[v]) * run.betas[t];
       recalled[v] = Floats{};
@@ -34,7 +34,7 @@ void advance_strip(const DeltaRun& run, float* strip, float* values) {
       const Floats written = splat(key[i]);
       const Floats asked = splat(query[i]);
       const Floats asked_next = splat(next_key[i]);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (size_t v = 0; v < kPanelVectors; ++v) {
         float* cell = strip + i * kPanelRows + v * kLanes;
         const Floats state = multiply_add(written, change[v], load<Floats>(cell) * decay);
@@ -43,7 +43,7 @@ void advance_strip(const DeltaRun& run, float* strip, float* values) {
         recalled[v] = multiply_add(asked_next, state, recalled[v]);
       }
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v) store(values + v * kLanes, out[v]);
   }
 }

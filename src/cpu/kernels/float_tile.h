@@ -46,13 +46,13 @@ template <class Element, size_t Tokens>
   for (size_t i = 0; i < p.length; ++i) {
     __builtin_prefetch(p.prefetch + i * kStepBytes);
     Floats weights[kPanelVectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v)
       weights[v] = Element::widen(p.strip + i * kStepBytes + v * kLanes * Element::kBytes);
 #pragma GCC unroll 16
     for (size_t t = 0; t < Tokens; ++t) {
       const Floats factor = splat(x[t * p.x_stride + i]);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (size_t v = 0; v < kPanelVectors; ++v) sums[t][v] = multiply_add(weights[v], factor, sums[t][v]);
     }
   }

@@ -2,7 +2,7 @@
 
 #include "cpu/kernels/prefetch.h"
 #include "cpu/kernels/vector_math.h"
-#include "cpu/whole_codes.h"
+#include "quant/whole_codes.h"
 
 /// What the integer products share.
 ///
@@ -27,6 +27,7 @@ enum class Passes {
 
 inline constexpr Passes kFiveBitPasses = kHasDots ? Passes::Whole : Passes::Halves;
 inline constexpr Passes kEightBitPasses = kHasDots ? Passes::Whole : Passes::Planes;
+inline constexpr int kEightBitCentre = kHasSignedDots ? 0 : 128;
 
 template <Passes P>
 struct PassShape {
@@ -132,7 +133,7 @@ struct UnpackedCodes {
   template <class Format>
   TANDEM_INLINE void unpack(const std::byte* slab, size_t groups) {
     for_each_group<Format::kPeriod>(groups, [&](size_t group) TANDEM_INLINE_LAMBDA {
-#pragma GCC unroll 32
+#pragma GCC unroll 64
       for (size_t i = 0; i < PassShape<P>::kPlanes * kGroupSteps * kPanelVectors; ++i) {
         const size_t plane = i / kPanelVectors / kGroupSteps;
         const size_t step = i / kPanelVectors % kGroupSteps;
@@ -146,7 +147,7 @@ struct UnpackedCodes {
 template <Passes P>
 TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)[kPanelVectors], Bits activations) {
   Bits products[kPanelVectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (size_t v = 0; v < kPanelVectors; ++v) {
     if constexpr (kHasDots) {
       sums[v] = add_byte_dots(sums[v], codes[v], activations);
@@ -158,7 +159,7 @@ TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)
   }
   if constexpr (!kHasDots) {
     keep_in_registers(products);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v) {
       sums[v] = PassShape<P>::kIsWide ? sums[v] + products[v] : Bits(Words(sums[v]) + Words(products[v]));
     }
@@ -191,12 +192,12 @@ TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, siz
   for (size_t i = 0; i < Shape::kSteps; ++i) {
     const size_t step = (pass * Shape::kSteps + i) % kGroupSteps;
     Bits weights[kPanelVectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (size_t v = 0; v < kPanelVectors; ++v) weights[v] = codes.get(group, pass % Shape::kPlanes, step, v);
     keep_in_registers(weights);
 #pragma GCC unroll 8
     for (size_t t = 0; t < Tokens; ++t) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (size_t v = 0; v < kPanelVectors; ++v) {
         if (i == 0) sums[t][v] = first_sums<P>(x[t], 2 * group + pass);
       }

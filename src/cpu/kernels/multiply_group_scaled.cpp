@@ -33,12 +33,12 @@ struct GroupScheme {
         Bits sums[Tokens][kPanelVectors];
         sum_pass<P>(codes, x, group, pass, sums);
         const Bits place_value = splat_bits(P == Passes::Planes && pass == 1 ? 0x00100010 : 0x00010001);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
           totals[i % Tokens][i / Tokens] += scale_sums<P>(sums[i % Tokens][i / Tokens], place_value);
         }
       }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
         const size_t t = i / kPanelVectors;
         const Affine& affine = scales.groups[group][i % kPanelVectors];
@@ -65,7 +65,7 @@ struct Blocks {
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t groups, GroupScales& out) {
     for (size_t group = 0; group < groups; ++group, slab += Block::kBytes * kPanelRows) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (size_t v = 0; v < kPanelVectors; ++v) out.groups[group][v] = Block::affine(slab, v);
     }
   }
@@ -99,7 +99,7 @@ struct Q50 {
   static constexpr int kCentre = 16;
   static constexpr size_t kBytes = 22;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
-    return five_bit_codes(packed_words(block, 0, v), step);
+    return quant::five_bit_codes(packed_words(block, 0, v), step);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 5, v)); }
 };
@@ -109,17 +109,17 @@ struct Q51 {
   static constexpr int kCentre = 0;
   static constexpr size_t kBytes = 24;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
-    return five_bit_codes(packed_words(block, 1, v), step);
+    return quant::five_bit_codes(packed_words(block, 1, v), step);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return two_halves(packed_word(block, 0, v)); }
 };
 
 struct Q80 {
   static constexpr Passes kPasses = kEightBitPasses;
-  static constexpr int kCentre = 128;
+  static constexpr int kCentre = kEightBitCentre;
   static constexpr size_t kBytes = 34;
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
-    if (kPasses == Passes::Whole) return packed_word(block, step, v);
+    if (kPasses == Passes::Whole) return packed_word(block, step, v) ^ (kHasSignedDots ? 0x80808080 : 0);
     return byte_field(packed_word(block, step, v), 4 * plane, 4);
   }
   TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 8, v)); }
@@ -127,7 +127,7 @@ struct Q80 {
 
 struct Iq4Nl {
   static constexpr Passes kPasses = kEightBitPasses;
-  static constexpr int kCentre = 128;
+  static constexpr int kCentre = kEightBitCentre;
   static constexpr size_t kBytes = 18;
   static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kIq4Values};
   TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {

@@ -17,7 +17,7 @@ TANDEM_INLINE void spread(Bits bytes, Bits (*first)[kPanelVectors], size_t vecto
 /// The steps in word 0, and eight 6-bit scales and minima in words 1 to 3.
 template <size_t PassesPerGroup>
 TANDEM_INLINE void six_bit_scales(const std::byte* slab, SlabScales& out) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (size_t v = 0; v < kPanelVectors; ++v) {
     out.step[v] = low_half(packed_word(slab, 0, v));
     out.minimum_step[v] = low_half(packed_word(slab, 0, v) >> 16);
@@ -101,7 +101,7 @@ struct Q5K {
   static constexpr size_t kPeriod = 1;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
-    return five_bit_codes(packed_words(slab, 4 + 5 * group, v), step);
+    return quant::five_bit_codes(packed_words(slab, 4 + 5 * group, v), step);
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
@@ -115,7 +115,7 @@ struct Q6K {
   static constexpr size_t kPeriod = 1;
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t /*plane*/, size_t step, size_t v) {
-    return six_bit_codes(packed_words(slab, 6 * group, v), step);
+    return quant::six_bit_codes(packed_words(slab, 6 * group, v), step);
   }
 
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
@@ -130,7 +130,7 @@ struct Iq4Xs {
   using Scheme = SlabScheme<kEightBitPasses, Minima::PerGroup>;
   static constexpr size_t kBytes = 136;
   static constexpr size_t kPeriod = 1;
-  static constexpr Codebook<kEightBitPasses, 128> kCodebook{quant::kIq4Values};
+  static constexpr Codebook<kEightBitPasses, kEightBitCentre> kCodebook{quant::kIq4Values};
 
   TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {
     return look_up(kCodebook.planes[plane], split_nibbles(slab, 2 + 4 * group, step, v));
@@ -139,7 +139,7 @@ struct Iq4Xs {
   TANDEM_INLINE static void scales(const std::byte* slab, size_t /*groups*/, SlabScales& out) {
     for (size_t v = 0; v < kPanelVectors; ++v) {
       out.step[v] = low_half(packed_word(slab, 0, v));
-      out.minimum_step[v] = out.step[v] * 128;
+      out.minimum_step[v] = out.step[v] * static_cast<float>(kEightBitCentre);
 #pragma GCC unroll 8
       for (uint32_t group = 0; group < kSlabGroups; ++group) {
         const Bits high = packed_word(slab, 0, v) >> (16 + 2 * group) & 3;

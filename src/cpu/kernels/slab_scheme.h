@@ -47,7 +47,7 @@ struct SlabScheme {
       for (size_t pass = 0; pass < PassShape<P>::kCount; ++pass) {
         Bits sums[Tokens][kPanelVectors];
         sum_pass<P>(codes, x, group, pass, sums);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
           const size_t v = i / Tokens;
           totals[i % Tokens][v] +=
@@ -55,7 +55,7 @@ struct SlabScheme {
         }
       }
     });
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
       const size_t t = i / kPanelVectors;
       const size_t v = i % kPanelVectors;

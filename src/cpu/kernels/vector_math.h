@@ -30,6 +30,7 @@ TANDEM_INLINE auto sum_of_lanes(Vector v) {
   const auto eight = [&](size_t i) TANDEM_INLINE_LAMBDA {
     return ((v[i] + v[i + 4]) + (v[i + 2] + v[i + 6])) + ((v[i + 1] + v[i + 5]) + (v[i + 3] + v[i + 7]));
   };
+  if constexpr (kLanes == 4) return (v[0] + v[2]) + (v[1] + v[3]);
   return kLanes == 8 ? eight(0) : eight(0) + eight(kLanes - 8);
 }
 

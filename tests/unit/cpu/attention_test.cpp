@@ -19,10 +19,10 @@ using Floats = std::vector<float>;
 /// What a type keeps of a vector, worked out with no page and no kernel.
 Floats kept_by(ops::KvType type, const Floats& vector) {
   if (!is_quantised(type)) return vector;
-  const cpu::KvCodec codec(type, vector.size());
+  const ops::KvCodec codec(type, vector.size());
   std::vector<uint8_t> codes(vector.size());
   std::vector<int8_t> fine_scales(codec.fine_scales());
-  cpu::CodedVector coded{codes.data(), fine_scales.data(), 0};
+  ops::CodedVector coded{codes.data(), fine_scales.data(), 0};
   codec.encode(vector.data(), coded);
   Floats kept;
   for (const uint8_t code : codes) {

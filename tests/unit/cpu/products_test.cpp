@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "cpu/pack.h"
 #include "cpu/tested_kernels.h"
+#include "quant/panel.h"
 #include "support/random_weights.h"
 
 namespace tandem::test {
@@ -23,7 +23,7 @@ struct Problem {
 
 std::vector<float> multiply(const cpu::Kernels& kernels, const Problem& p, size_t first_token, size_t tokens) {
   std::vector<std::byte> panel(kPanelRows * quant::bytes_for(p.type, p.columns));
-  cpu::pack_panel(p.type, p.weights.data(), p.rows, p.columns, panel.data());
+  quant::pack_panel(p.type, p.weights.data(), p.rows, p.columns, panel.data());
   const Region memory(ceil_div(p.columns, cpu::kSlabColumns) * tokens * sizeof(cpu::FloatSlab), "activations");
   const cpu::Activations encoded(memory.data(), cpu::encoding_for(p.type), p.columns, tokens);
   for (size_t t = 0; t < tokens; ++t) {

@@ -181,7 +181,7 @@ TEST(Forward, RotationsKeepTheirPrecisionAtPositionOneMillion) {
   const ops::Rope rope{.frequencies = {0.9}};
   ThreadPool threads(1);
   const Region memory(4096, "rotations");
-  cpu::Arena arena(memory.data());
+  Arena arena(memory.data());
   cpu::Rotations rotations(rope, 1, arena);
   rotations.prepare(std::array{ops::RowPlace{.position = 1'048'575}}, threads);
   std::array<float, 2> pair{1, 0};

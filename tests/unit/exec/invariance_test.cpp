@@ -102,7 +102,7 @@ TEST_P(Invariance, WithEveryKvType) {
   }
 }
 
-// Seven groups of five segments are more than two threads take in one round.
+// Seven groups of 21 chunks are more than two threads take in one round.
 TEST_P(Invariance, WhenThreadsShareALongContext) {
   const formats::Gguf gguf =
       TinyModel({.layers = 1, .width = 12, .heads = 14, .kv_heads = 7, .head_size = 8, .hidden = 9}).open();

@@ -1,42 +1,11 @@
-#include "cpu/pack.h"
+#include "quant/panel.h"
 
 #include <cstring>
 
-#include "cpu/recode.h"
+#include "quant/recode.h"
 
-namespace tandem::cpu {
+namespace tandem::quant {
 namespace {
-
-using quant::Type;
-
-enum class OddBytes { First, Last };
-
-struct Packing {
-  Encoding encoding;
-  OddBytes odd_bytes = OddBytes::First;
-};
-
-Packing packing_of(Type type) {
-  switch (type) {
-    case Type::F32:
-    case Type::F16:
-    case Type::BF16: return {Encoding::Float};
-    case Type::Q4_0:
-    case Type::Q4_1:
-    case Type::Q5_0:
-    case Type::Q5_1:
-    case Type::Q8_0:
-    case Type::IQ4_NL:
-    case Type::MXFP4: return {Encoding::GroupScaled};
-    case Type::Q2_K:
-    case Type::Q3_K:
-    case Type::Q4_K:
-    case Type::Q5_K:
-    case Type::Q6_K:
-    case Type::IQ4_XS: return {Encoding::SlabScaled, OddBytes::Last};
-    default: return {Encoding::SlabScaled};
-  }
-}
 
 /// Writes the first `count` elements of every row, one element of all rows after another.
 template <size_t ElementBytes>
@@ -54,16 +23,9 @@ std::byte* interleave(const std::byte* rows, size_t row_bytes, size_t row_count,
 
 }  // namespace
 
-Encoding encoding_for(Type type) { return packing_of(type).encoding; }
-
-size_t slab_bytes(Encoding encoding) {
-  if (encoding == Encoding::Float) return sizeof(FloatSlab);
-  return encoding == Encoding::SlabScaled ? sizeof(SlabScaled) : sizeof(GroupScaled);
-}
-
 void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel) {
-  const size_t row_bytes = quant::bytes_for(type, columns);
-  const size_t block_bytes = quant::info(type).block_bytes;
+  const size_t row_bytes = bytes_for(type, columns);
+  const size_t block_bytes = info(type).block_bytes;
   if (row_count < kPanelRows) std::memset(panel, 0, kPanelRows * row_bytes);
   if (block_bytes % 4 == 0) {
     interleave<4>(rows, row_bytes, row_count, row_bytes / 4, panel);
@@ -71,7 +33,7 @@ void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t colum
     interleave<2>(rows, row_bytes, row_count, columns, panel);
   } else {
     const size_t odd = block_bytes % 4;
-    const bool odd_first = packing_of(type).odd_bytes == OddBytes::First;
+    const bool odd_first = type != Type::Q3_K && type != Type::Q6_K;
     std::byte* out = panel;
     for (const std::byte* block = rows; block < rows + row_bytes; block += block_bytes) {
       out = interleave<4>(odd_first ? block + odd : block, row_bytes, row_count, block_bytes / 4, out);
@@ -82,4 +44,4 @@ void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t colum
   recode_panel(type, panel, columns);
 }
 
-}  // namespace tandem::cpu
+}  // namespace tandem::quant

@@ -10,7 +10,7 @@
 ///
 /// `word(i)` gives the group's words, and `step` picks four neighbouring codes. Each caller's own type of `word` keeps
 /// its copy of these functions apart from other instruction sets'.
-namespace tandem::cpu {
+namespace tandem::quant {
 
 template <class Word>
 [[gnu::always_inline]] inline auto five_bit_codes(const Word& word, size_t step) {
@@ -26,4 +26,4 @@ template <class Word>
   return (word(first) >> 6 ^ word(first + 1) >> 4 ^ word(first + 2) >> 2) & 0x3F3F3F3F;
 }
 
-}  // namespace tandem::cpu
+}  // namespace tandem::quant

@@ -1,17 +1,16 @@
-#include "cpu/kv_codec.h"
+#include "ops/kv_codec.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
+#include <random>
 #include <tuple>
 
-#include "cpu/layout.h"
 #include "quant/half.h"
 
-namespace tandem::cpu {
+namespace tandem::ops {
 namespace {
-
-using ops::KvType;
 
 // The positive Lloyd-Max levels of a unit Gaussian.
 constexpr std::array kGaussian2{0.4528F, 1.5104F};
@@ -22,10 +21,6 @@ constexpr std::array kGaussian4{0.1284F, 0.3881F, 0.6568F, 0.9424F, 1.2562F, 1.6
 // of a fine scale is a real choice.
 constexpr std::array<int8_t, 16> kSearched4{-127, -102, -81, -64, -49, -35, -22, -9, 3, 15, 27, 40, 54, 70, 90, 122};
 constexpr std::array<int8_t, 16> kSearched5{3, 9, 14, 20, 26, 33, 39, 46, 54, 61, 70, 79, 89, 101, 117, 127};
-
-constexpr float kTopLevel = 127;
-constexpr int kSearchReach = 2;
-constexpr float kUsualMultiple = kLargestFineScale - kSearchReach;
 
 size_t bits_of(KvType type) {
   switch (type) {
@@ -40,7 +35,7 @@ size_t bits_of(KvType type) {
 
 size_t fine_group_of(KvType type, size_t size) {
   if (type == KvType::Q5_1 || type == KvType::Q4_1) return 16;
-  return ops::is_turbo(type) || size == 32 ? 0 : 32;
+  return is_turbo(type) || size == 32 ? 0 : 32;
 }
 
 float peak_of(std::span<const float> values) {
@@ -53,8 +48,18 @@ float inverse_or_zero(float x) { return std::abs(x) > 1e-35F ? 1 / x : 0; }
 
 }  // namespace
 
+size_t mixed_block(size_t size) { return size_t{1} << std::countr_zero(size); }
+
+std::vector<float> mixing_signs(size_t size) {
+  std::mt19937 random;  // The standard fixes its sequence.
+  const float magnitude = 1 / std::sqrt(static_cast<float>(mixed_block(size)));
+  std::vector<float> signs(size);
+  for (float& sign : signs) sign = random() % 2 == 0 ? magnitude : -magnitude;
+  return signs;
+}
+
 KvCodec::KvCodec(KvType type, size_t size)
-    : size_(size), bits_(bits_of(type)), fine_group_(fine_group_of(type, size)), is_turbo_(ops::is_turbo(type)) {
+    : size_(size), bits_(bits_of(type)), fine_group_(fine_group_of(type, size)), is_turbo_(is_turbo(type)) {
   if (is_turbo_) {
     using Levels = std::span<const float>;
     const Levels positive = bits_ == 2 ? Levels(kGaussian2) : bits_ == 3 ? Levels(kGaussian3) : Levels(kGaussian4);
@@ -146,4 +151,4 @@ int KvCodec::best_multiple(std::span<const float> group, float unit) const {
   return best;
 }
 
-}  // namespace tandem::cpu
+}  // namespace tandem::ops

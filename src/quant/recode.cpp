@@ -1,12 +1,12 @@
-#include "cpu/recode.h"
+#include "quant/recode.h"
 
 #include <array>
 #include <cstring>
 
-#include "cpu/layout.h"
-#include "cpu/whole_codes.h"
+#include "quant/panel.h"
+#include "quant/whole_codes.h"
 
-namespace tandem::cpu {
+namespace tandem::quant {
 namespace {
 
 /// The same word of four rows.
@@ -107,7 +107,7 @@ void recode_q8(const Strip& block) {
 }
 
 template <void (*Recode)(const Strip&)>
-void recode_blocks(const quant::TypeInfo& type, std::byte* panel, size_t columns) {
+void recode_blocks(const TypeInfo& type, std::byte* panel, size_t columns) {
   for (size_t first = 0; first < columns; first += type.block_weights, panel += kPanelRows * type.block_bytes) {
     for (size_t offset = 0; offset < kPanelRows * sizeof(uint32_t); offset += sizeof(Words)) Recode({panel + offset});
   }
@@ -115,16 +115,16 @@ void recode_blocks(const quant::TypeInfo& type, std::byte* panel, size_t columns
 
 }  // namespace
 
-void recode_panel(quant::Type type, std::byte* panel, size_t columns) {
-  const quant::TypeInfo& info = quant::info(type);
+void recode_panel(Type type, std::byte* panel, size_t columns) {
+  const TypeInfo& blocks = info(type);
   switch (type) {
-    case quant::Type::Q5_0: return recode_blocks<recode_q5<0>>(info, panel, columns);
-    case quant::Type::Q5_1: return recode_blocks<recode_q5<1>>(info, panel, columns);
-    case quant::Type::Q5_K: return recode_blocks<recode_q5_k>(info, panel, columns);
-    case quant::Type::Q6_K: return recode_blocks<recode_q6_k>(info, panel, columns);
-    case quant::Type::Q8_0: return recode_blocks<recode_q8>(info, panel, columns);
+    case Type::Q5_0: return recode_blocks<recode_q5<0>>(blocks, panel, columns);
+    case Type::Q5_1: return recode_blocks<recode_q5<1>>(blocks, panel, columns);
+    case Type::Q5_K: return recode_blocks<recode_q5_k>(blocks, panel, columns);
+    case Type::Q6_K: return recode_blocks<recode_q6_k>(blocks, panel, columns);
+    case Type::Q8_0: return recode_blocks<recode_q8>(blocks, panel, columns);
     default: return;
   }
 }
 
-}  // namespace tandem::cpu
+}  // namespace tandem::quant
