@@ -14,12 +14,14 @@ include_directories(${root}/src ${root}/tests/unit)
 
 file(GLOB sources CONFIGURE_DEPENDS ${root}/src/quant/*.cpp ${root}/tests/unit/cpu/*.cpp)
 foreach(name base/control_groups base/error base/log base/memory base/text ops/kv_codec cpu/isa cpu/kv_pages
-        cpu/kv_side cpu/layout cpu/self_test)
+        cpu/kv_side cpu/layout cpu/products cpu/self_test)
   list(APPEND sources ${root}/src/${name}.cpp)
 endforeach()
 add_executable(tandem_cpu ${sources} ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 target_include_directories(tandem_cpu SYSTEM PRIVATE ${gtest})
 target_compile_options(tandem_cpu PRIVATE -O0)
-target_link_options(tandem_cpu PRIVATE -static)
+# The tests call little of products.cpp, and the linker drops the rest with its need for threads.
+set_source_files_properties(${root}/src/cpu/products.cpp PROPERTIES COMPILE_OPTIONS -ffunction-sections)
+target_link_options(tandem_cpu PRIVATE -Wl,--gc-sections)
 set_target_properties(tandem_cpu PROPERTIES OUTPUT_NAME cpu_test)
 add_subdirectory(${root}/src/cpu/kernels kernels)
