@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ file of the repository. A file is skipped if it has passed with the same inputs.
+"""Runs clang-tidy on every C++ file of the repository. A compilation is skipped if it has passed with the same inputs.
 
 usage: tidy.py BUILD_FOLDER
 """
@@ -6,6 +6,7 @@ usage: tidy.py BUILD_FOLDER
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,10 +22,13 @@ PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tande
 
 @dataclass(frozen=True)
 class Unit:
-    """One compilation. Kernel sources have one for each instruction set."""
+    """One compilation, which mostly includes all sources of a target, since headers take most of the time."""
 
     source: str
     flags: tuple[str, ...]
+
+    def sources(self) -> set[str]:
+        return {self.source, *re.findall(r'^#include "(/.*\.cpp)"', Path(self.source).read_text(), re.MULTILINE)}
 
     def inputs(self) -> list[str]:
         rule = output_of("clang++-19", *self.flags, "-M", self.source)
@@ -42,7 +46,7 @@ def output_of(*command: str) -> str:
 
 @cache
 def digest_of(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return hashlib.sha256(Path(path).read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 def read_units(build: Path) -> list[Unit]:
@@ -51,9 +55,8 @@ def read_units(build: Path) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        if entry["file"] in sources:
-            units.append(Unit(entry["file"], tuple(words[1 : words.index("-o")])))
-    if unbuilt := sources - {unit.source for unit in units}:
+        units.append(Unit(entry["file"], tuple(words[1 : words.index("-o")])))
+    if unbuilt := sources.difference(*(unit.sources() for unit in units)):
         sys.exit(f"not in any target: {', '.join(sorted(unbuilt))}")
     return units
 
@@ -62,7 +65,8 @@ def passes(unit: Unit, settings: str) -> bool:
     record = PASSES / unit.key(settings)
     if record.exists():
         return True
-    run = subprocess.run([TIDY, "--quiet", unit.source, "--", *unit.flags], capture_output=True, text=True, check=False)
+    command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.source, "--", *unit.flags]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode != 0:
         print(run.stdout or run.stderr, flush=True)
         return False
