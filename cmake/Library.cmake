@@ -5,3 +5,10 @@ function(tandem_library folder)
   target_include_directories(tandem_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(tandem_${folder} ${ARGN})
 endfunction()
+
+# The program, on one of the runtimes for cuda/gpu.h. Its main() comes from tandem_cli.
+function(tandem_program name runtime)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE tandem_cli ${runtime})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endfunction()

@@ -4,18 +4,22 @@ as_root() {
   if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
 }
 
+# Debian 12's default Boost is older than the one that it also offers.
+boost_suffix() {
+  if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then echo 1.81; fi
+}
+
 # The Debian and Ubuntu packages of a group: build, python, test or ci.
 apt_packages() {
   case $1 in
     build)
       echo g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev libspdlog-dev nlohmann-json3-dev \
-        libcurl4-openssl-dev libssl-dev libhwloc-dev libutf8proc-dev libxxhash-dev
-      # Debian 12's default Boost is older than the one that it also offers.
-      if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
+        libcurl4-openssl-dev libssl-dev libhwloc-dev libutf8proc-dev libxxhash-dev libpcre2-dev libyaml-cpp-dev
+      echo "libboost$(boost_suffix)-dev"
       ;;
     python) echo python3-venv ;;
     test)
-      echo libgtest-dev libgmock-dev
+      echo libgtest-dev libgmock-dev "libboost-context$(boost_suffix)-dev"
       # Ubuntu has Chromium only as a snap, so there the page's tests are skipped unless it is installed.
       if grep -qs '^ID=debian' /etc/os-release; then echo chromium; fi
       ;;
@@ -28,7 +32,7 @@ apt_packages() {
 
 pacman_packages() {
   case $1 in
-    build) echo gcc cmake ninja ccache pkgconf fmt spdlog nlohmann-json curl openssl hwloc libutf8proc xxhash boost ;;
+    build) echo gcc cmake ninja ccache pkgconf fmt spdlog nlohmann-json curl openssl hwloc libutf8proc xxhash boost pcre2 yaml-cpp ;;
     python) echo python ;;
     test) echo gtest chromium ;;
   esac

@@ -29,6 +29,11 @@ spdlog::level::level_enum to_spdlog(Level level) {
 
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
+void set_colours(bool uses_colours) {
+  auto& sink = dynamic_cast<spdlog::sinks::stderr_color_sink_mt&>(*logger().sinks().front());
+  sink.set_color_mode(uses_colours ? spdlog::color_mode::always : spdlog::color_mode::never);
+}
+
 void write(Level level, std::string_view message) {
   const std::string line = printable(message);
   logger().log(to_spdlog(level), spdlog::string_view_t(line));

@@ -12,6 +12,8 @@ enum class Level { Debug, Info, Warning, Error };
 
 /// Messages below `level` are dropped. The default is Info.
 void set_level(Level level);
+/// The default is colours on a terminal alone.
+void set_colours(bool uses_colours);
 void write(Level level, std::string_view message);
 
 template <class... Args>

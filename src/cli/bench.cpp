@@ -2,6 +2,7 @@
 #include <ctime>
 #include <map>
 #include <random>
+#include <set>
 #include <utility>
 
 #include <fmt/chrono.h>
@@ -14,9 +15,12 @@
 #include "cli/commands.h"
 #include "cli/cpu_setup.h"
 #include "cli/load.h"
+#include "cuda/device.h"
 #include "exec/lone_sequence.h"
+#include "exec/plan_report.h"
 #include "model/architectures.h"
 #include "ops/work.h"
+#include "placement/tensor_names.h"
 
 namespace tandem::cli {
 namespace {
@@ -43,7 +47,9 @@ std::vector<Test> list_tests(const config::BenchConfig& config) {
   return tests;
 }
 
-const cpu::Device& cpu_of(const exec::Runner& runner) { return dynamic_cast<const cpu::Device&>(runner.device()); }
+const cpu::Device& cpu_of(const exec::Runner& runner) {
+  return dynamic_cast<const cpu::Device&>(*runner.devices().front());
+}
 
 BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
                     const exec::Runner& runner) {
@@ -53,7 +59,13 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
                    .batch_limit = config.runner.most_batch_rows.value_or(runner.capacity().rows),
                    .batch_rows = runner.capacity().rows,
                    .kv_types = runner.capacity().kv_types,
-                   .mapped = runner.plan().mapped_bytes > 0};
+                   .mapped = runner.plan().mapped_bytes > 0,
+                   .placement = config.runner.placement};
+  for (const placement::Rule& any : config.gpu.rules) {
+    const auto* rule = std::get_if<placement::TensorRule>(&any);
+    if (rule == nullptr || rule->device >= runner.devices().size()) continue;
+    setup.tensor_rules.push_back(rule->pattern.text() + "=" + runner.devices()[rule->device]->name());
+  }
   std::map<quant::Type, uint64_t> weights;
   for (const formats::Tensor& tensor : gguf.tensors()) {
     setup.model_size += tensor.bytes();
@@ -67,12 +79,37 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
   return setup;
 }
 
+/// The bandwidth's ceiling is that of all devices in turn, each for its share of what a token reads.
+void describe_gpus(const exec::Runner& runner, BenchSetup& setup) {
+  const exec::Plan& plan = runner.whole_plan();
+  const std::vector<exec::DeviceReport> reports = exec::report_devices(plan, runner.devices());
+  auto bytes = static_cast<double>(reports.front().read_per_token);
+  double seconds = bytes / setup.ceilings.bytes_per_second;
+  for (size_t i = 0; i < plan.gpus.size(); ++i) {
+    if (!plan.uses(plan.gpus[i].device)) continue;
+    const auto& gpu = dynamic_cast<const cuda::Device&>(*runner.devices()[plan.gpus[i].device]);
+    setup.gpu_names.push_back(gpu.name());
+    setup.gpu_descriptions.push_back(gpu.description());
+    bytes += static_cast<double>(reports[i + 1].read_per_token);
+    seconds += static_cast<double>(reports[i + 1].read_per_token) / gpu.measure_bandwidth();
+  }
+  if (setup.gpu_names.empty()) return;
+  setup.ceilings = {.bytes_per_second = bytes / seconds};
+  std::set<size_t> layers, layers_of_host_experts;
+  for (const auto& [tensor, device] : plan.partition.tensors) {
+    const size_t layer = placement::layer_of(tensor).value_or(SIZE_MAX);
+    if (device != exec::kHost) layers.insert(layer);
+    if (device == exec::kHost && placement::is_routed_experts(tensor)) layers_of_host_experts.insert(layer);
+  }
+  setup.gpu_layers = layers.size();
+  setup.layers_of_host_experts = layers_of_host_experts.size();
+}
+
 /// Counts only the work that has to be done: a prompt has logits for its last token alone.
 void count_work(const exec::Runner& runner, const Test& test, BenchResult& result) {
   const ops::Program& program = runner.program();
   const ops::TokenWork work = ops::work_per_token(program);
-  const auto kv_per_token = static_cast<double>(runner.plan().kv_bytes) /
-                            static_cast<double>(runner.plan().allocation.pages * ops::kPageTokens);
+  const double kv_per_token = static_cast<double>(runner.plan().page_bytes) / ops::kPageTokens;
   const size_t batch = test.prompt > 0 ? runner.capacity().rows : 1;
   for (size_t done = 0; done < test.tokens(); done += batch) {
     const size_t rows = std::min(batch, test.tokens() - done);
@@ -130,9 +167,10 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
   for (const formats::Tensor& tensor : gguf.tensors()) file_bytes += tensor.bytes();
   const cpu::Ceilings ceilings =
       make_device(config.cpu)->measure_ceilings(std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
-  const std::unique_ptr<exec::Runner> runner = load_runner(config, spec);
+  const std::unique_ptr<exec::Runner> runner = load_runner(config, gguf, spec);
   BenchSetup setup = describe(config, gguf, spec, *runner);
   setup.ceilings = ceilings;
+  describe_gpus(*runner, setup);
 
   Timer timer(*runner);
   size_t filled = 0;

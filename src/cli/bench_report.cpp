@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/processors.h"
@@ -39,19 +39,22 @@ double serial_share(const BenchResult& result) {
 }
 
 std::string beside_ceiling(double count, double ceiling, const BenchResult& result) {
+  if (ceiling == 0) return fmt::format("{:.1f}", billions_per_second(count, result));
   return fmt::format("{:.1f} of {:.0f}", billions_per_second(count, result), ceiling / 1e9);
 }
 
 nlohmann::ordered_json to_json(const BenchResult& result) {
   const BenchSetup& setup = result.setup;
+  const placement::Wishes& wishes = setup.placement;
+  const bool has_gpu = !setup.gpu_names.empty();
   std::vector<int64_t> samples(result.seconds.size());
   std::ranges::transform(result.seconds, samples.begin(), nanoseconds);
   return {
       {"build_commit", TANDEM_VERSION},
       {"build_number", 0},
       {"cpu_info", processors().name},
-      {"gpu_info", ""},
-      {"backends", "CPU"},
+      {"gpu_info", fmt::format("{}", fmt::join(setup.gpu_descriptions, ", "))},
+      {"backends", has_gpu ? "CUDA" : "CPU"},
       {"isa", setup.isa},
       {"model_filename", setup.model_filename},
       {"model_type", setup.model_type},
@@ -65,21 +68,22 @@ nlohmann::ordered_json to_json(const BenchResult& result) {
       {"poll", 0},
       {"type_k", name_of(setup.kv_types.keys)},
       {"type_v", name_of(setup.kv_types.values)},
-      {"n_gpu_layers", 0},
-      {"n_cpu_moe", 0},
-      {"split_mode", "none"},
-      {"main_gpu", 0},
-      {"no_kv_offload", false},
+      {"n_gpu_layers", setup.gpu_layers},
+      {"n_cpu_moe", setup.layers_of_host_experts},
+      {"split_mode", setup.gpu_names.size() > 1 ? "layer" : "none"},
+      {"main_gpu", wishes.main_gpu},
+      {"no_kv_offload", wishes.keeps_kv_on_host},
       {"flash_attn", true},
-      {"devices", "none"},
-      {"tensor_split", "0.00"},
-      {"tensor_buft_overrides", "none"},
+      {"devices", has_gpu ? fmt::format("{}", fmt::join(setup.gpu_names, "/")) : "none"},
+      {"tensor_split", wishes.shares.empty() ? "0.00" : fmt::format("{:.2f}", fmt::join(wishes.shares, "/"))},
+      {"tensor_buft_overrides",
+       setup.tensor_rules.empty() ? "none" : fmt::format("{}", fmt::join(setup.tensor_rules, ";"))},
       {"use_mmap", setup.mapped},
       {"use_direct_io", false},
       {"embeddings", false},
-      {"no_op_offload", 0},
+      {"no_op_offload", wishes.streams_experts ? 0 : 1},
       {"no_host", false},
-      {"fit_target", 0},
+      {"fit_target", has_gpu ? wishes.margins.front() / kMiB : 0},
       {"fit_min_ctx", 0},
       {"n_prompt", result.prompt},
       {"n_gen", result.generated},
@@ -113,7 +117,9 @@ std::string markdown_row(const BenchResult& result) {
   const BenchSetup& setup = result.setup;
   std::string test = result.prompt > 0 ? fmt::format("pp{}", result.prompt) : fmt::format("tg{}", result.generated);
   if (result.depth > 0) test += fmt::format(" @ d{}", result.depth);
-  return fmt::format(kRow, setup.model_type, format_bytes(setup.model_size), setup.isa, setup.threads, setup.batch_rows,
+  return fmt::format(kRow, setup.model_type, format_bytes(setup.model_size),
+                     setup.gpu_names.empty() ? setup.isa : fmt::format("CUDA {}", setup.gpu_layers), setup.threads,
+                     setup.batch_rows,
                      fmt::format("{}/{}", name_of(setup.kv_types.keys), name_of(setup.kv_types.values)), test,
                      fmt::format("{:.2f} ± {:.2f}", mean(speeds(result)), deviation(speeds(result))),
                      beside_ceiling(result.bytes, setup.ceilings.bytes_per_second, result),

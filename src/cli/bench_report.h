@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/device.h"
+#include "placement/wishes.h"
 
 namespace tandem::cli {
 
@@ -20,7 +21,11 @@ struct BenchSetup {
   size_t batch_rows = 0;
   ops::KvTypes kv_types;
   bool mapped = false;
-  cpu::Ceilings ceilings;
+  placement::Wishes placement;
+  cpu::Ceilings ceilings;  ///< With a GPU, that of arithmetic is unknown, and 0.
+  std::vector<std::string> gpu_names, gpu_descriptions, tensor_rules;
+  size_t gpu_layers = 0;
+  size_t layers_of_host_experts = 0;
 };
 
 struct BenchResult {

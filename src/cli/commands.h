@@ -9,6 +9,8 @@ namespace tandem::cli {
 
 void run(const config::Config& config);
 void serve(const config::Config& config);
+void plan(const config::Config& config);
+void examine_machine(const config::Config& config);
 void bench(std::span<const config::Config> configs);
 void perplexity(const config::Config& config);
 void inspect(const config::Config& config);

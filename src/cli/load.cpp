@@ -6,8 +6,12 @@
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "cli/cpu_setup.h"
+#include "cli/gpu_setup.h"
+#include "cpu/isa.h"
+#include "doctor/checks.h"
 #include "engine/sampling_defaults.h"
 #include "exec/kv_choice.h"
+#include "exec/plan_report.h"
 #include "model/architectures.h"
 #include "model/lower.h"
 
@@ -47,10 +51,16 @@ formats::Gguf open_model(const config::Config& config) {
   return formats::Gguf::open(hub::resolve_model(config.source), config.overrides);
 }
 
-std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
-                                          const Workload& workload) {
-  if (config.wants_gpu)
-    log::warn("-ngl has no effect, since this build has no GPU back end; the model runs on the CPU");
+Workload serving_workload(const config::ServerConfig& server) {
+  const config::CacheConfig& cache = server.cache;
+  return {.sequences = server.parallel,
+          .cache = {.bytes = cache.memory_bytes,
+                    .checkpoints = cache.checkpoints,
+                    .uses_disk = !cache.folder.empty() && cache.disk_bytes != 0U}};
+}
+
+PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
+                        const Workload& workload) {
   explain_changes(config.cpu);
   exec::RunnerOptions options = config.runner;
   options.kv_types = exec::choose_kv_types(options.kv_types, spec.attention, config.forces_kv_types);
@@ -59,11 +69,28 @@ std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const mo
   options.memory.cache = workload.cache;
   options.memory.trained_context = spec.trained_context;
   if (config.wants_trained_context) options.memory.context = spec.trained_context;
+  // An estimate: while PCIe carries an expert, each core runs about two rows through it.
+  options.rows_to_stream = std::max<size_t>(8, 2 * thread_count(config.cpu));
+  PlannedModel planned{model::lower(spec, options.kv_types.keys)};
+  planned.devices.push_back(make_device(config.cpu));
+  options.placement = add_gpus(config, gguf, planned.devices);
+  planned.plan = exec::make_plan(planned.program, planned.devices, options);
+  return planned;
+}
+
+std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const formats::Gguf& gguf,
+                                          const model::ModelSpec& spec, const Workload& workload) {
   const Stopwatch loading;
-  auto runner =
-      std::make_unique<exec::Runner>(model::lower(spec, options.kv_types.keys), make_device(config.cpu), options);
+  auto [program, devices, plan] = plan_model(config, gguf, spec, workload);
+  for (const std::string& line : exec::describe(plan, devices)) log::info("{}", line);
+  for (const exec::GpuPlan& gpu : plan.gpus) {
+    if (!plan.uses(gpu.device)) continue;
+    cpu::Device trusted(cpu::choose_kernels(config.cpu.isa), 1);
+    doctor::vet(plan.partition.parts[gpu.device], plan.capacity.kv_types, trusted, *devices[gpu.device]);
+  }
+  auto runner = std::make_unique<exec::Runner>(std::move(program), std::move(devices), std::move(plan));
   log::info("loaded a {} model of {} layers on the {} in {:.1f} s", spec.architecture, spec.layers.size(),
-            runner->device().description(), loading.seconds());
+            runner->description(), loading.seconds());
   return runner;
 }
 
@@ -73,7 +100,7 @@ LoadedModel::LoadedModel(const config::Config& config, const Workload& workload)
       tokenizer(gguf.metadata()),
       sampling(choose_sampling(config.generation, gguf.metadata(), tokenizer)) {
   warn_of_unused_overrides(gguf.metadata());
-  runner = load_runner(config, spec, workload);
+  runner = load_runner(config, gguf, spec, workload);
 }
 
 }  // namespace tandem::cli

@@ -22,8 +22,19 @@ struct Workload {
   exec::CacheWishes cache;
 };
 
-std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const model::ModelSpec& spec,
-                                          const Workload& workload = {});
+Workload serving_workload(const config::ServerConfig& server);
+
+struct PlannedModel {
+  ops::Program program;
+  exec::Devices devices;
+  exec::Plan plan;
+};
+
+PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
+                        const Workload& workload);
+
+std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const formats::Gguf& gguf,
+                                          const model::ModelSpec& spec, const Workload& workload = {});
 
 /// A model with its vocabulary. All of its metadata is checked before the weights are read.
 struct LoadedModel {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/cpu_setup.h"
+#include "cli/gpu_setup.h"
 #include "config/command_line.h"
 
 namespace tandem::cli {
@@ -30,6 +31,12 @@ void single(Configs configs) {
 constexpr std::array kCommands{
     Command{{"run", config::kRun}, "-m MODEL [-p TEXT]", "continue a text, or chat in the terminal", single<run>},
     Command{{"serve", config::kServe}, "-m MODEL", "serve the OpenAI, Anthropic and llama-server APIs", single<serve>},
+    Command{{"plan", config::kPlan | config::kServe},
+            "-m MODEL",
+            "show where serve would put a model, and what it would take",
+            single<plan>},
+    Command{
+        {"doctor", config::kDoctor}, "", "show the hardware, and check every kernel on it", single<examine_machine>},
     Command{{"bench", config::kBench}, "-m MODEL", "measure the speed of reading and generating", bench},
     Command{{"perplexity", config::kPerplexity},
             "-m MODEL -f FILE",
@@ -68,14 +75,18 @@ void dispatch(std::span<const std::string_view> words) {
   if (words[0] == "--version" || (words.size() == 2 && words[1] == "--version")) {
     return write_stdout("tandem " TANDEM_VERSION "\n");
   }
+  if (words[0] == "--list-devices") return write_stdout(list_devices());
   const Command& command = find_command(words[0]);
   const config::CommandLine line = config::parse_command_line(command.syntax, words.subspan(1));
   if (line.wants_help) {
     return write_stdout(fmt::format("tandem {0}: {1}\n\nUsage: tandem {0} {2} [options]\n{3}", command.syntax.name,
                                     command.summary, command.usage, config::options_help(command.syntax.command)));
   }
-  log::set_level(line.configs.front().log_level);
-  apply_priority(line.configs.front().cpu);
+  const config::Config& first = line.configs.front();
+  log::set_level(first.log_level);
+  if (first.log_colours) log::set_colours(*first.log_colours);
+  if (first.gpu.lists_devices) return write_stdout(list_devices());
+  if (command.syntax.name != "plan") apply_priority(first.cpu);
   command.action(line.configs);
 }
 

@@ -65,6 +65,7 @@ server::Options options_from_flags(const config::Config& config) {
   const config::ServerConfig& flags = config.server;
   return {.aliases = flags.aliases,
           .version = "tandem-" TANDEM_VERSION,
+          .longest_reply = flags.longest_reply,
           .max_tokens = config.generation.max_tokens,
           .ignore_eos = config.generation.ignore_end,
           .context_shift = config.generation.shifts_context,
@@ -105,7 +106,7 @@ engine::EngineOptions engine_options(const config::ServerConfig& flags, const Lo
   if (store == nullptr) return options;
   const exec::Runner& runner = *model.runner;
   options.shelf =
-      disk::find_shelf(*store, model.gguf, model.spec.rope, runner.capacity().kv_types, runner.device().arithmetic());
+      disk::find_shelf(*store, model.gguf, model.spec.rope, runner.capacity().kv_types, runner.arithmetic());
   log::info("disk cache: {} holds {} of at most {}", store->root().string(), format_bytes(store->used_bytes()),
             format_bytes(store->limit_bytes()));
   return options;
@@ -127,12 +128,8 @@ void serve(const config::Config& config) {
     log::warn("anyone who can reach {} may use the model; set --api-key, or use --host 127.0.0.1", listener.address());
   }
 
-  const config::CacheConfig& cache = config.server.cache;
-  const std::unique_ptr<disk::Store> store = open_store(cache);
-  const LoadedModel model(
-      config,
-      {.sequences = config.server.parallel,
-       .cache = {.bytes = cache.memory_bytes, .checkpoints = cache.checkpoints, .uses_disk = store != nullptr}});
+  const std::unique_ptr<disk::Store> store = open_store(config.server.cache);
+  const LoadedModel model(config, serving_workload(config.server));
   engine::Engine engine(*model.runner, model.tokenizer, engine_options(config.server, model, store.get()));
   const server::Api api(engine, model.gguf, with_model(options, model));
   termination.wait([&] {

@@ -84,6 +84,10 @@ constexpr Option kCommandOptions[] = {
 constexpr Option kLogOptions[] = {
     {"-v --verbose", "", kEveryCommand, "log more",
      [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
+    {"--log-colors", kOptionalBoolean, kEveryCommand, "colour the log (default: auto, on a terminal)",
+     [](Config& c, const Argument& a) {
+       c.log_colours = to_lower(a.text) == "auto" ? std::nullopt : std::optional(a.boolean());
+     }},
     {"--log-disable", "", kEveryCommand, "log only errors",
      [](Config& c, const Argument&) { c.log_level = log::Level::Error; }},
 };

@@ -12,6 +12,7 @@
 #include "formats/metadata.h"
 #include "hub/hub.h"
 #include "model/rope_options.h"
+#include "placement/rules.h"
 #include "sampling/settings.h"
 
 namespace tandem::config {
@@ -77,6 +78,13 @@ struct CpuConfig {
   bool locks_weights = false;
 };
 
+struct GpuConfig {
+  std::vector<placement::Rule> rules;
+  std::vector<std::string> flags;  ///< Those given that need a GPU.
+  std::vector<uint64_t> assumed;   ///< The free bytes of GPUs to plan for, in place of this machine's.
+  bool lists_devices = false;
+};
+
 /// Everything that a command can be told.
 struct Config {
   hub::ModelSource source;
@@ -86,8 +94,9 @@ struct Config {
   bool wants_trained_context = false;
   bool forces_kv_types = false;
   CpuConfig cpu;
-  bool wants_gpu = false;
+  GpuConfig gpu;
   log::Level log_level = log::Level::Info;
+  std::optional<bool> log_colours;
 
   PromptConfig prompt;
   GenerationConfig generation;
@@ -98,6 +107,7 @@ struct Config {
   TokenizeConfig tokenize;
   ConvertConfig convert;
   bool list_tensors = false;
+  bool plans_in_json = false;
 };
 
 }  // namespace tandem::config

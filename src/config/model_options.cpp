@@ -14,7 +14,8 @@ constexpr Commands kWithContext = kGenerating | kPerplexity;
 constexpr size_t kLargestBatch = size_t{1} << 20;
 
 constexpr Option kModelOptions[] = {
-    {"-m --model", "PATH", kOpening | kConvert, "a GGUF file, any shard of a split set, or a folder of safetensors",
+    {"-m --model --gguf-path", "PATH", kOpening | kConvert,
+     "a GGUF file, any shard of a split set, or a folder of safetensors",
      [](Config& c, const Argument& a) { c.source.path = a.text; }, true},
     {"-hf -hfr --hf-repo", "USER/REPO[:QUANT]", kFetching,
      "a model on Hugging Face (default quant: Q4_K_M or the nearest)",
@@ -34,13 +35,15 @@ constexpr Option kModelOptions[] = {
 ops::KvType kv_type(const Argument& a) { return static_cast<ops::KvType>(a.choice(ops::kKvTypeNames)); }
 
 constexpr Option kMemoryOptions[] = {
-    {"-c --ctx-size", "N", kWithContext, "tokens of KV cache; 0 is the trained length (default: that, or what fits)",
+    {"-c --ctx-size --cache-lens", "N", kWithContext,
+     "tokens of KV cache; 0 is the trained length (default: that, or what fits)",
      [](Config& c, const Argument& a) {
        const size_t tokens = a.count(0);
        c.wants_trained_context = tokens == 0;
        c.runner.memory.context = tokens == 0 ? std::nullopt : std::optional(tokens);
      }},
-    {"-ub --ubatch-size", "N", kComputing, "tokens in one forward pass (default: 512, or 2048 with experts)",
+    {"-ub --ubatch-size --chunk-size", "N", kComputing,
+     "tokens in one forward pass (default: 512, or 2048 with experts)",
      [](Config& c, const Argument& a) { c.runner.batch_rows = a.count(1, kLargestBatch); }, true},
     {"-b --batch-size", "N", kComputing, "an upper limit on -ub",
      [](Config& c, const Argument& a) { c.runner.most_batch_rows = a.count(1); }, true},
@@ -57,10 +60,11 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument&) { c.generation.shifts_context = false; }},
     {"--keep", "N", kGenerating, "the prompt's first tokens, which a shift keeps; -1 is all (default: 0)",
      [](Config& c, const Argument& a) { c.generation.kept_tokens = a.integer(-1) < 0 ? SIZE_MAX : a.count(0); }},
-    {"-t --threads", "N", kComputing, "threads; 0 is every hardware thread (default: one for each core)",
+    {"-t --threads --cpu-infer", "N", kComputing | kDoctor,
+     "threads; 0 is every hardware thread (default: one for each core)",
      [](Config& c, const Argument& a) { c.cpu.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); },
      true},
-    {"--isa", "NAME", kComputing,
+    {"--isa", "NAME", kComputing | kDoctor,
      "the kernels' instruction set: auto (default), avx512, avxvnni, avx2, neon or portable",
      [](Config& c, const Argument& a) { c.cpu.isa = a.text; }, true},
     {"--numa", "distribute|isolate|numactl", kComputing,
@@ -125,14 +129,14 @@ void not_needed(Config& /*config*/, const Argument& a) {
 }
 
 constexpr Option kCompatibilityOptions[] = {
-    {"-ngl --gpu-layers --n-gpu-layers", "N", kComputing, "this build has no GPU back end: a warning",
-     [](Config& c, const Argument& a) { c.wants_gpu = a.text == "auto" || a.text == "all" || a.integer(-1) != 0; }},
     {"-fa --flash-attn", kOptionalBoolean, kComputing, "attention is always streamed", not_needed},
     {"-kvu --kv-unified", "", kGenerating, "all requests always share one pool", not_needed},
     {"-cb --cont-batching", "", kGenerating, "batching is always continuous", not_needed},
     {"--cache-reuse", "N", kServe, "prefixes are always reused, and nothing is shifted", not_needed},
     {"-cpent --checkpoint-every-n-tokens", "N", kServe, "checkpoints are taken where prompts fork", not_needed},
     {"--jinja", "", kGenerating, "the model's template is always used", not_needed},
+    {"--model-path --architectures", "NAME", kServe, "the GGUF file says all of this", not_needed},
+    {"--backend-type", "NAME", kServe, "there is one engine", not_needed},
 };
 
 }  // namespace

@@ -64,11 +64,17 @@ bool is_boolean_word(std::string_view text) { return is_among(text, kOnWords) ||
 
 std::span<const OptionGroup> option_groups() {
   static const std::array groups{
-      OptionGroup{"Command", command_options()},   OptionGroup{"Model", model_options()},
-      OptionGroup{"Server", server_options()},     OptionGroup{"Prompt cache", cache_options()},
-      OptionGroup{"Chat", chat_options()},         OptionGroup{"Memory and speed", memory_options()},
-      OptionGroup{"Sampling", sampling_options()}, OptionGroup{"RoPE scaling", rope_options()},
-      OptionGroup{"Logging", log_options()},       OptionGroup{"Accepted from llama.cpp", compatibility_options()},
+      OptionGroup{"Command", command_options()},
+      OptionGroup{"Model", model_options()},
+      OptionGroup{"Server", server_options()},
+      OptionGroup{"Prompt cache", cache_options()},
+      OptionGroup{"Chat", chat_options()},
+      OptionGroup{"Memory and speed", memory_options()},
+      OptionGroup{"GPUs", placement_options()},
+      OptionGroup{"Sampling", sampling_options()},
+      OptionGroup{"RoPE scaling", rope_options()},
+      OptionGroup{"Logging", log_options()},
+      OptionGroup{"Accepted from llama.cpp and KTransformers", compatibility_options()},
   };
   return groups;
 }

@@ -20,11 +20,13 @@ inline constexpr Commands kInspect = 1 << 4;
 inline constexpr Commands kTokenize = 1 << 5;
 inline constexpr Commands kPull = 1 << 6;
 inline constexpr Commands kConvert = 1 << 7;
+inline constexpr Commands kPlan = 1 << 8;  ///< It takes kServe's options too.
+inline constexpr Commands kDoctor = 1 << 9;
 
 inline constexpr Commands kGenerating = kRun | kServe;
 inline constexpr Commands kComputing = kGenerating | kBench | kPerplexity;
 inline constexpr Commands kOpening = kComputing | kInspect | kTokenize;
-inline constexpr Commands kEveryCommand = kOpening | kPull | kConvert;
+inline constexpr Commands kEveryCommand = kOpening | kPull | kConvert | kPlan | kDoctor;
 
 /// A flag's value. Each conversion throws a UsageError that names the flag and says what it takes.
 struct Argument {

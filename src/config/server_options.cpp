@@ -67,12 +67,15 @@ constexpr Option kServerOptions[] = {
      [](Config& c, const Argument& a) { c.server.host = a.text; }},
     {"--port", "N", kServe, "0 takes any free one (default: 8080)",
      [](Config& c, const Argument& a) { c.server.port = static_cast<uint16_t>(a.count(0, UINT16_MAX)); }},
-    {"-np --parallel", "N", kServe, "requests that run at once, each with the whole context (default: 16)",
+    {"-np --parallel --max-batch-size", "N", kServe,
+     "requests that run at once, each with the whole context (default: 16)",
      [](Config& c, const Argument& a) {
        c.server.parallel = a.integer(-1) < 0 ? ServerConfig().parallel : a.count(1, 256);
      }},
     {"--queue", "N", kServe, "further requests that may wait; more get a 503 (default: 256)",
      [](Config& c, const Argument& a) { c.server.queue_length = a.count(0); }},
+    {"--max-new-tokens", "N", kServe, "the longest reply, whatever a request asks for",
+     [](Config& c, const Argument& a) { c.server.longest_reply = a.count(1); }},
     {"-to --timeout", "SECONDS", kServe, "for a client to send a body, or to read again (default: 120 and 60)",
      [](Config& c, const Argument& a) { c.server.timeout_seconds = a.count(1); }},
     {"-a --alias", "NAME[,...]", kServe, "the model's names; the first is its id (default: the file's name)",

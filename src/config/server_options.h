@@ -28,6 +28,7 @@ struct ServerConfig {
   uint16_t port = 8080;
   size_t parallel = 16;  ///< Requests that run at once.
   size_t queue_length = 256;
+  size_t longest_reply = SIZE_MAX;
   std::optional<size_t> timeout_seconds;
   std::vector<std::string> aliases;
   std::vector<std::string> api_keys;

@@ -56,7 +56,7 @@ Attention::Attention(const ops::Program& program, const ops::Capacity& capacity,
 
 void Attention::begin_batch(std::span<const ops::RowPlace> places, std::byte* pool) {
   pool_ = pool;
-  rotations_.prepare(places, threads_);
+  if (layout_.page_bytes() > 0) rotations_.prepare(places, threads_);
 }
 
 /// `joins(place)` says whether a row may join the block of the row before it in its span.

@@ -36,8 +36,8 @@ ops::Footprint Device::footprint(const ops::Program& program, const ops::Capacit
   return footprint;
 }
 
-std::unique_ptr<ops::Executor> Device::load(const ops::Program& program, const ops::Capacity& capacity,
-                                            const ops::Allocation& allocation) {
+std::unique_ptr<ops::Part> Device::load(const ops::Program& program, const ops::Capacity& capacity,
+                                        const ops::Allocation& allocation) {
   auto executor = std::make_unique<Executor>(program, capacity, allocation, kernels_, *threads_,
                                              footprint(program, capacity).scratch);
   if (locks_weights_) executor->weights().lock();

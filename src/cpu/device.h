@@ -25,12 +25,13 @@ class Device final : public ops::Device {
  public:
   Device(const Kernels& kernels, size_t threads, const Placement& placement = {});
 
+  std::string name() const override { return "CPU"; }
   std::string description() const override;
   std::string arithmetic() const override;
   uint64_t available_bytes() const override;
   ops::Footprint footprint(const ops::Program& program, const ops::Capacity& capacity) const override;
-  std::unique_ptr<ops::Executor> load(const ops::Program& program, const ops::Capacity& capacity,
-                                      const ops::Allocation& allocation) override;
+  std::unique_ptr<ops::Part> load(const ops::Program& program, const ops::Capacity& capacity,
+                                  const ops::Allocation& allocation) override;
 
   const Kernels& kernels() const { return kernels_; }
   const ThreadPool& threads() const { return *threads_; }

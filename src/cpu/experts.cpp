@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/overloaded.h"
+
 namespace tandem::cpu {
 namespace {
 
@@ -26,20 +28,26 @@ Mixture::Mixture(const ops::Program& program, size_t max_rows, const Kernels& ke
   size_t hidden_width = 0;
   uint64_t encoded_bytes = 0;
   uint64_t gathered_bytes = 0;
-  for (const ops::Step& any : program.steps) {
-    const auto* step = std::get_if<ops::Experts>(&any);
-    if (step == nullptr) continue;
-    const ops::Matrix& down = program.matrices[step->down];
-    pairs = std::max(pairs, max_rows * program.buffer_widths[step->choices] / 2);
-    hidden_width = std::max(hidden_width, down.columns);
-    encoded_bytes = std::max(encoded_bytes, Activations::bytes(down, pairs));
-    for (const ops::MatrixId id : {step->gate, step->up}) {
-      gathered_bytes = std::max(gathered_bytes, Activations::bytes(program.matrices[id], kChunkTokens));
-    }
-    next_pair_.resize(std::max(next_pair_.size(), down.experts));
-  }
+  const auto reserve = [&](ops::BufferId choices, ops::MatrixId id, bool is_down) {
+    const ops::Matrix& matrix = program.matrices[id];
+    pairs = std::max(pairs, max_rows * program.buffer_widths[choices] / 2);
+    hidden_width = std::max(hidden_width, is_down ? matrix.columns : matrix.rows);
+    uint64_t& bytes = is_down ? encoded_bytes : gathered_bytes;
+    bytes = std::max(bytes, Activations::bytes(matrix, is_down ? pairs : kChunkTokens));
+    next_pair_.resize(std::max(next_pair_.size(), matrix.experts));
+  };
+  const Overloaded reserve_for{
+      [&](const ops::Experts& step) {
+        for (const ops::MatrixId id : {step.gate, step.up, step.down}) reserve(step.choices, id, id == step.down);
+      },
+      [&](const ops::ExpertsUp& step) { reserve(step.choices, step.matrix, false); },
+      [&](const ops::ExpertsDown& step) { reserve(step.choices, step.matrix, true); },
+      [](const auto&) {},
+  };
+  for (const ops::Step& step : program.steps) std::visit(reserve_for, step);
   groups_.reserve(next_pair_.size() + pairs / kChunkTokens);
   pair_rows_ = arena.take<uint32_t>(pairs);
+  pair_ranks_ = arena.take<uint32_t>(pairs);
   pair_weights_ = arena.take<float>(pairs);
   hidden_ = Buffer::take(arena, pairs, hidden_width);
   encoded_hidden_ = arena.take<std::byte>(encoded_bytes);
@@ -69,18 +77,42 @@ void Mixture::run(const ops::Route& step, std::span<const Buffer> buffers, size_
 }
 
 void Mixture::run(const ops::Experts& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
-  const Buffer& choices = buffers[step.choices];
-  group_by_expert(choices, rows);
-  project_up(weights[step.gate], weights[step.up], buffers[step.in], rows);
+  group_by_expert(buffers[step.choices], rows);
+  if (groups_.empty()) return;
+  project_up(weights[step.gate], &weights[step.up], buffers[step.in], rows);
   project_down(weights[step.down], buffers[step.out]);
+}
+
+void Mixture::run(const ops::ExpertsUp& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const size_t width = weights[step.matrix].rows();
+  group_by_expert(buffers[step.choices], rows);
+  project_up(weights[step.matrix], nullptr, buffers[step.in], rows);
+  threads_.for_each(pairs(), [&](size_t pair, size_t /*thread*/) {
+    std::copy_n(hidden_.row(pair), width, buffers[step.out].row(pair_rows_[pair]) + pair_ranks_[pair] * width);
+  });
+}
+
+void Mixture::run(const ops::ExpertsDown& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const size_t width = weights[step.matrix].columns();
+  group_by_expert(buffers[step.choices], rows);
+  threads_.for_each(pairs(), [&](size_t pair, size_t /*thread*/) {
+    std::copy_n(buffers[step.in].row(pair_rows_[pair]) + pair_ranks_[pair] * width, width, hidden_.row(pair));
+  });
+  project_down(weights[step.matrix], buffers[step.out]);
 }
 
 void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
   const size_t used = choices.width / 2;
+  const auto for_each_choice = [&](const auto& visit) {
+    for (uint32_t row = 0; row < rows; ++row) {
+      for (uint32_t rank = 0; rank < used; ++rank) {
+        const float expert = choices.row(row)[rank];
+        if (expert != ops::Experts::kNoExpert) visit(next_pair_[static_cast<size_t>(expert)]++, row, rank);
+      }
+    }
+  };
   std::ranges::fill(next_pair_, 0);
-  for (size_t row = 0; row < rows; ++row) {
-    for (size_t i = 0; i < used; ++i) ++next_pair_[static_cast<size_t>(choices.row(row)[i])];
-  }
+  for_each_choice([](size_t /*pair*/, uint32_t /*row*/, uint32_t /*rank*/) {});
   groups_.clear();
   for (size_t expert = 0, first = 0; expert < next_pair_.size(); ++expert) {
     const size_t count = std::exchange(next_pair_[expert], first);
@@ -89,13 +121,11 @@ void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
     }
     first += count;
   }
-  for (size_t row = 0; row < rows; ++row) {
-    for (size_t i = 0; i < used; ++i) {
-      const size_t pair = next_pair_[static_cast<size_t>(choices.row(row)[i])]++;
-      pair_rows_[pair] = static_cast<uint32_t>(row);
-      pair_weights_[pair] = choices.row(row)[used + i];
-    }
-  }
+  for_each_choice([&](size_t pair, uint32_t row, uint32_t rank) {
+    pair_rows_[pair] = row;
+    pair_ranks_[pair] = rank;
+    pair_weights_[pair] = choices.row(row)[used + rank];
+  });
 }
 
 bool Mixture::wants_streams(const PackedMatrix& matrix, size_t team) const {
@@ -103,8 +133,8 @@ bool Mixture::wants_streams(const PackedMatrix& matrix, size_t team) const {
                                   threads_.teams()[team]);
 }
 
-void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const Buffer& in, size_t rows) {
-  const auto inputs = products_.encode_for_gate(in, rows, gate, up);
+void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix* up, const Buffer& in, size_t rows) {
+  const auto inputs = products_.encode_for_gate(in, rows, gate, up != nullptr ? *up : gate);
   const auto slices_of = [&](size_t team) {
     return std::min(gate.part(team).count,
                     ceil_div(4 * kTasksPerThread * threads_.teams()[team].threads, groups_.size()));
@@ -125,7 +155,11 @@ void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix& up, const
       const auto panel = [&](const PackedMatrix& matrix) {
         return PanelWalk(matrix, team, in_streams).at({group.expert, position}, panels, {next.expert, 0});
       };
-      products_.multiply_gated(panel(gate), panel(up), {for_gate, for_up}, thread, hidden_, group.first_pair);
+      if (up != nullptr) {
+        products_.multiply_gated(panel(gate), panel(*up), {for_gate, for_up}, thread, hidden_, group.first_pair);
+      } else {
+        products_.multiply_into(panel(gate), for_gate, thread, hidden_, group.first_pair);
+      }
     }
   });
 }

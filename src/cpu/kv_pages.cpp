@@ -1,13 +1,11 @@
 #include "cpu/kv_pages.h"
 
-#include <algorithm>
-
 #include "base/sizes.h"
 
 namespace tandem::cpu {
 
 KvLayout::KvLayout(const ops::Program& program, ops::KvTypes types)
-    : layers_(std::max<size_t>(program.kv_layers, 1)),  // Pages are still counted in a model with no attention.
+    : layers_(program.kv_layers),
       kv_heads_(program.attention.kv_heads),
       padded_size_(round_up(program.attention.head_size,
                             is_quantised(types.keys) || is_quantised(types.values) ? kGroupColumns : kPanelRows)),

@@ -116,6 +116,12 @@ float* Products::multiply(const Panel& panel, const Activations& chunk, size_t t
   return sums;
 }
 
+void Products::multiply_into(const Panel& panel, const Activations& chunk, size_t thread, const Buffer& out,
+                             size_t first_row, bool accumulate) const {
+  write_panel(multiply(panel, chunk, thread), chunk.rows, out.row(first_row) + panel.index * kPanelRows, out.stride,
+              accumulate);
+}
+
 void Products::multiply_gated(const Panel& gate, const Panel& up, const std::array<Activations, 2>& chunks,
                               size_t thread, const Buffer& out, size_t first_row) const {
   Panel first = gate;
@@ -148,11 +154,8 @@ void Products::run(const ops::Linear& step, const Weights& weights, std::span<co
       while (index >= part_of(product, team).count) index -= part_of(product++, team).count;
       const PackedMatrix& matrix = weights[product->weights.matrix];
       const PanelWalk walk(matrix, team, PanelWalk::wants_streams(matrix, rows, panels, threads_.teams()[team]));
-      const Activations chunk = input.chunk(first_row, chunks.rows);
-      const Panel panel = walk.at(index, product->weights.bias);
-      const Buffer& out = buffers[product->out];
-      write_panel(multiply(panel, chunk, thread), chunk.rows, out.row(first_row) + panel.index * kPanelRows, out.stride,
-                  product->accumulate);
+      multiply_into(walk.at(index, product->weights.bias), input.chunk(first_row, chunks.rows), thread,
+                    buffers[product->out], first_row, product->accumulate);
     });
   }
 }

@@ -54,7 +54,10 @@ class Products {
   /// Multiplies a chunk. The sums, kPanelRows to a token, last until this thread next uses the same `slot`, 0 or 1.
   float* multiply(const Panel& panel, const Activations& chunk, size_t thread, size_t slot = 0) const;
 
-  /// Writes silu(gate) * up for a chunk to the rows of `out` from `first_row` on.
+  /// Writes or adds a chunk's products to the rows of `out` from `first_row` on.
+  void multiply_into(const Panel& panel, const Activations& chunk, size_t thread, const Buffer& out, size_t first_row,
+                     bool accumulate = false) const;
+  /// Writes silu(gate) * up there.
   void multiply_gated(const Panel& gate, const Panel& up, const std::array<Activations, 2>& chunks, size_t thread,
                       const Buffer& out, size_t first_row) const;
 

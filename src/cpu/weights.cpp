@@ -21,7 +21,7 @@ PackedMatrix::PackedMatrix(const ops::Matrix& source, bool resident, const Threa
 }
 
 uint64_t PackedMatrix::resident_bytes(const ops::Matrix& matrix) {
-  return round_up(matrix.experts * ceil_div(matrix.rows, kPanelRows) * panel_bytes(matrix), 64);
+  return round_up(matrix.experts * matrix.packed_bytes(), 64);
 }
 
 const std::byte* PackedMatrix::address(size_t expert, size_t index) const {
@@ -40,25 +40,14 @@ const std::byte* PackedMatrix::panel(size_t expert, size_t index, std::byte* scr
 void PackedMatrix::load(size_t team, std::byte* memory, ThreadPool& threads) {
   Part& part = parts_[team];
   part.memory = memory;
-  const size_t end_row = std::min(rows(), (part.first + part.count) * kPanelRows);
-  // A piece stays in the second-level cache between its read and its packing.
-  const size_t piece_panels = ceil_div(128 * kKiB, panel_bytes_);
+  const size_t piece_panels = source_->panels_to_read_at_once();
   const size_t pieces = ceil_div(part.count, piece_panels);
   std::vector<std::vector<std::byte>> buffers(threads.size());
   threads.for_each(source_->experts * pieces, [&](size_t task, size_t thread) {
     const size_t expert = task / pieces;
     const size_t panel = task % pieces * piece_panels;
-    const size_t first_row = (part.first + panel) * kPanelRows;
-    const size_t row_count = std::min(piece_panels * kPanelRows, end_row - first_row);
-    const size_t row_bytes = source_->row_bytes();
-    std::vector<std::byte>& buffer = buffers[thread];
-    buffer.resize(row_count * row_bytes);
-    source_->tensor.file->read(source_->file_offset(expert, first_row), buffer);
-    std::byte* out = memory + (expert * part.count + panel) * panel_bytes_;
-    for (size_t row = 0; row < row_count; row += kPanelRows) {
-      pack_panel(type(), &buffer[row * row_bytes], std::min(kPanelRows, row_count - row), columns(),
-                 out + row * row_bytes);
-    }
+    source_->read_panels(expert, part.first + panel, std::min(piece_panels, part.count - panel), buffers[thread],
+                         memory + (expert * part.count + panel) * panel_bytes_);
   });
 }
 

@@ -42,7 +42,7 @@ class PackedMatrix {
   /// Where a panel's bytes will be read from, for prefetching. `index` may be one too many.
   const std::byte* address(size_t expert, size_t index) const;
 
-  /// Packs a part into `memory`. It reads, and does not map, so that the weights are never in memory twice.
+  /// Packs a part into `memory`.
   void load(size_t team, std::byte* memory, ThreadPool& threads);
 
  private:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/device.h"
+
 namespace tandem::disk {
 
 Writer::Writer(Store& store, Shelf shelf, uint64_t largest_entry, Copy copy)
@@ -50,7 +52,12 @@ void Writer::work() {
     queued_.erase(source);
     taken_.notify_one();
     if (!job.replace && store_.refresh(shelf_, job.entry, job.stamp)) continue;
-    const std::span<const std::byte> contents = copy_(source, buffer_.data());  // The lock holds off its withdrawal.
+    std::span<const std::byte> contents;
+    try {
+      contents = copy_(source, buffer_.data());  // The lock holds off its withdrawal.
+    } catch (const ops::DeviceFault&) {
+      continue;  // The requests report it.
+    }
     lock.unlock();
     const bool written = store_.write(shelf_, job.entry, contents, job.stamp);
     lock.lock();

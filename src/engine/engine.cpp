@@ -113,7 +113,11 @@ bool Engine::compute(const std::vector<Scheduler::Share>& shares) {
   }
   try {
     return runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(shares); });
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    if (dynamic_cast<const ops::DeviceFault*>(&error) != nullptr) {
+      const std::lock_guard lock(mutex_);
+      status_.fault = error.what();
+    }
     for (const Scheduler::Share& share : shares) share.sequence->finish(Finish::Failed, std::current_exception());
     return false;
   }

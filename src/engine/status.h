@@ -37,6 +37,7 @@ struct Status {
   std::deque<Progress> recent;  ///< Finished, newest first.
   CacheCounts cache;
   Totals totals;
+  std::string fault;  ///< Why a device has failed for good, if one has.
 };
 
 }  // namespace tandem::engine

@@ -19,14 +19,6 @@ constexpr size_t kMostCheckpoints = 4096;
 /// Weights give way to a context of this size, and to no larger one.
 constexpr size_t kSmallContext = 4096;
 
-uint64_t less_or_zero(uint64_t a, uint64_t b) { return a - std::min(a, b); }
-
-/// Rounded down to a multiple of 256 where that leaves any.
-size_t tokens_fitting(uint64_t bytes, uint64_t page_bytes) {
-  const uint64_t tokens = bytes / page_bytes * ops::kPageTokens;
-  return tokens >= 256 ? tokens / 256 * 256 : tokens;
-}
-
 /// Every token reads the dense matrices and few of the experts, so the dense ones come first.
 void choose_resident(const ops::Program& program, const ops::Footprint& footprint, uint64_t budget, MemoryPlan& plan) {
   plan.allocation.resident.assign(program.matrices.size(), false);
@@ -55,11 +47,17 @@ void divide_cache(const CacheWishes& wishes, uint64_t spare_bytes, MemoryPlan& p
 
 }  // namespace
 
+size_t tokens_fitting(uint64_t bytes, uint64_t page_bytes) {
+  if (page_bytes == 0) return bytes > 0 ? INT32_MAX : 0;
+  const uint64_t tokens = bytes / page_bytes * ops::kPageTokens;
+  return tokens >= 256 ? tokens / 256 * 256 : tokens;
+}
+
 std::string MemoryPlan::summary() const {
   const std::string mapped = mapped_bytes > 0 ? fmt::format(" (and {} mapped)", format_bytes(mapped_bytes)) : "";
   std::string text = fmt::format("weights {}{}, KV {} for {} tokens", format_bytes(resident_bytes), mapped,
                                  format_bytes(kv_bytes), context);
-  if (state_bytes > 0)
+  if (host_state_bytes > 0)
     text += fmt::format(", recurrent state {} for {} at once", format_bytes(running_state_bytes()), sequences);
   if (cache_bytes() > 0) {
     text += fmt::format(", prompt cache up to {} for {} tokens", format_bytes(cache_bytes()),
@@ -71,13 +69,15 @@ std::string MemoryPlan::summary() const {
 }
 
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryWishes& wishes,
-                       uint64_t available_bytes) {
+                       uint64_t available_bytes, const GpuShare& gpus) {
+  const uint64_t page_bytes = footprint.kv_page + gpus.page_bytes;
+  const uint64_t state_bytes = footprint.state + gpus.state_bytes;
   const auto kv_bytes = [&](size_t tokens) {
     return checked_multiply(ceil_div(tokens, ops::kPageTokens), footprint.kv_page).value_or(UINT64_MAX / 2);
   };
   const uint64_t weights = std::accumulate(footprint.matrices.begin(), footprint.matrices.end(), uint64_t{0});
-  const uint64_t disk_buffers = wishes.cache.uses_disk ? 2 * std::max(footprint.kv_page, footprint.state) : 0;
-  const uint64_t scratch = footprint.scratch + disk_buffers;
+  const uint64_t disk_buffers = wishes.cache.uses_disk ? 2 * std::max(page_bytes, state_bytes) : 0;
+  const uint64_t scratch = footprint.scratch + gpus.host_scratch + disk_buffers;
   const uint64_t headroom = std::min(kHeadroom, available_bytes / 16);
   const uint64_t fixed = scratch + footprint.state + headroom;
   const uint64_t room = less_or_zero(available_bytes, fixed);
@@ -90,8 +90,9 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   const size_t most = tokens_fitting(kv_room, footprint.kv_page);
   const size_t comfortable = std::max(tokens_fitting(kv_room / 2, footprint.kv_page), std::min(small_context, most));
   MemoryPlan plan{.context = wishes.context.value_or(std::min(wishes.trained_context, comfortable)),
-                  .page_bytes = footprint.kv_page,
-                  .state_bytes = footprint.state,
+                  .page_bytes = page_bytes,
+                  .state_bytes = state_bytes,
+                  .host_state_bytes = footprint.state,
                   .scratch_bytes = scratch,
                   .headroom_bytes = headroom,
                   .available_bytes = available_bytes};
@@ -105,15 +106,17 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   if (plan.kv_bytes > kv_room) {
     const auto gib = [](uint64_t bytes) { return static_cast<double>(bytes) / kGiB; };
     fail(
-        "a context of {} tokens needs {:.2f} GiB of memory ({:.2f} GiB for its KV cache) and {:.2f} GiB is available; "
-        "-c {} would fit",
+        "a context of {} tokens needs {:.2f} GiB of memory ({:.2f} GiB for its KV cache) and {:.2f} GiB is available, "
+        "{} too little; -c {} would fit",
         plan.context, gib(fixed + plan.kv_bytes + (mapping ? room - kv_room : weights)), gib(plan.kv_bytes),
-        gib(available_bytes), most);
+        gib(available_bytes), format_bytes(plan.kv_bytes - kv_room), most);
   }
   const uint64_t spare = mapping ? (room - plan.kv_bytes) / 8 : kv_room - plan.kv_bytes;
   plan.sequences =
       footprint.state == 0 ? wishes.sequences : std::min<uint64_t>(wishes.sequences, 1 + spare / 2 / footprint.state);
-  divide_cache(wishes.cache, spare - (plan.sequences - 1) * footprint.state, plan);
+  CacheWishes cache = wishes.cache;
+  cache.keeps_pages = cache.keeps_pages && gpus.page_bytes == 0;  // They would take a GPU's memory, not the host's.
+  divide_cache(cache, spare - (plan.sequences - 1) * footprint.state, plan);
   plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens) + plan.spare_pages;
   plan.allocation.state_slots = plan.sequences;
   choose_resident(program, footprint, mapping ? (room - plan.kv_bytes) / 2 : weights, plan);

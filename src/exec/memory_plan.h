@@ -8,14 +8,16 @@
 
 namespace tandem::exec {
 
+/// The host's memory, and the sizes that all devices share.
 struct MemoryPlan {
   size_t context = 0;      ///< The most tokens that running sequences hold, and the most in one.
   size_t sequences = 0;    ///< How many run at once.
   size_t spare_pages = 0;  ///< Of the allocation's pages, those beyond the context, which only serve reuse.
   size_t checkpoints = 0;
   ops::Allocation allocation;
-  uint64_t page_bytes = 0;
-  uint64_t state_bytes = 0;     ///< Of one sequence or checkpoint.
+  uint64_t page_bytes = 0;   ///< On all devices together, as is the next.
+  uint64_t state_bytes = 0;  ///< Of one sequence or checkpoint.
+  uint64_t host_state_bytes = 0;
   uint64_t resident_bytes = 0;  ///< Weights kept in memory.
   uint64_t mapped_bytes = 0;    ///< Weights read from the file at each use.
   uint64_t kv_bytes = 0;        ///< For the context.
@@ -23,7 +25,7 @@ struct MemoryPlan {
   uint64_t headroom_bytes = 0;  ///< For what is not itemised: the program, the vocabulary, requests in flight.
   uint64_t available_bytes = 0;
 
-  uint64_t running_state_bytes() const { return sequences * state_bytes; }
+  uint64_t running_state_bytes() const { return sequences * host_state_bytes; }
   uint64_t cache_bytes() const { return spare_pages * page_bytes + checkpoints * state_bytes; }
   uint64_t planned_bytes() const {
     return resident_bytes + kv_bytes + running_state_bytes() + cache_bytes() + scratch_bytes + headroom_bytes;
@@ -49,8 +51,20 @@ struct MemoryWishes {
   CacheWishes cache;
 };
 
+constexpr uint64_t less_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
+
+/// Rounded down to a multiple of 256 where that leaves any.
+size_t tokens_fitting(uint64_t bytes, uint64_t page_bytes);
+
+/// What GPUs hold of each page and state, and the host's memory that they need.
+struct GpuShare {
+  uint64_t page_bytes = 0;
+  uint64_t state_bytes = 0;
+  uint64_t host_scratch = 0;
+};
+
 /// Decides what is allocated, before anything is. What cannot fit is an Error with the figures.
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryWishes& wishes,
-                       uint64_t available_bytes);
+                       uint64_t available_bytes, const GpuShare& gpus = {});
 
 }  // namespace tandem::exec

@@ -1,5 +1,7 @@
 #include "model/lower.h"
 
+#include <algorithm>
+
 #include "model/key_balance.h"
 
 namespace tandem::model {
@@ -24,6 +26,7 @@ class Lowering {
     }
     emit(ops::Normalise{residual_, spec.output_norm, normed_});
     emit(ops::Linear{normed_, {{bind(spec.output), program_.logits}}});
+    program_.kv_layers = std::max<size_t>(program_.kv_layers, 1);  // Pages are still counted with no attention.
   }
 
   ops::Program take() { return std::move(program_); }

@@ -62,7 +62,9 @@ class LayerReader {
     }
   }
 
-  ops::RmsNorm norm(const std::string& stem, size_t size) { return {reader_.vector(stem + ".weight", size), epsilon_}; }
+  ops::RmsNorm norm(const std::string& stem, size_t size) {
+    return {reader_.vector(stem + ".weight", size), epsilon_, stem + ".weight"};
+  }
 
   Layer layer(size_t index) {
     const std::string block = fmt::format("blk.{}.", index);

@@ -7,11 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "ops/batch.h"
 #include "ops/kv_type.h"
 #include "ops/program.h"
 
 namespace tandem::ops {
+
+/// A device has failed, through no fault of the request.
+class DeviceFault : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The largest batch that an executor must take, and how it keeps KV.
 struct Capacity {
@@ -26,6 +33,13 @@ struct Footprint {
   uint64_t kv_page = 0;
   uint64_t scratch = 0;
   uint64_t state = 0;  ///< One sequence's recurrent state.
+
+  // For a GPU.
+  uint64_t constants = 0;  ///< Norms, biases and tables.
+  uint64_t embeddings = 0;
+  uint64_t expert_slot = 0;   ///< Holds one borrowed expert.
+  uint64_t page_entry = 0;    ///< For each page, in each sequence's table.
+  uint64_t host_scratch = 0;  ///< Pinned memory, without that for uploads of experts.
 };
 
 /// What the memory plan grants.
@@ -33,7 +47,13 @@ struct Allocation {
   size_t pages = 0;
   std::vector<bool> resident;  ///< For each matrix. The others are read from the file's mapping at every use.
   size_t state_slots = 1;
+  size_t expert_slots = 0;
+  size_t experts_in_upload = 0;  ///< The host pins memory for two uploads of this many.
 };
+
+/// Checks that a batch keeps to what was planned. `places` are from place_rows().
+void check_batch(const Batch& batch, std::span<const RowPlace> places, const Program& program, const Capacity& capacity,
+                 const Allocation& allocation);
 
 /// Copies between host memory and what a device keeps of sequences. The bytes are in the device's own layout.
 class SequenceMemory {
@@ -57,20 +77,81 @@ class Executor : public SequenceMemory {
   virtual std::span<const float> logits(size_t index) const = 0;
 };
 
+/// A buffer's first rows in host memory, with no gaps.
+struct HostRows {
+  BufferId buffer;
+  std::span<float> values;
+};
+
+/// One device's part of a program. Its work may be queued, and is complete after read() or finish().
+class Part : public Executor {
+ public:
+  /// For a program of one segment.
+  bool run(const Batch& batch, const std::function<bool()>& abandon = {}) final {
+    begin(batch);
+    const bool is_whole = run_segment(0, abandon);
+    finish();
+    return is_whole;
+  }
+
+  /// The batch must last until finish().
+  virtual void begin(const Batch& batch) = 0;
+  virtual bool run_segment(size_t index, const std::function<bool()>& abandon) = 0;
+  virtual void finish() = 0;
+
+  virtual void read(std::span<const HostRows> destinations) = 0;
+  /// The source may be reused as soon as this returns.
+  virtual void write(const HostRows& source) = 0;
+};
+
+/// What the host's part also offers.
+class ExpertLender {
+ public:
+  virtual ~ExpertLender() = default;
+
+  /// Writes each expert's gate, up and down matrices as panels, one after another, with `stride` from one expert to the
+  /// next.
+  virtual void copy_experts(const Experts& step, std::span<const uint32_t> experts, std::byte* out,
+                            uint64_t stride) = 0;
+};
+
+/// What a GPU's part also offers. In the choices for borrowed matrices, a slot stands in place of an expert.
+class ExpertBorrower {
+ public:
+  virtual ~ExpertBorrower() = default;
+
+  /// Host memory for the next upload. It waits until the upload before the last has arrived.
+  virtual std::byte* staging() = 0;
+  /// Starts to copy `count` experts from there. The copy runs beside any work that was queued since the last upload, so
+  /// that work must not use these slots, unless it is complete.
+  virtual void upload(size_t first_slot, size_t count) = 0;
+  /// How many of the uploads so far have arrived.
+  virtual uint64_t arrived_uploads() = 0;
+  /// Makes later work wait for all uploads so far.
+  virtual void await_uploads() = 0;
+
+  /// Like Part::write(), but adds to the buffer.
+  virtual void add(const HostRows& source) = 0;
+};
+
 class Device {
  public:
   virtual ~Device() = default;
 
+  /// As flags spell it: "CPU", "CUDA0".
+  virtual std::string name() const = 0;
   /// For logs: "CPU (avx2, 8 threads)".
   virtual std::string description() const = 0;
   /// Devices that give the same text here compute the same bits and lay them out alike.
   virtual std::string arithmetic() const = 0;
+  /// Why it cannot run the program's attention or recurrence, if it cannot.
+  virtual std::string objection_to_mixers(const Program& /*program*/) const { return ""; }
   virtual uint64_t available_bytes() const = 0;
   virtual Footprint footprint(const Program& program, const Capacity& capacity) const = 0;
 
-  /// The device and the program must outlive the executor.
-  virtual std::unique_ptr<Executor> load(const Program& program, const Capacity& capacity,
-                                         const Allocation& allocation) = 0;
+  /// The device and the program must outlive the part.
+  virtual std::unique_ptr<Part> load(const Program& program, const Capacity& capacity,
+                                     const Allocation& allocation) = 0;
 };
 
 }  // namespace tandem::ops

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -17,9 +19,17 @@ struct Matrix {
   size_t experts = 1;
   size_t first_row = 0;  ///< Within each expert's rows of the tensor.
 
+  bool is_borrowed = false;  ///< The host holds it, and lends its experts to this GPU's slots.
+
   uint64_t row_bytes() const;
+  /// Of one expert, as whole panels.
+  uint64_t packed_bytes() const;
   uint64_t bytes() const { return row_bytes() * rows * experts; }
   uint64_t file_offset(size_t expert, size_t row) const;
+  /// Reads and packs some of an expert's panels. It does not map the file, so that weights are never in memory twice.
+  void read_panels(size_t expert, size_t first, size_t count, std::vector<std::byte>& scratch, std::byte* out) const;
+  /// As many as stay in the second-level cache between their reading and their packing.
+  size_t panels_to_read_at_once() const;
 };
 
 /// Rotary position embedding, with any scaling already folded in.
@@ -72,6 +82,7 @@ struct Projection {
 struct RmsNorm {
   std::vector<float> weights;  ///< Empty for no norm.
   float epsilon = 0;
+  std::string tensor;  ///< Its name, for placement.
 };
 
 /// out = the table's row for each token.
@@ -153,10 +164,34 @@ struct Route {
   BufferId out;
 };
 
-/// Adds each chosen expert's weighted feed-forward result to `out`, in the order of the experts' indices.
+/// Adds each chosen expert's weighted feed-forward result to `out`, in the order of the experts' indices. A
+/// choice of kNoExpert adds nothing.
 struct Experts {
+  static constexpr float kNoExpert = -1;
+
   BufferId in, choices;
   MatrixId gate, up, down;
+  BufferId out;
+};
+
+// The next three are the pieces of a GatedUp or an Experts whose matrices are on different devices.
+
+/// `out` holds the product of `in` with each of the row's chosen experts, side by side.
+struct ExpertsUp {
+  BufferId in, choices;
+  MatrixId matrix;
+  BufferId out;
+};
+
+/// gate = silu(gate) * up
+struct Swish {
+  BufferId gate, up;
+};
+
+/// Adds to `out` the weighted product of each chosen expert with its own part of `in`.
+struct ExpertsDown {
+  BufferId in, choices;
+  MatrixId matrix;
   BufferId out;
 };
 
@@ -166,13 +201,14 @@ struct SelectRows {
 };
 
 using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Convolve, DeltaNet, Gate, Route, Experts,
-                          SelectRows>;
+                          ExpertsUp, Swish, ExpertsDown, SelectRows>;
 
-/// A forward pass as a flat list of steps.
+/// A forward pass as a flat list of steps, or one device's part of one.
 struct Program {
   std::vector<Matrix> matrices;
-  std::vector<size_t> buffer_widths;
+  std::vector<size_t> buffer_widths;  ///< 0 for those that a part never uses.
   std::vector<Step> steps;
+  std::vector<size_t> cuts;  ///< Where each segment but the first begins. Other devices work between segments.
   AttentionShape attention;
   size_t kv_layers = 0;
   Rope rope;
@@ -181,6 +217,7 @@ struct Program {
   BufferId logits = 0;
 
   size_t vocabulary_size() const { return buffer_widths[logits]; }
+  std::span<const Step> segment(size_t index) const;
 };
 
 }  // namespace tandem::ops

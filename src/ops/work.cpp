@@ -25,6 +25,8 @@ void walk(const Program& program, const OnMatrix& on_matrix, const OnAttend& on_
       [&](const Experts& step) {
         for (const MatrixId id : {step.gate, step.up, step.down}) use(id, program.buffer_widths[step.choices] / 2);
       },
+      [&](const ExpertsUp& step) { use(step.matrix, program.buffer_widths[step.choices] / 2); },
+      [&](const ExpertsDown& step) { use(step.matrix, program.buffer_widths[step.choices] / 2); },
       [&](const Attend&) { on_attend(for_logits); },
       [&](const SelectRows&) { for_logits = true; },
       [](const auto&) {},
@@ -62,6 +64,7 @@ double weight_bytes_read(const Program& program, size_t rows, bool wants_logits)
   walk(
       program,
       [&](const Matrix& matrix, double used, bool for_logits) {
+        if (matrix.is_borrowed) return;
         const size_t users = !for_logits ? rows : wants_logits ? 1 : 0;
         const double passed_over = std::pow(1 - used / static_cast<double>(matrix.experts), static_cast<double>(users));
         bytes += static_cast<double>(matrix.bytes()) * (1 - passed_over);

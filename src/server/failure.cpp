@@ -1,6 +1,7 @@
 #include "server/failure.h"
 
 #include "base/log.h"
+#include "ops/device.h"
 
 namespace tandem::server {
 namespace {
@@ -29,6 +30,9 @@ Failure Failure::current() {
     return {503, error.what()};
   } catch (const Refusal& error) {
     return {error.status, error.what()};
+  } catch (const ops::DeviceFault& error) {
+    log::error("{}", error.what());
+    return {500, error.what()};
   } catch (const Error& error) {
     return {400, error.what()};
   } catch (const std::bad_alloc&) {

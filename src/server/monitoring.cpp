@@ -108,7 +108,7 @@ void get_status(const Service& service, Call& call) {
   const engine::Totals& totals = status.totals;
   const exec::MemoryPlan& plan = service.engine.runner().plan();
   call.reply({{"model", service.options.model_id},
-              {"device", service.engine.runner().device().description()},
+              {"device", service.engine.runner().description()},
               {"uptime_seconds", service.uptime.seconds()},
               {"memory",
                {{"weights", plan.resident_bytes},

@@ -22,6 +22,8 @@ struct Options {
   std::string model_path;
   std::string version;
 
+  size_t longest_reply = SIZE_MAX;
+
   // Defaults, for what a request leaves out.
   sampling::Settings sampling;
   size_t max_tokens = SIZE_MAX;

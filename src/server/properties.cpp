@@ -1,5 +1,6 @@
 // What is served: /health, /models and /props.
 
+#include "server/failure.h"
 #include "server/routes.h"
 #include "server/settings.h"
 
@@ -47,7 +48,10 @@ std::string_view spelling(const Service& service, std::optional<Token> token) {
 
 }  // namespace
 
-void get_health(const Service& /*service*/, Call& call) { call.reply({{"status", "ok"}}); }
+void get_health(const Service& service, Call& call) {
+  if (const std::string fault = service.engine.status().fault; !fault.empty()) throw Refusal(503, fault);
+  call.reply({{"status", "ok"}});
+}
 
 void get_models(const Service& service, Call& call) {
   const std::string& id = service.options.model_id;

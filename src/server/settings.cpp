@@ -140,6 +140,7 @@ Settings::Settings(const Service& service, Call& call)
   for (const char* name : {"max_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"}) {
     if (const Field limit = body[name]) max_tokens = limit.limit();
   }
+  max_tokens = std::min(max_tokens, service.options.longest_reply);
   if (service.options.context_shift) {
     // The context no longer ends a reply, and an unstreamed one is held in memory.
     constexpr size_t kLongestReply = size_t{1} << 20;

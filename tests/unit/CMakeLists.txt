@@ -1,4 +1,12 @@
 find_package(GTest 1.11 REQUIRED CONFIG)
+find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
+
+# A runtime for the CUDA back end, which runs the kernels' own source on the CPU.
+file(GLOB sources CONFIGURE_DEPENDS simulator/*.cpp)
+add_library(gpu_simulator OBJECT ${sources} ${PROJECT_SOURCE_DIR}/src/cuda/kernels/table.cpp)
+target_include_directories(gpu_simulator PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(gpu_simulator PUBLIC tandem_cuda Boost::context)
+tandem_program(tandem_simulated gpu_simulator)
 
 # The tests' own code needs no speed, and compiles several times faster unoptimised.
 add_compile_options(-O0)
@@ -22,6 +30,7 @@ endforeach()
 
 # These run whole models.
 target_link_libraries(exec_test PRIVATE tandem_cpu tandem_model)
+target_link_libraries(cuda_test PRIVATE tandem_cpu tandem_doctor tandem_exec tandem_model gpu_simulator)
 target_link_libraries(engine_test PRIVATE tandem_cpu tandem_model)
 
 tandem_kernels(wide SIMD wide LANES 16 DOTS BASE portable)

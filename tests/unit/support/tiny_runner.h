@@ -21,17 +21,25 @@ struct RunnerSetup {
   model::RopeOptions rope;
   size_t sequences = 1;
   exec::CacheWishes cache;
+  placement::Wishes placement;
 };
 
-inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {}) {
+inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {},
+                                                 exec::Devices gpus = {}) {
   log::set_level(log::Level::Error);
-  return std::make_unique<exec::Runner>(
-      model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys),
-      std::make_unique<cpu::Device>(*setup.kernels, setup.threads),
-      exec::RunnerOptions{.memory = {.context = setup.context, .sequences = setup.sequences, .cache = setup.cache},
-                          .batch_rows = setup.batch_rows,
-                          .logit_rows = setup.logit_rows,
-                          .kv_types = setup.kv_types});
+  ops::Program program = model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys);
+  exec::Devices devices = std::move(gpus);
+  devices.insert(devices.begin(), std::make_unique<cpu::Device>(*setup.kernels, setup.threads));
+  exec::Plan plan = exec::make_plan(program, devices,
+                                    {.memory = {.context = setup.context,
+                                                .trained_context = setup.context,
+                                                .sequences = setup.sequences,
+                                                .cache = setup.cache},
+                                     .batch_rows = setup.batch_rows,
+                                     .logit_rows = setup.logit_rows,
+                                     .kv_types = setup.kv_types,
+                                     .placement = setup.placement});
+  return std::make_unique<exec::Runner>(std::move(program), std::move(devices), std::move(plan));
 }
 
 }  // namespace tandem::test

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "config/config.h"
+#include "cuda/device.h"
+#include "formats/gguf.h"
+
+/// From the flags for GPUs to those that this machine has.
+namespace tandem::cli {
+
+std::vector<std::unique_ptr<cuda::Device>> make_gpus(const cuda::Survey& survey, size_t threads);
+
+/// Appends the GPUs, unless the flags rule them out, and applies the rules. With none to use, GPU flags are one
+/// warning.
+placement::Wishes add_gpus(const config::Config& config, const formats::Gguf& gguf, exec::Devices& devices);
+
+/// As llama.cpp prints it.
+std::string list_devices();
+
+}  // namespace tandem::cli

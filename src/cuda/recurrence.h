@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "cuda/constants.h"
+#include "cuda/frame.h"
+#include "cuda/mailbox.h"
+
+namespace tandem::cuda {
+
+/// Launches the steps that advance recurrent state. A state is floats: for each layer, the convolution's last inputs,
+/// then the heads' matrices.
+class Recurrence {
+ public:
+  Recurrence(const ops::Program& program, size_t max_rows, Constants& constants, Arena& arena);
+
+  uint64_t state_bytes() const { return layers_.size() * (history_floats_ + matrix_floats_) * sizeof(float); }
+  void set_states(std::byte* states) { states_ = reinterpret_cast<float*>(states); }
+
+  void begin_batch(std::span<const ops::Span> spans, const Frame& frame, Mailbox& mailbox);
+  void run(const ops::Convolve& step, const Frame& frame) const;
+  void run(const ops::DeltaNet& step, const Frame& frame) const;
+
+ private:
+  struct Layer {
+    const uint32_t* columns;
+    const float* taps;
+    const DeltaHead* heads;
+  };
+
+  void add_filters(const ops::Convolve& step, Constants& constants);
+  void add_heads(const ops::DeltaNet& step, Constants& constants);
+
+  /// Advances one piece of every span's state. A span that wants snapshots goes alone, and stops for each copy.
+  template <class Arguments>
+  void advance(Arguments arguments, Grid grid, size_t first_float, size_t floats, const Frame& frame) const;
+
+  ops::DeltaNetShape shape_;
+  const Constants& constants_;
+  std::vector<Layer> layers_;
+  size_t history_floats_, matrix_floats_;
+  float* states_ = nullptr;
+  Run* device_runs_ = nullptr;
+  std::vector<Run> runs_;
+  std::span<const ops::Span> spans_;
+};
+
+}  // namespace tandem::cuda

@@ -1,0 +1,91 @@
+#include "exec/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "exec/split_executor.h"
+
+namespace tandem::exec {
+namespace {
+
+/// A mixture of experts divides its rows among them, and needs a larger batch before reading their weights pays.
+ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options) {
+  const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
+  const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
+                                options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
+  return {.rows = rows,
+          .logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences)),
+          .kv_types = options.kv_types};
+}
+
+void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
+  if (!wishes.context && plan.context == wishes.trained_context) {
+    log::info("context: {} tokens, the model's trained length (-c sets another)", plan.context);
+  } else if (!wishes.context) {
+    log::info("context: {} tokens, the most that fits comfortably; the model was trained for {} (-c sets another)",
+              plan.context, wishes.trained_context);
+  } else if (plan.context > wishes.trained_context) {
+    log::warn(
+        "a context of {} tokens is more than the {} that the model was trained for; for sequences that long, see "
+        "--rope-scaling yarn, --rope-scale and --yarn-orig-ctx",
+        plan.context, wishes.trained_context);
+  }
+  if (plan.sequences < wishes.sequences) {
+    log::warn("there is memory for the recurrent state of {} requests at once, not {}; others wait", plan.sequences,
+              wishes.sequences);
+  }
+  if (const uint64_t spare = plan.available_bytes - plan.planned_bytes() + plan.cache_bytes();
+      wishes.cache.bytes > spare) {
+    log::warn("--cache-ram asks for {}, and only {} is spare; using {}", format_bytes(wishes.cache.bytes.value_or(0)),
+              format_bytes(spare), format_bytes(plan.cache_bytes()));
+  }
+  if (plan.state_bytes > 0 && plan.checkpoints == 0 && wishes.cache.bytes != 0U && wishes.cache.checkpoints != 0U) {
+    log::warn("the prompt cache has no room for a checkpoint of {}, so an edited prompt is read from its start",
+              format_bytes(plan.state_bytes));
+  }
+  if (plan.mapped_bytes > 0) {
+    log::warn("the model is larger than the available memory, so {} of it is read from the file as it runs, slowly",
+              format_bytes(plan.mapped_bytes));
+  }
+}
+
+void keep_mixers_where_they_run(const ops::Program& program, const Devices& devices, placement::Wishes& wishes) {
+  const std::string objection = devices.back()->objection_to_mixers(program);
+  if (objection.empty() || wishes.gpu_layers == 0U || std::exchange(wishes.keeps_kv_on_host, true)) return;
+  log::warn("this model's KV and recurrent state stay on the CPU, as with -nkvo, since {}", objection);
+}
+
+}  // namespace
+
+Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options) {
+  const ops::Capacity capacity = choose_capacity(program, options);
+  MemoryWishes& wishes = options.memory;
+  wishes.sequences = std::min(wishes.sequences, capacity.logit_rows);  // Each needs a row of logits.
+  keep_mixers_where_they_run(program, devices, options.placement);
+  GpuFit fit = devices.size() == 1 ? GpuFit{partition(program, {.device_of = [](const std::string&) { return kHost; }}),
+                                            {},
+                                            wishes.trained_context}
+                                   : fit_on_gpus({program, devices, capacity, options.placement, wishes.context,
+                                                  wishes.trained_context, wishes.sequences});
+
+  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity)};
+  for (const GpuPlan& gpu : fit.gpus) {
+    share.page_bytes += gpu.footprint.kv_page;
+    share.state_bytes += gpu.footprint.state;
+    share.host_scratch += gpu.footprint.host_scratch + std::max(gpu.streaming(), 2 * gpu.slots.slot_bytes);
+  }
+  MemoryWishes within_gpus = wishes;
+  within_gpus.trained_context = fit.context;
+  const ops::Program& host_part = fit.partition.parts[kHost];
+  const uint64_t available = std::min(options.assumed_memory.value_or(devices[kHost]->available_bytes()),
+                                      options.memory_limit.value_or(UINT64_MAX));
+  MemoryPlan host =
+      plan_memory(host_part, devices[kHost]->footprint(host_part, capacity), within_gpus, available, share);
+  settle(fit, host.context, host.sequences, options.placement);
+  report(host, wishes);
+  return {capacity, std::move(fit.partition), std::move(host), std::move(fit.gpus), options.rows_to_stream};
+}
+
+}  // namespace tandem::exec

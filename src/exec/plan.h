@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "exec/gpu_fit.h"
+#include "exec/memory_plan.h"
+
+namespace tandem::exec {
+
+struct RunnerOptions {
+  MemoryWishes memory;
+  std::optional<uint64_t> memory_limit;    ///< Plan as if the host had no more than this available.
+  std::optional<uint64_t> assumed_memory;  ///< Or as if it had exactly this.
+  std::optional<size_t> batch_rows;        ///< Empty: what suits the model.
+  std::optional<size_t> most_batch_rows;
+  size_t logit_rows = 1;  ///< There is one for each sequence in any case.
+  ops::KvTypes kv_types;
+  placement::Wishes placement;
+  size_t rows_to_stream = 16;  ///< From this many, uploading an expert takes less time than running it on the host.
+};
+
+/// The host, and then each GPU.
+using Devices = std::vector<std::unique_ptr<ops::Device>>;
+
+/// Where everything will be, and how large.
+struct Plan {
+  ops::Capacity capacity;
+  Partition partition;
+  MemoryPlan host;
+  std::vector<GpuPlan> gpus;
+  size_t rows_to_stream = 0;
+
+  bool uses(size_t device) const { return !partition.parts[device].steps.empty(); }
+};
+
+/// Allocates nothing and reads no weights. It logs where it departs from the options, and what cannot fit is an Error.
+Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options);
+
+}  // namespace tandem::exec

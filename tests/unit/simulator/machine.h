@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+/// A runtime for cuda/gpu.h that needs no GPU. It does everything as late as CUDA may, or for uploads as early.
+namespace tandem::simulator {
+
+/// Change it only while no GPU is open. At first it is as these variables say:
+///   TANDEM_SIMULATED_GPUS   each GPU's MiB, with commas between (default: 1024)
+///   TANDEM_SIMULATED_IDLE   idle_kernel
+///   TANDEM_SIMULATED_FAULT  a file, which makes every launch fail once it exists
+struct Machine {
+  std::vector<uint64_t> gpus;  ///< The bytes of each.
+  uint32_t seed = 1;
+  std::string idle_kernel;  ///< The name of one that does nothing.
+  std::string fault_file;
+  size_t allocations_left = SIZE_MAX;
+
+  // What has happened.
+  std::vector<uint64_t> used_bytes;
+  size_t allocations = 0;  ///< Graphs count too.
+  size_t replays = 0;
+  std::set<size_t> kernels_run;
+};
+
+Machine& machine();
+
+/// Starts afresh with these GPUs.
+Machine& install_gpus(const std::vector<uint64_t>& bytes);
+
+}  // namespace tandem::simulator
