@@ -1,3 +1,9 @@
+add_executable(fill_model EXCLUDE_FROM_ALL fill_model.cpp)
+target_link_libraries(fill_model PRIVATE tandem_formats)
+
+if(NOT TANDEM_BENCHMARKS)
+  return()
+endif()
 find_package(benchmark 1.6 REQUIRED)
 
 add_executable(kernel_bench kernel_bench.cpp)

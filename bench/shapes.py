@@ -1,10 +1,11 @@
 """Writes a GGUF with a published model's shape and types, and random weights, which run as fast as trained ones.
 
-usage: shapes.py SHAPE OUT.gguf [--layers N] [--type TYPE]
+usage: shapes.py SHAPE OUT.gguf [--layers N] [--type TYPE] [--hollow]
 """
 
 import argparse
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -56,6 +57,7 @@ HYBRID_KEYS = {
 SHAPES = {
     "qwen3-8b": Shape("qwen3", 36, 4096, 32, 8, 128, 12288),
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 32, 4, 128, 768, 128),
+    "qwen3-coder-480b": Shape("qwen3moe", 62, 6144, 96, 8, 128, 2560, 160),
     "qwen3.6-35b-a3b": Shape("qwen35moe", 40, 2048, 16, 2, 256, 512, 256, 248320, HYBRID_KEYS),
 }
 
@@ -171,7 +173,8 @@ def contents(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
     return random.normal(0, sizes[-1] ** -0.5, sizes).astype("f4")
 
 
-def write_model(path: Path, shape: Shape, layers: int, only_type: str | None = None) -> None:
+def write_model(path: Path, shape: Shape, layers: int, only_type: str | None = None, is_hollow: bool = False) -> None:
+    """A hollow file is sparse, and its weights are zeros."""
     tensors = [
         (name, sizes, kind if kind == "F32" else only_type or kind) for name, sizes, kind in all_tensors(shape, layers)
     ]
@@ -180,17 +183,22 @@ def write_model(path: Path, shape: Shape, layers: int, only_type: str | None = N
         writer.add_key_value(
             key, value, gguf.GGUFValueType.UINT32 if isinstance(value, int) else gguf.GGUFValueType.get_type(value)
         )
+    total = 0
     for name, sizes, kind in tensors:
         quant = gguf.GGMLQuantizationType[kind]
         block_weights, block_bytes = gguf.GGML_QUANT_SIZES[quant]
-        writer.add_tensor_info(name, sizes, np.dtype("f4"), math.prod(sizes) // block_weights * block_bytes, quant)
+        size = math.prod(sizes) // block_weights * block_bytes
+        writer.add_tensor_info(name, sizes, np.dtype("f4"), size, quant)
+        total += writer.ggml_pad(size, writer.data_alignment)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
     random = np.random.default_rng(1)
-    for tensor in tensors:
+    for tensor in [] if is_hollow else tensors:
         writer.write_tensor_data(contents(tensor, random))
     writer.close()
+    if is_hollow:
+        os.truncate(path, writer.ggml_pad(path.stat().st_size, writer.data_alignment) + total)
 
 
 def main() -> None:
@@ -199,8 +207,9 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--layers", type=int)
     parser.add_argument("--type", help="for every quantised matrix; any type with a whole scale, so not IQ1_M")
+    parser.add_argument("--hollow", action="store_true", help="write only the headers, which is enough for a plan")
     args = parser.parse_args()
-    write_model(args.out, SHAPES[args.shape], args.layers or SHAPES[args.shape].layers, args.type)
+    write_model(args.out, SHAPES[args.shape], args.layers or SHAPES[args.shape].layers, args.type, args.hollow)
 
 
 if __name__ == "__main__":

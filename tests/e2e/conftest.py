@@ -14,15 +14,16 @@ import pytest
 from random_model import write_model
 
 BINARY = os.environ.get("TANDEM_BINARY", str(Path(__file__).parents[2] / "build" / "tandem"))
+SIMULATED_BINARY = str(Path(__file__).parents[2] / "build" / "tandem_simulated")
 PATIENCE_SECONDS = 120
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @pytest.fixture
 def environment(tmp_path):
-    """Without the user's cache, tokens or settings."""
+    """Without the user's cache, tokens or settings, and without GPUs, since tests compare bits."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "LLAMA_"))}
-    return kept | {"TANDEM_CACHE": str(tmp_path / "cache")}
+    return kept | {"TANDEM_CACHE": str(tmp_path / "cache"), "CUDA_VISIBLE_DEVICES": ""}
 
 
 @pytest.fixture

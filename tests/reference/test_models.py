@@ -13,9 +13,9 @@ REFERENCE = Path(os.environ["TANDEM_REFERENCE_DIR"])
 CASES = json.loads((REFERENCE / "models" / "cases.json").read_text())
 
 
-def check(folder, name, *flags):
+def check(folder, name, *flags, binary=BINARY):
     checker = REFERENCE.parent / "tools" / "check_models.py"
-    command = [sys.executable, checker, folder, "--only", name, "--", BINARY, "serve", *flags]
+    command = [sys.executable, checker, folder, "--only", name, "--", binary, "serve", *flags]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert "1 passed, 0 failed" in run.stdout, run.stdout + run.stderr
 
@@ -24,6 +24,13 @@ def check(folder, name, *flags):
 @pytest.mark.parametrize("name", [case["name"] for case in CASES])
 def test_model(name, isa):
     check(REFERENCE, name, "--isa", isa)
+
+
+@pytest.mark.parametrize(("index", "name"), [(index, case["name"]) for index, case in enumerate(CASES)])
+def test_model_on_simulated_gpus(index, name, monkeypatch):
+    monkeypatch.setenv("TANDEM_SIMULATED_GPUS", "2048,3072")
+    flags = [["-sm", "none"], ["-sm", "none", "--cpu-moe"], ["-ts", "2,3"]][index % 3]
+    check(REFERENCE, name, "-ngl", "all", *flags, binary=f"{BINARY}_simulated")
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.get("hf")], ids=lambda case: case["name"])

@@ -1,0 +1,86 @@
+"""The program on simulated GPUs, and with none."""
+
+import json
+import re
+import urllib.error
+
+import pytest
+
+import conftest
+
+SMALL = ("-c", 256, "-ub", 32, "-np", 2, "--fit-target", 1)
+REQUEST = {"prompt": "The simulated GPU reads this prompt.", "n_predict": 4, "temperature": 0, "n_probs": 1}
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    monkeypatch.setattr(conftest, "BINARY", conftest.SIMULATED_BINARY)
+
+
+def test_gpu_flags_without_a_gpu_give_one_warning(tandem, moe_model):
+    command = ("run", "-m", moe_model, "-p", "hello", "-n", 8, "-s", 1)
+    result = tandem(*command, "-ngl", 99, "-ot", "attn=CUDA3", "-ncmoe", 1, "-ts", "3,1")
+    [warning] = re.findall("warning.*", result.stderr)
+    assert re.search("-ngl, -ot, -ncmoe, -ts have no effect, since there is no GPU", warning)
+    assert result.stdout == tandem(*command).stdout
+    assert "(none: " in tandem("--list-devices").stdout
+
+
+@pytest.mark.usefixtures("simulated")
+@pytest.mark.parametrize("flags", [(), ("--cpu-moe",), ("-ts", "1,2"), ("-nkvo",), ("-sm", "none", "-mg", 1)])
+def test_answers_are_the_cpus_and_the_plan_is_serves(serve, tandem, hybrid_model, flags):
+    env = {"TANDEM_SIMULATED_GPUS": "96,64"}
+    server = serve(hybrid_model, *SMALL, *flags, env=env)
+    found = server.call("/completion", REQUEST)["completion_probabilities"]
+    expected = serve(hybrid_model, *SMALL, "-dev", "none").call("/completion", REQUEST)["completion_probabilities"]
+    assert [token["id"] for token in found] == [token["id"] for token in expected]
+    assert [token["logprob"] for token in found] == pytest.approx([token["logprob"] for token in expected], abs=0.01)
+    lines = re.findall("CUDA.*", tandem("plan", "-m", hybrid_model, *SMALL, *flags, env=env).stdout)
+    assert any("memory" in line for line in lines)
+    assert all(line in server.log() for line in lines)
+
+
+@pytest.mark.usefixtures("simulated")
+def test_a_gpus_pages_and_states_outlast_a_restart(serve, hybrid_model, tmp_path):
+    request = REQUEST | {"prompt": REQUEST["prompt"] * 3}
+    replies = []
+    for _ in range(2):
+        server = serve(hybrid_model, *SMALL, "-ngl", 2, "--cache-dir", tmp_path / "kept")
+        replies.append(server.call("/completion", request))
+        server.stop()
+    assert replies[1]["timings"]["cache_n"] == 96
+    assert replies[0]["content"] == replies[1]["content"]
+
+
+@pytest.mark.usefixtures("simulated")
+def test_a_wrong_kernel_is_an_error_and_no_answer(tandem, dense_model):
+    result = tandem("run", "-m", dense_model, "-p", "a", "-ngl", 9, env={"TANDEM_SIMULATED_IDLE": "store_kv"})
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.search("CUDA0.* computes 'attend .*' wrongly", result.stderr)
+
+
+@pytest.mark.usefixtures("simulated")
+def test_a_fault_fails_requests_with_its_reason(serve, dense_model, tmp_path):
+    server = serve(dense_model, *SMALL, env={"TANDEM_SIMULATED_FAULT": str(tmp_path / "fault")})
+    server.call("/completion", REQUEST)
+    (tmp_path / "fault").touch()
+    for path, body in [("/completion", REQUEST), ("/completion", REQUEST), ("/health", None)]:
+        with pytest.raises(urllib.error.HTTPError) as failure:
+            server.call(path, body)
+        assert failure.value.code >= 500
+        assert re.search("CUDA0.*ECC", json.load(failure.value)["error"]["message"])
+
+
+@pytest.mark.usefixtures("simulated")
+def test_devices_are_listed_and_absent_ones_refused(tandem, dense_model):
+    env = {"TANDEM_SIMULATED_GPUS": "96,64"}
+    assert re.search(r"CUDA1: .*\(64 MiB, 64 MiB free\)", tandem("serve", "--list-devices", env=env).stdout)
+    result = tandem("plan", "-m", dense_model, "-ot", "attn=CUDA2", env=env)
+    assert result.returncode == 2
+    assert "names CUDA2, and the last GPU here is CUDA1" in result.stderr
+
+
+def test_the_doctor_checks_the_cpu(tandem):
+    result = tandem("doctor")
+    assert result.returncode == 0, result.stdout
+    assert re.search(r" (\d{3}) of \1 checks agree .*\nNo GPU: ", result.stdout)
