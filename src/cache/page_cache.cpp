@@ -84,6 +84,10 @@ bool PageCache::reserve(Lease& lease, size_t tokens) {
   return true;
 }
 
+void PageCache::shrink(Lease& lease, size_t tokens) {
+  for (; lease.pages.size() > ceil_div(tokens, kPageTokens); lease.pages.pop_back()) free_page(lease.pages.back());
+}
+
 void PageCache::publish(Lease& lease, std::span<const Token> computed) {
   for (; lease.shared_tokens() + kPageTokens <= computed.size(); ++lease.shared) {
     const auto [edge, is_new] = edges_.emplace(next_edge(lease, computed), lease.pages.at(lease.shared));

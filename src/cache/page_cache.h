@@ -46,6 +46,9 @@ class PageCache {
   /// changes nothing and returns false.
   bool reserve(Lease& lease, size_t tokens);
 
+  /// Gives back the pages beyond those that cover `tokens`, which must be its own.
+  void shrink(Lease& lease, size_t tokens);
+
   /// Shares the whole pages of `computed`, up to the first that the tree already has.
   void publish(Lease& lease, std::span<const Token> computed);
 

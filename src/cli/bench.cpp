@@ -167,7 +167,8 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
   for (const formats::Tensor& tensor : gguf.tensors()) file_bytes += tensor.bytes();
   const cpu::Ceilings ceilings =
       make_device(config.cpu)->measure_ceilings(std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
-  const std::unique_ptr<exec::Runner> runner = load_runner(config, gguf, spec);
+  PlannedModel planned = plan_model(config, gguf, spec, {});
+  const std::unique_ptr<exec::Runner> runner = load_runner(planned, spec);
   BenchSetup setup = describe(config, gguf, spec, *runner);
   setup.ceilings = ceilings;
   describe_gpus(*runner, setup);

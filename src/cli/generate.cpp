@@ -31,12 +31,25 @@ engine::Progress generate(engine::Engine& engine, engine::Request request,
 
 void show_text(std::string_view text) { write_stdout(stdout_is_terminal() ? printable_lines(text) : text); }
 
-void log_statistics(const engine::Progress& progress) {
+void log_statistics(const engine::Progress& progress, const speculation::Settings& speculation) {
   if (progress.finish == engine::Finish::ContextFull)
     log::warn("stopped because the context is full; raise -c, or add --context-shift");
   log::info("read {} tokens at {:.1f} tokens/s; generated {} at {:.1f} tokens/s; seed {}",
             progress.read_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
             progress.generation_speed(), progress.seed);
+  if (progress.drafted_tokens > 0)
+    log::info("accepted {} of {} guesses", progress.accepted_tokens, progress.drafted_tokens);
+  if (!speculation.uses_lookahead) return;
+  // As llama-lookahead spells them, for scripts that read its output.
+  log::info("encoded {:4} tokens in {:8.3f} seconds, speed: {:8.3f} t/s", progress.prompt_tokens,
+            progress.prompt_seconds, progress.prompt_speed());
+  log::info("decoded {:4} tokens in {:8.3f} seconds, speed: {:8.3f} t/s", progress.generated_tokens,
+            progress.generation_seconds, progress.generation_speed());
+  log::info("W = {:2}", speculation.lookahead.window);
+  log::info("N = {:2}", speculation.lookahead.length);
+  log::info("G = {:2}", speculation.lookahead.guesses);
+  log::info("n_predict = {}", progress.generated_tokens);
+  log::info("n_accept  = {}", progress.accepted_tokens);
 }
 
 }  // namespace tandem::cli

@@ -18,6 +18,6 @@ engine::Progress generate(engine::Engine& engine, engine::Request request,
 /// Writes to stdout. On a terminal, control characters are shown and not obeyed.
 void show_text(std::string_view text);
 
-void log_statistics(const engine::Progress& progress);
+void log_statistics(const engine::Progress& progress, const speculation::Settings& speculation);
 
 }  // namespace tandem::cli

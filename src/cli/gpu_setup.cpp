@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cli/cpu_setup.h"
+#include "doctor/checks.h"
 #include "placement/tensor_names.h"
 
 namespace tandem::cli {
@@ -65,6 +66,15 @@ placement::Wishes add_gpus(const config::Config& config, const formats::Gguf& gg
               flags.size() == 1 ? "has" : "have", absence);
   }
   return wishes;
+}
+
+std::unique_ptr<exec::Runner> load_vetted(ops::Program program, const exec::Devices& devices, exec::Plan plan) {
+  for (const exec::GpuPlan& gpu : plan.gpus) {
+    if (!plan.uses(gpu.device)) continue;
+    cpu::Device trusted(dynamic_cast<const cpu::Device&>(*devices[placement::kHost]).kernels(), 1);
+    doctor::vet(plan.partition.parts[gpu.device], plan.capacity.kv_types, trusted, *devices[gpu.device]);
+  }
+  return std::make_unique<exec::Runner>(std::move(program), devices, std::move(plan));
 }
 
 std::string list_devices() {

@@ -16,4 +16,7 @@ placement::Wishes add_gpus(const config::Config& config, const formats::Gguf& gg
 /// As llama.cpp prints it.
 std::string list_devices();
 
+/// Loads a program, once each GPU has shown that it computes the program's steps rightly.
+std::unique_ptr<exec::Runner> load_vetted(ops::Program program, const exec::Devices& devices, exec::Plan plan);
+
 }  // namespace tandem::cli

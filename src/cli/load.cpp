@@ -7,8 +7,6 @@
 #include "base/text.h"
 #include "cli/cpu_setup.h"
 #include "cli/gpu_setup.h"
-#include "cpu/isa.h"
-#include "doctor/checks.h"
 #include "engine/sampling_defaults.h"
 #include "exec/kv_choice.h"
 #include "exec/plan_report.h"
@@ -56,7 +54,8 @@ Workload serving_workload(const config::ServerConfig& server) {
   return {.sequences = server.parallel,
           .cache = {.bytes = cache.memory_bytes,
                     .checkpoints = cache.checkpoints,
-                    .uses_disk = !cache.folder.empty() && cache.disk_bytes != 0U}};
+                    .uses_disk = !cache.folder.empty() && cache.disk_bytes != 0U},
+          .generates = true};
 }
 
 PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
@@ -71,24 +70,25 @@ PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf,
   if (config.wants_trained_context) options.memory.context = spec.trained_context;
   // An estimate: while PCIe carries an expert, each core runs about two rows through it.
   options.rows_to_stream = std::max<size_t>(8, 2 * thread_count(config.cpu));
-  PlannedModel planned{model::lower(spec, options.kv_types.keys)};
+  PlannedModel planned;
+  if (workload.generates) {
+    planned.speculation = speculation_settings(config.speculation);
+    planned.drafter = DrafterRecipe::find(config, gguf, spec, options.kv_types);
+    options.draft_rows = planned.speculation.rows(planned.drafter.has_value());
+  }
+  planned.program =
+      model::lower(spec, options.kv_types.keys, planned.drafter && planned.drafter->needs_hidden_states());
   planned.devices.push_back(make_device(config.cpu));
   options.placement = add_gpus(config, gguf, planned.devices);
+  if (planned.drafter) options.drafter = planned.drafter->place(planned.devices, options);
   planned.plan = exec::make_plan(planned.program, planned.devices, options);
   return planned;
 }
 
-std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const formats::Gguf& gguf,
-                                          const model::ModelSpec& spec, const Workload& workload) {
+std::unique_ptr<exec::Runner> load_runner(PlannedModel& planned, const model::ModelSpec& spec) {
   const Stopwatch loading;
-  auto [program, devices, plan] = plan_model(config, gguf, spec, workload);
-  for (const std::string& line : exec::describe(plan, devices)) log::info("{}", line);
-  for (const exec::GpuPlan& gpu : plan.gpus) {
-    if (!plan.uses(gpu.device)) continue;
-    cpu::Device trusted(cpu::choose_kernels(config.cpu.isa), 1);
-    doctor::vet(plan.partition.parts[gpu.device], plan.capacity.kv_types, trusted, *devices[gpu.device]);
-  }
-  auto runner = std::make_unique<exec::Runner>(std::move(program), std::move(devices), std::move(plan));
+  for (const std::string& line : exec::describe(planned.plan, planned.devices)) log::info("{}", line);
+  auto runner = load_vetted(std::move(planned.program), planned.devices, std::move(planned.plan));
   log::info("loaded a {} model of {} layers on the {} in {:.1f} s", spec.architecture, spec.layers.size(),
             runner->description(), loading.seconds());
   return runner;
@@ -100,7 +100,10 @@ LoadedModel::LoadedModel(const config::Config& config, const Workload& workload)
       tokenizer(gguf.metadata()),
       sampling(choose_sampling(config.generation, gguf.metadata(), tokenizer)) {
   warn_of_unused_overrides(gguf.metadata());
-  runner = load_runner(config, gguf, spec, workload);
+  PlannedModel planned = plan_model(config, gguf, spec, workload);
+  runner = load_runner(planned, spec);
+  speculation = planned.speculation;
+  if (planned.drafter) drafter = planned.drafter->load(*runner);
 }
 
 }  // namespace tandem::cli

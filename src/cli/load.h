@@ -3,7 +3,9 @@
 #include <memory>
 #include <string>
 
+#include "cli/drafting.h"
 #include "config/config.h"
+#include "engine/engine.h"
 #include "exec/runner.h"
 #include "formats/gguf.h"
 #include "model/spec.h"
@@ -20,6 +22,7 @@ struct Workload {
   size_t sequences = 1;
   size_t logit_rows = 1;
   exec::CacheWishes cache;
+  bool generates = false;
 };
 
 Workload serving_workload(const config::ServerConfig& server);
@@ -28,23 +31,31 @@ struct PlannedModel {
   ops::Program program;
   exec::Devices devices;
   exec::Plan plan;
+  speculation::Settings speculation;
+  std::optional<DrafterRecipe> drafter;
 };
 
 PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
                         const Workload& workload);
 
-std::unique_ptr<exec::Runner> load_runner(const config::Config& config, const formats::Gguf& gguf,
-                                          const model::ModelSpec& spec, const Workload& workload = {});
+/// Logs the plan, and takes it from `planned`.
+std::unique_ptr<exec::Runner> load_runner(PlannedModel& planned, const model::ModelSpec& spec);
 
 /// A model with its vocabulary. All of its metadata is checked before the weights are read.
 struct LoadedModel {
   explicit LoadedModel(const config::Config& config, const Workload& workload = {});
+
+  engine::EngineOptions engine_options() const {
+    return {.speculation = speculation, .drafter = drafter.drafter.get()};
+  }
 
   formats::Gguf gguf;
   model::ModelSpec spec;
   tokenizer::Tokenizer tokenizer;
   sampling::Settings sampling;  ///< The flags over the file's defaults over the built-in ones.
   std::unique_ptr<exec::Runner> runner;
+  speculation::Settings speculation;
+  DrafterRecipe::Loaded drafter;
 };
 
 }  // namespace tandem::cli

@@ -23,6 +23,7 @@ std::string plan_as_json(const PlannedModel& model, const formats::Gguf& gguf) {
                                     {"scratch_bytes", device.scratch},
                                     {"prompt_cache_bytes", device.prompt_cache},
                                     {"expert_cache_bytes", device.expert_cache},
+                                    {"drafter_bytes", device.drafter},
                                     {"read_per_token_bytes", device.read_per_token}};
   }
   for (const formats::Tensor& tensor : gguf.tensors()) {

@@ -8,7 +8,7 @@ namespace tandem::cli {
 namespace {
 
 void continue_text(const config::Config& config, const std::string& prompt) {
-  const LoadedModel model(config);
+  const LoadedModel model(config, {.generates = true});
   std::vector<Token> tokens = model.tokenizer.encode(prompt);
   if (tokens.empty() && model.tokenizer.bos()) tokens.push_back(*model.tokenizer.bos());
   if (tokens.size() >= model.runner->plan().context) {
@@ -16,11 +16,11 @@ void continue_text(const config::Config& config, const std::string& prompt) {
          model.runner->plan().context);
   }
 
-  engine::Engine engine(*model.runner, model.tokenizer);
+  engine::Engine engine(*model.runner, model.tokenizer, model.engine_options());
   if (config.run.echo_prompt) show_text(prompt);
   const engine::Progress progress = generate(engine, make_request(config, model, std::move(tokens)), show_text);
   write_stdout("\n");
-  log_statistics(progress);
+  log_statistics(progress, model.speculation);
 }
 
 }  // namespace

@@ -102,7 +102,10 @@ std::unique_ptr<disk::Store> open_store(const config::CacheConfig& flags) {
 }
 
 engine::EngineOptions engine_options(const config::ServerConfig& flags, const LoadedModel& model, disk::Store* store) {
-  engine::EngineOptions options{.queue_length = flags.queue_length, .on_finish = server::log_request, .store = store};
+  engine::EngineOptions options = model.engine_options();
+  options.queue_length = flags.queue_length;
+  options.on_finish = server::log_request;
+  options.store = store;
   if (store == nullptr) return options;
   const exec::Runner& runner = *model.runner;
   options.shelf =

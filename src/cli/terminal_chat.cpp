@@ -49,9 +49,9 @@ class Session {
  public:
   explicit Session(const config::Config& config)
       : config_(config),
-        model_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}}),
+        model_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}, .generates = true}),
         chat_(make_chat(config.server.chat, model_)),
-        engine_(*model_.runner, model_.tokenizer) {
+        engine_(*model_.runner, model_.tokenizer, model_.engine_options()) {
     conversation_.thinking = {config.server.chat.thinking, config.server.chat.thinking_budget};
     if (config.run.system_prompt) conversation_.messages.push_back({"system", *config.run.system_prompt});
     kept_messages_ = conversation_.messages.size();
@@ -83,7 +83,7 @@ class Session {
         generate(engine_, std::move(request), [&](std::string_view text) { take(prepared.parser.feed(text)); });
     take(prepared.parser.finish(progress.finish != engine::Finish::EndToken));
     write_stdout("\n");
-    log_statistics(progress);
+    log_statistics(progress, model_.speculation);
     next.messages.push_back(chat::collect(reply));
     conversation_ = std::move(next);
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "model/rope_options.h"
 #include "placement/rules.h"
 #include "sampling/settings.h"
+#include "speculation/settings.h"
 
 namespace tandem::config {
 
@@ -85,6 +87,18 @@ struct GpuConfig {
   bool lists_devices = false;
 };
 
+struct SpeculationConfig {
+  enum class Source { None, Ngram, Lookahead, Model, Mtp };
+
+  std::set<Source> named;  ///< Naming any turns the others off.
+  speculation::Settings settings;
+  hub::ModelSource draft;
+  std::optional<size_t> gpu_layers;
+  std::optional<ops::KvType> key_type, value_type;
+
+  bool uses(Source source) const;
+};
+
 /// Everything that a command can be told.
 struct Config {
   hub::ModelSource source;
@@ -100,6 +114,7 @@ struct Config {
 
   PromptConfig prompt;
   GenerationConfig generation;
+  SpeculationConfig speculation;
   RunConfig run;
   ServerConfig server;
   BenchConfig bench;

@@ -45,6 +45,12 @@ double Argument::real(double min, double max) const {
   return *value;
 }
 
+std::optional<size_t> Argument::layers() const {
+  const std::optional<int64_t> count = text == "auto" ? -1 : text == "all" ? -2 : parse_integer(text);
+  if (count < -2) reject("a number of layers, auto or all");
+  return count == -1 ? std::nullopt : std::optional(count < 0 ? SIZE_MAX : static_cast<size_t>(*count));
+}
+
 bool Argument::boolean() const {
   if (!text.empty() && !is_boolean_word(text)) reject("on or off");
   return !is_among(text, kOffWords);
@@ -71,6 +77,7 @@ std::span<const OptionGroup> option_groups() {
       OptionGroup{"Chat", chat_options()},
       OptionGroup{"Memory and speed", memory_options()},
       OptionGroup{"GPUs", placement_options()},
+      OptionGroup{"Speculation", speculation_options()},
       OptionGroup{"Sampling", sampling_options()},
       OptionGroup{"RoPE scaling", rope_options()},
       OptionGroup{"Logging", log_options()},

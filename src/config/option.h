@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,6 +39,8 @@ struct Argument {
   /// A comma-separated list.
   std::vector<size_t> counts(size_t min) const;
   double real(double min, double max) const;
+  /// A number of layers, or all of them. Empty for "auto".
+  std::optional<size_t> layers() const;
   /// on, off, true, false and the like. "auto" and no value count as on.
   bool boolean() const;
   /// The index of the name that was given.

@@ -10,6 +10,7 @@ std::span<const Option> log_options();
 std::span<const Option> model_options();
 std::span<const Option> memory_options();
 std::span<const Option> placement_options();
+std::span<const Option> speculation_options();
 std::span<const Option> rope_options();
 std::span<const Option> compatibility_options();
 std::span<const Option> sampling_options();

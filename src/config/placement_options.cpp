@@ -34,10 +34,7 @@ std::vector<Argument> entries(const Argument& a) {
 }
 
 void set_layers(Config& config, const Argument& a) {
-  if (a.text != "auto" && a.text != "all" && parse_integer(a.text) < -2) a.reject("a number of layers, auto or all");
-  const int64_t count = a.text == "auto" ? -1 : a.text == "all" ? -2 : a.integer(-2, INT64_MAX);
-  (count == 0 ? config.runner.placement : wishes(config, a)).gpu_layers =
-      count == -1 ? std::nullopt : std::optional(count < 0 ? SIZE_MAX : static_cast<size_t>(count));
+  (a.layers() == 0U ? config.runner.placement : wishes(config, a)).gpu_layers = a.layers();
 }
 
 void set_devices(Config& config, const Argument& a) {

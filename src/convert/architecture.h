@@ -32,7 +32,7 @@ class ArchitectureKeys {
 struct Recipe {
   uint64_t vocabulary_size = 0;
   std::vector<float> rope_divisors;  ///< Written as rope_freqs.weight, if there are any.
-  std::function<std::vector<Weight>(Checkpoint&)> map_weights;
+  std::function<std::vector<Weight>(Checkpoint&, ArchitectureKeys&)> map_weights;
 };
 
 /// Checks the text model's config and sets its keys. A family of architectures is one file that defines such

@@ -157,7 +157,8 @@ void convert_folder(const fs::path& folder, const fs::path& output, std::optiona
   Plan plan = make_plan(folder);
   Checkpoint checkpoint(folder);
   checkpoint.require_separate(output);
-  std::vector<Weight> weights = plan.recipe.map_weights(checkpoint);
+  ArchitectureKeys keys(plan.metadata, *plan.metadata.string("general.architecture"));
+  std::vector<Weight> weights = plan.recipe.map_weights(checkpoint, keys);
   const size_t vision_tensors = plan.config["vision_config"] ? drop_vision(checkpoint) : 0;
   checkpoint.require_all_used();
 

@@ -9,7 +9,7 @@
 
 namespace tandem::convert {
 
-/// Part of the names of cached conversions. Raise it whenever the same checkpoint would give a different file.
+/// Part of the names of cached conversions. Raise it whenever the same checkpoint would give different answers.
 inline constexpr int kRevision = 1;
 
 /// The files that a conversion reads, where they exist, besides the safetensors and their index.

@@ -146,6 +146,16 @@ void WeightMapper::enter_layer(uint64_t layer) {
   name_prefix_ = fmt::format("blk.{}.", layer);
 }
 
+void WeightMapper::enter_predictor() {
+  enter_layer(decoder_.layers);
+  source_prefix_ = "mtp.";
+  add_linear("fc", "nextn.eh_proj", 2 * decoder_.width, decoder_.width, false);
+  add_norm("pre_fc_norm_embedding", "nextn.enorm", decoder_.width);
+  add_norm("pre_fc_norm_hidden", "nextn.hnorm", decoder_.width);
+  add_norm("norm", "nextn.shared_head_norm", decoder_.width);
+  source_prefix_ = "mtp.layers.0.";
+}
+
 const Tensor& WeightMapper::take(const std::string& source, const std::vector<uint64_t>& dims) {
   return checkpoint_.take(source_prefix_ + source, dims);
 }

@@ -66,6 +66,8 @@ class WeightMapper {
   WeightMapper(Checkpoint& checkpoint, const Decoder& decoder);
 
   void enter_layer(uint64_t layer);
+  /// Adds the multi-token prediction block's own weights, and enters its layer, which follows the model's.
+  void enter_predictor();
 
   const formats::Tensor& take(const std::string& source, const std::vector<uint64_t>& dims);
   Weight& add(Weight weight);

@@ -14,7 +14,8 @@ Recipe read_family(const Config& config, const Defaults& defaults, int64_t windo
   const bool attention_bias = config["attention_bias"].boolean_or(false);
   const bool mlp_bias = config["mlp_bias"].boolean_or(false);
 
-  return {decoder.vocabulary, read_rope(config, decoder.head_size, decoder.context, keys), [=](Checkpoint& checkpoint) {
+  return {decoder.vocabulary, read_rope(config, decoder.head_size, decoder.context, keys),
+          [=](Checkpoint& checkpoint, ArchitectureKeys& /*keys*/) {
             WeightMapper mapper(checkpoint, decoder);
             for (uint64_t layer = 0; layer < decoder.layers; ++layer) {
               mapper.enter_layer(layer);

@@ -29,7 +29,7 @@ bool has_windowed_layers(const Config& config, const Decoder& decoder) {
 Recipe make_recipe(const Config& config, const Decoder& decoder, const AttentionStyle& attention,
                    const std::function<void(WeightMapper&)>& add_feed_forward, ArchitectureKeys& keys) {
   read_rope_without_divisors(config, decoder.head_size, decoder.context, keys);
-  return {decoder.vocabulary, {}, [=](Checkpoint& checkpoint) {
+  return {decoder.vocabulary, {}, [=](Checkpoint& checkpoint, ArchitectureKeys& /*keys*/) {
             WeightMapper mapper(checkpoint, decoder);
             for (uint64_t layer = 0; layer < decoder.layers; ++layer) {
               mapper.enter_layer(layer);

@@ -77,7 +77,7 @@ AddFeedForward read_mixture(const Config& config, ArchitectureKeys& keys) {
 
 Recipe make_recipe(const Hybrid& hybrid, void (*add_delta_net)(WeightMapper&, const DeltaNet&),
                    const AddFeedForward& add_feed_forward) {
-  const auto map_weights = [=](Checkpoint& checkpoint) {
+  const auto map_weights = [=](Checkpoint& checkpoint, ArchitectureKeys& keys) {
     WeightMapper mapper(checkpoint, hybrid.decoder);
     for (uint64_t layer = 0; layer < hybrid.decoder.layers; ++layer) {
       mapper.enter_layer(layer);
@@ -89,7 +89,15 @@ Recipe make_recipe(const Hybrid& hybrid, void (*add_delta_net)(WeightMapper&, co
       }
       add_feed_forward(mapper);
     }
-    checkpoint.drop_prefix("mtp");  // Multi-token prediction only drafts what the model itself then decides.
+    if (checkpoint.find("mtp.fc.weight") != nullptr && checkpoint.count_with_prefix("mtp.layers.0.") > 0) {
+      mapper.enter_predictor();
+      mapper.add_layer_norms("post_attention_norm");
+      mapper.add_attention({.qk_norm = true, .output_gate = true});
+      add_feed_forward(mapper);
+      keys.set_count("block_count", hybrid.decoder.layers + 1);
+      keys.set_count("nextn_predict_layers", 1);
+    }
+    checkpoint.drop_prefix("mtp");  // Further blocks would only draft what the model itself then decides.
     if (hybrid.net.key_size != hybrid.net.value_size) {
       log::warn("llama.cpp will not open the output: linear_key_head_dim and linear_value_head_dim differ");
     }

@@ -106,6 +106,21 @@ void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, c
   });
 }
 
+void Attention::straighten(const ops::Span& span, ops::Path path) {
+  if (path.back() + 1 == path.size()) return;
+  threads_.for_each(layout_.page_bytes() / layout_.head_bytes(), [&](size_t head, size_t thread) {
+    const auto page_of = [&](size_t slot) {
+      return layout_.head(pool_, span.pages[slot / kPageTokens], head / shape_.kv_heads, head % shape_.kv_heads);
+    };
+    for (size_t row = 0; row < path.size(); ++row) {
+      const size_t from = span.past_length + path[row];
+      const size_t to = span.past_length + row;
+      if (from != to)
+        layout_.copy(page_of(from), from % kPageTokens, page_of(to), to % kPageTokens, scratch_[thread].vector);
+    }
+  });
+}
+
 void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
   // Rows on a span's chain see a prefix of what the later ones see. A row on a branch stands alone.
   cut_into_blocks(rows,
@@ -269,10 +284,8 @@ void Attention::find_pages(const Group& group, size_t first_key, const ThreadScr
     const HeadPage copy = layout_.head_at(scratch.branch_pages + index * layout_.head_bytes());
     if (pages[index].keys != copy.keys) std::copy_n(pages[index].keys, layout_.head_bytes(), copy.keys);
     pages[index] = copy;
-    const HeadPage source = page_of(places[row].slot);
-    const size_t token = places[row].slot % kPageTokens;
-    layout_.keys().copy(source.keys, token, copy.keys, position % kPageTokens, scratch.vector);
-    layout_.values().copy(source.values, token, copy.values, position % kPageTokens, scratch.vector);
+    const size_t slot = places[row].slot;
+    layout_.copy(page_of(slot), slot % kPageTokens, copy, position % kPageTokens, scratch.vector);
   }
 }
 

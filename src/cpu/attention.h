@@ -29,6 +29,8 @@ class Attention {
   void begin_batch(std::span<const ops::RowPlace> places, std::byte* pool);
   void run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows);
   void run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows);
+  /// Moves the KV of a path's rows to the slots of their positions.
+  void straighten(const ops::Span& span, ops::Path path);
 
  private:
   /// Neighbouring buffer rows that are worked on together.

@@ -34,7 +34,7 @@ void Executor::begin(const ops::Batch& batch) {
   active_.resize(batch.rows.size());
   std::iota(active_.begin(), active_.end(), 0);
   workspace_.attention.begin_batch(places_, kv_pool_.data());
-  workspace_.recurrence.begin_batch(batch.spans, states_.data());
+  workspace_.recurrence.begin_batch(batch.spans, places_, states_.data());
 }
 
 bool Executor::run_segment(size_t index, const std::function<bool()>& abandon) {
@@ -62,6 +62,11 @@ bool Executor::run_segment(size_t index, const std::function<bool()>& abandon) {
     std::visit(run_step, step);
   }
   return true;
+}
+
+void Executor::keep(const ops::Span& span, ops::Path path) {
+  workspace_.attention.straighten(span, path);
+  workspace_.recurrence.replay(span, path, workspace_.buffers);
 }
 
 void Executor::read(std::span<const ops::HostRows> destinations) {

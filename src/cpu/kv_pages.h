@@ -22,6 +22,11 @@ class KvLayout {
     return head_at(pool + page * page_bytes() + (layer * kv_heads_ + kv_head) * head_bytes());
   }
 
+  void copy(HeadPage from, size_t from_token, HeadPage to, size_t to_token, std::byte* scratch) const {
+    keys_.copy(from.keys, from_token, to.keys, to_token, scratch);
+    values_.copy(from.values, from_token, to.values, to_token, scratch);
+  }
+
  private:
   size_t layers_, kv_heads_, padded_size_;
   KvSide keys_, values_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 namespace tandem::cpu {
 namespace {
@@ -22,7 +23,8 @@ float decay_of(const ops::DeltaHead& head, float alpha) {
 
 }  // namespace
 
-Recurrence::Recurrence(const ops::Program& program, const Kernels& kernels, ThreadPool& threads, Arena& arena)
+Recurrence::Recurrence(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels,
+                       ThreadPool& threads, Arena& arena)
     : kernels_(kernels),
       threads_(threads),
       shape_(program.delta_net),
@@ -42,63 +44,111 @@ Recurrence::Recurrence(const ops::Program& program, const Kernels& kernels, Thre
                         .values = arena.take<float>(kRunTokens * padded_value_size_),
                         .decays = arena.take<float>(kRunTokens),
                         .betas = arena.take<float>(kRunTokens),
-                        .gate = arena.take<float>(padded_value_size_)});
+                        .gate = arena.take<float>(padded_value_size_),
+                        .piece = arena.take<float>(std::max(history_floats_, head_floats_))});
   }
+  const auto log_of = [&](ops::BufferId id) {
+    return Buffer::take(arena, capacity.tentative_rows, program.buffer_widths[id]);
+  };
+  for (const ops::RecurrentLayer& layer : program.recurrent_layers())
+    logs_.push_back({layer, log_of(layer.net->channels), log_of(layer.net->betas), log_of(layer.net->alphas)});
+  counting_.resize(capacity.rows);
+  std::iota(counting_.begin(), counting_.end(), 0);
 }
 
-void Recurrence::begin_batch(std::span<const ops::Span> spans, std::byte* states) {
+void Recurrence::begin_batch(std::span<const ops::Span> spans, std::span<const ops::RowPlace> places,
+                             std::byte* states) {
   spans_ = spans;
   states_ = states;
+  if (layers_ > 0) branches_.find(places);
 }
 
 template <class Advance>
-void Recurrence::walk(const ops::Span& span, size_t first_float, size_t floats, const Advance& advance) const {
+void Recurrence::walk(const ops::Span& span, size_t first_float, size_t floats, size_t thread,
+                      const Advance& advance) const {
   float* piece = reinterpret_cast<float*>(states_ + span.state_slot * state_bytes()) + first_float;
   if (span.past_length == 0) std::fill_n(piece, floats, 0.0F);
-  size_t done = 0;
-  const auto advance_to = [&](size_t end) {
-    for (; done < end; done = std::min(done + kRunTokens, end)) {
-      advance(piece, span.first_row + done, std::min(kRunTokens, end - done));
-    }
+  const auto in_runs = [&](float* state, ops::Path rows) {
+    for (size_t done = 0; done < rows.size(); done += kRunTokens)
+      advance(state, rows.subspan(done, std::min(kRunTokens, rows.size() - done)));
   };
+  if (span.is_tentative) {
+    for (const ops::Branches::Branch& branch : branches_.list) {
+      if (branch.span != &span) continue;
+      std::copy_n(piece, floats, scratch_[thread].piece);
+      in_runs(scratch_[thread].piece, branches_.path(branch));
+    }
+    return;
+  }
+  const ops::Path rows = ops::Path(counting_).subspan(span.first_row, span.row_count);
+  size_t done = 0;
   for (const ops::Snapshot& snapshot : span.snapshots) {
-    advance_to(snapshot.rows);
+    in_runs(piece, rows.first(snapshot.rows).subspan(done));
+    done = snapshot.rows;
     std::memcpy(snapshot.destination + first_float * sizeof(float), piece, floats * sizeof(float));
   }
-  advance_to(span.row_count);
+  in_runs(piece, rows.subspan(done));
 }
 
 void Recurrence::run(const ops::Convolve& step, std::span<const Buffer> buffers) {
-  threads_.for_each(spans_.size() * step.filters.size(), [&](size_t task, size_t /*thread*/) {
+  const Buffer& channels = buffers[step.channels];
+  const Buffer& log = logs_[step.state_layer].channels;
+  threads_.for_each(spans_.size() * step.filters.size(), [&](size_t task, size_t thread) {
+    const ops::Span& span = spans_[task % spans_.size()];
     const ops::Filter& filter = step.filters[task / spans_.size()];
     const size_t count = filter.taps.size() / shape_.taps;
-    walk(spans_[task % spans_.size()], step.state_layer * layer_floats_ + (shape_.taps - 1) * filter.first_channel,
-         (shape_.taps - 1) * count, [&](float* history, size_t first_row, size_t rows) {
-           for (size_t row = first_row; row < first_row + rows; ++row) {
-             kernels_.convolve(buffers[step.channels].row(row) + filter.column, history, filter.taps.data(),
-                               shape_.taps, count);
+    for (size_t row = span.first_row; span.is_tentative && row < span.first_row + span.row_count; ++row)
+      std::copy_n(channels.row(row) + filter.column, count, log.row(row) + filter.column);
+    walk(span, step.state_layer * layer_floats_ + (shape_.taps - 1) * filter.first_channel, (shape_.taps - 1) * count,
+         thread, [&](float* history, ops::Path rows) {
+           for (const uint32_t row : rows) {
+             float* values = channels.row(row) + filter.column;
+             if (span.is_tentative) std::copy_n(log.row(row) + filter.column, count, values);  // Branches share rows.
+             kernels_.convolve(values, history, filter.taps.data(), shape_.taps, count);
            }
          });
   });
 }
 
 void Recurrence::run(const ops::DeltaNet& step, std::span<const Buffer> buffers) {
+  const Log& log = logs_[step.state_layer];
+  std::copy_n(buffers[step.betas].data, branches_.end_row * log.betas.stride, log.betas.data);
+  std::copy_n(buffers[step.alphas].data, branches_.end_row * log.alphas.stride, log.alphas.data);
   threads_.for_each(spans_.size() * step.heads.size(), [&](size_t task, size_t thread) {
     const size_t index = task / spans_.size();
     walk(spans_[task % spans_.size()], step.state_layer * layer_floats_ + history_floats_ + index * head_floats_,
-         head_floats_, [&](float* state, size_t first_row, size_t rows) {
-           advance_head(step, buffers, index, state, first_row, rows, scratch_[thread]);
-         });
+         head_floats_, thread,
+         [&](float* state, ops::Path rows) { advance_head(step, buffers, index, state, rows, scratch_[thread]); });
   });
 }
 
+void Recurrence::replay(const ops::Span& span, ops::Path path, std::span<const Buffer> buffers) {
+  ops::Span chain = span;
+  chain.first_row = branches_.end_row = 0;
+  chain.row_count = path.size();
+  chain.is_tentative = false;
+  spans_ = {&chain, 1};
+  for (const auto& [steps, channels, betas, alphas] : logs_) {
+    const auto restore = [&](const Buffer& log, ops::BufferId id) {
+      for (size_t row = 0; row < path.size(); ++row)
+        std::copy_n(log.row(span.first_row + path[row]), log.width, buffers[id].row(row));
+    };
+    restore(channels, steps.net->channels);
+    restore(betas, steps.net->betas);
+    restore(alphas, steps.net->alphas);
+    run(*steps.convolve, buffers);
+    run(*steps.net, buffers);
+  }
+  spans_ = {};
+}
+
 void Recurrence::advance_head(const ops::DeltaNet& step, std::span<const Buffer> buffers, size_t index, float* state,
-                              size_t first_row, size_t rows, const ThreadScratch& scratch) const {
+                              ops::Path rows, const ThreadScratch& scratch) const {
   const ops::DeltaHead& head = step.heads[index];
   const size_t size = shape_.key_size;
   const float epsilon = kLengthEpsilon / static_cast<float>(size);
-  for (size_t t = 0; t < rows; ++t) {
-    const size_t row = first_row + t;
+  for (size_t t = 0; t < rows.size(); ++t) {
+    const size_t row = rows[t];
     const float* channels = buffers[step.channels].row(row);
     kernels_.normalise(channels + head.query, query_scales_.data(), epsilon, size, scratch.queries + t * size);
     kernels_.normalise(channels + head.key, key_scales_.data(), epsilon, size, scratch.keys + t * size);
@@ -110,18 +160,18 @@ void Recurrence::advance_head(const ops::DeltaNet& step, std::span<const Buffer>
   kernels_.apply_delta_rule({.state = state,
                              .key_size = size,
                              .padded_value_size = padded_value_size_,
-                             .tokens = rows,
+                             .tokens = rows.size(),
                              .queries = scratch.queries,
                              .keys = scratch.keys,
                              .decays = scratch.decays,
                              .betas = scratch.betas,
                              .values = scratch.values});
-  for (size_t t = 0; t < rows; ++t) {
+  for (size_t t = 0; t < rows.size(); ++t) {
     float* values = scratch.values + t * padded_value_size_;
     kernels_.normalise(values, step.norm.weights.data(), step.norm.epsilon, shape_.value_size, values);
-    std::copy_n(buffers[step.gates].row(first_row + t) + head.gate, shape_.value_size, scratch.gate);
+    std::copy_n(buffers[step.gates].row(rows[t]) + head.gate, shape_.value_size, scratch.gate);
     kernels_.gate(scratch.gate, values, padded_value_size_);
-    std::copy_n(scratch.gate, shape_.value_size, buffers[step.out].row(first_row + t) + index * shape_.value_size);
+    std::copy_n(scratch.gate, shape_.value_size, buffers[step.out].row(rows[t]) + index * shape_.value_size);
   }
 }
 

@@ -7,7 +7,7 @@ Workspace::Workspace(const ops::Program& program, const ops::Capacity& capacity,
     : products(program, capacity.rows, kernels, threads, arena),
       mixture(program, capacity.rows, kernels, threads, products, arena),
       attention(program, capacity, kernels, threads, arena),
-      recurrence(program, kernels, threads, arena) {
+      recurrence(program, capacity, kernels, threads, arena) {
   for (ops::BufferId id = 0; id < program.buffer_widths.size(); ++id) {
     const size_t rows = id == program.logits ? capacity.logit_rows : capacity.rows;
     buffers.push_back(Buffer::take(arena, rows, program.buffer_widths[id]));

@@ -112,6 +112,17 @@ void Attention::run(const ops::StoreKv& step, const Frame& frame) const {
                    {.x = frame.rows, .y = heads_.kv, .threads = 2 * kWarp});
 }
 
+void Attention::straighten(const ops::Span& span, ops::Path path, Gpu& gpu) const {
+  for (size_t row = 0; row < path.size() && program_.kv_layers > 0; ++row) {
+    const size_t from = span.past_length + path[row];
+    const size_t to = span.past_length + row;
+    if (from == to) continue;
+    gpu.launch(MoveKv{heads_, layer_, span.pages[from / kPageTokens], count_of(from % kPageTokens),
+                      span.pages[to / kPageTokens], count_of(to % kPageTokens)},
+               {.x = count_of(program_.kv_layers) * heads_.kv, .threads = 2 * kWarp});
+  }
+}
+
 void Attention::run(const ops::Attend& step, const Frame& frame) const {
   const float* queries = frame.buffers[step.queries].data;
   Attending attending{frame.batch, heads_, layer(step.kv_layer), head_input(queries, step.query_norm, step.key_balance),

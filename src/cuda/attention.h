@@ -19,6 +19,8 @@ class Attention {
   void begin_batch(std::span<const ops::Span> spans, const Frame& frame, Mailbox& mailbox);
   void run(const ops::StoreKv& step, const Frame& frame) const;
   void run(const ops::Attend& step, const Frame& frame) const;
+  /// Moves the KV of a path's rows to the slots of their positions.
+  void straighten(const ops::Span& span, ops::Path path, Gpu& gpu) const;
 
  private:
   KvLayer layer(size_t index) const;

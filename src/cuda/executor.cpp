@@ -58,9 +58,9 @@ void Executor::begin(const ops::Batch& batch) {
   frame_.batch.selected = nullptr;
   send_rows(batch);
   workspace_.attention.begin_batch(batch.spans, frame_, mailbox_);
-  workspace_.recurrence.begin_batch(batch.spans, frame_, mailbox_);
+  workspace_.recurrence.begin_batch(batch.spans, places_, frame_, mailbox_);
   const auto has_snapshots = [](const ops::Span& span) { return !span.snapshots.empty(); };
-  replays_ = frame_.rows <= graphs_.size() && selected_.size() == frame_.rows &&
+  replays_ = frame_.rows <= graphs_.size() && selected_.size() == frame_.rows && !workspace_.recurrence.logs() &&
              std::ranges::none_of(batch.spans, has_snapshots);
 }
 
@@ -147,6 +147,12 @@ void Executor::finish() {
   gpu_->copy(Stream::Compute, host_logits_, workspace_.buffers[program_.logits].data,
              selected_.size() * program_.vocabulary_size() * sizeof(float));
   mailbox_.wait();
+}
+
+void Executor::keep(const ops::Span& span, ops::Path path) {
+  workspace_.attention.straighten(span, path, *gpu_);
+  workspace_.recurrence.replay(span, path, frame_, mailbox_);
+  mailbox_.wait();  // read_page() uses another stream.
 }
 
 void Executor::read(std::span<const ops::HostRows> destinations) {

@@ -266,6 +266,13 @@ struct StoreKv {
   const float* values;
 };
 
+/// Copies one token. Grid: x is a head of any layer, of two warps.
+struct MoveKv {
+  Heads heads;
+  KvLayer layer;  ///< The first.
+  uint32_t from_page, from_token, to_page, to_token;
+};
+
 inline constexpr uint32_t kMostSplits = 256;
 
 struct Softmax {
@@ -322,6 +329,7 @@ struct MergeSplits {
 struct Run {
   uint32_t first_row = 0, rows = 0, state_slot = 0;
   bool starts_afresh = false;
+  bool is_branch = false;  ///< Then `first_row` is a place in Runs::paths, and the state is only read.
 };
 
 /// Grid x picks one of the list, or if that is null there is `only`.
@@ -330,6 +338,7 @@ struct Runs {
   Run only;
   float* states;  ///< This step's floats of slot 0.
   uint64_t slot_floats;
+  const uint32_t* paths;
 };
 
 /// The state is [tap][channel]. Grid: y is a channel for each thread.
@@ -339,6 +348,7 @@ struct Convolve {
   uint32_t width, channels, tap_count;
   const uint32_t* columns;
   const float* taps;  ///< [tap][channel]
+  const float* log;   ///< A copy of the values, for branches, which overwrite each other's.
 };
 
 struct DeltaHead {
@@ -374,7 +384,7 @@ struct GateHeads {
 
 using Launch =
     std::variant<MultiplyFew<1>, MultiplyFew<4>, MultiplyTiles<32>, MultiplyTiles<128>, Encode, Narrow, Route,
-                 SortPairs, SumPairs, Embed, Normalise, Combine, SelectRows, FindAngles, StoreKv, AttendFew,
+                 SortPairs, SumPairs, Embed, Normalise, Combine, SelectRows, FindAngles, StoreKv, MoveKv, AttendFew,
                  AttendTiles<128>, AttendTiles<256>, MergeSplits, Convolve, ApplyDeltaRule, GateHeads>;
 
 }  // namespace tandem::cuda

@@ -9,19 +9,27 @@ Run whole_run(const ops::Span& span) {
 
 }  // namespace
 
-Recurrence::Recurrence(const ops::Program& program, size_t max_rows, Constants& constants, Arena& arena)
+Recurrence::Recurrence(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena)
     : shape_(program.delta_net),
       constants_(constants),
       layers_(program.state_layers),
       history_floats_((shape_.taps - 1) * shape_.channels()),
       matrix_floats_(shape_.value_heads * shape_.value_size * shape_.key_size) {
   if (layers_.empty()) return;
-  for (const ops::Step& step : program.steps) {
-    if (const auto* convolve = std::get_if<ops::Convolve>(&step)) add_filters(*convolve, constants);
-    if (const auto* net = std::get_if<ops::DeltaNet>(&step)) add_heads(*net, constants);
+  const auto log_of = [&](ops::BufferId id) {
+    return arena.take<float>(capacity.tentative_rows * program.buffer_widths[id]);
+  };
+  for (const ops::RecurrentLayer& steps : program.recurrent_layers()) {
+    layers_[steps.net->state_layer] = {.steps = steps,
+                                       .channels = log_of(steps.net->channels),
+                                       .betas = log_of(steps.net->betas),
+                                       .alphas = log_of(steps.net->alphas)};
+    add_filters(*steps.convolve, constants);
+    add_heads(*steps.net, constants);
   }
-  runs_.reserve(max_rows);
-  device_runs_ = arena.take<Run>(max_rows);
+  runs_.reserve(capacity.rows);
+  device_runs_ = arena.take<Run>(capacity.rows);
+  device_paths_ = arena.take<uint32_t>(ops::Branches::most_rows(capacity.tentative_rows));
 }
 
 void Recurrence::add_filters(const ops::Convolve& step, Constants& constants) {
@@ -50,19 +58,56 @@ void Recurrence::add_heads(const ops::DeltaNet& step, Constants& constants) {
 }
 
 /// A few rows are launched as if each were a span, since a graph cannot know. The runs beyond the spans are empty.
-void Recurrence::begin_batch(std::span<const ops::Span> spans, const Frame& frame, Mailbox& mailbox) {
+void Recurrence::begin_batch(std::span<const ops::Span> spans, std::span<const ops::RowPlace> places,
+                             const Frame& frame, Mailbox& mailbox) {
   if (layers_.empty()) return;
   spans_ = spans;
   runs_.clear();
-  for (const ops::Span& span : spans) runs_.push_back(span.snapshots.empty() ? whole_run(span) : Run{});
+  branches_.find(places);
+  for (const ops::Span& span : spans) {
+    if (!span.is_tentative) runs_.push_back(span.snapshots.empty() ? whole_run(span) : Run{});
+  }
+  for (const auto& [span, first, count] : branches_.list)
+    runs_.push_back({count_of(first), count_of(count), count_of(span->state_slot), span->past_length == 0, true});
   if (frame.has_few_rows()) runs_.resize(frame.rows);
   mailbox.send<Run>(device_runs_, runs_);
+  mailbox.send<uint32_t>(device_paths_, branches_.rows);
+}
+
+void Recurrence::log(ops::BufferId id, float* to, const Frame& frame) const {
+  if (logs())
+    frame.gpu.copy(Stream::Compute, to, frame.buffers[id].data,
+                   branches_.end_row * frame.buffers[id].width * sizeof(float));
+}
+
+void Recurrence::replay(const ops::Span& span, ops::Path path, Frame frame, Mailbox& mailbox) {
+  ops::Span chain = span;
+  chain.first_row = 0;
+  chain.row_count = frame.rows = count_of(path.size());
+  chain.is_tentative = false;
+  begin_batch({&chain, 1}, {}, frame, mailbox);
+  const auto restore = [&](const float* from, ops::BufferId id) {
+    const auto [data, width] = frame.buffers[id];
+    for (size_t first = 0, end = 1; first < path.size(); first = end++) {
+      while (end < path.size() && path[end] == path[end - 1] + 1) ++end;
+      frame.gpu.copy(Stream::Compute, data + first * width, from + (span.first_row + path[first]) * width,
+                     (end - first) * width * sizeof(float));
+    }
+  };
+  for (const Layer& layer : layers_) {
+    restore(layer.channels, layer.steps.net->channels);
+    restore(layer.betas, layer.steps.net->betas);
+    restore(layer.alphas, layer.steps.net->alphas);
+    run(*layer.steps.convolve, frame);
+    run(*layer.steps.net, frame);
+  }
+  spans_ = {};
 }
 
 template <class Arguments>
 void Recurrence::advance(Arguments arguments, Grid grid, size_t first_float, size_t floats, const Frame& frame) const {
-  Runs& runs = arguments.runs = {device_runs_, {}, states_ + first_float, state_bytes() / sizeof(float)};
-  grid.x = frame.has_few_rows() ? frame.rows : count_of(spans_.size());
+  Runs& runs = arguments.runs = {device_runs_, {}, states_ + first_float, state_bytes() / sizeof(float), device_paths_};
+  grid.x = frame.has_few_rows() ? frame.rows : count_of(runs_.size());
   frame.gpu.launch(arguments, grid);
   runs.list = nullptr;
   grid.x = 1;
@@ -87,10 +132,16 @@ void Recurrence::advance(Arguments arguments, Grid grid, size_t first_float, siz
 void Recurrence::run(const ops::Convolve& step, const Frame& frame) const {
   const Buffer& values = frame.buffers[step.channels];
   const Layer& layer = layers_[step.state_layer];
-  advance(
-      Convolve{
-          {}, values.data, values.width, count_of(shape_.channels()), count_of(shape_.taps), layer.columns, layer.taps},
-      along_y(1, shape_.channels()), step.state_layer * (history_floats_ + matrix_floats_), history_floats_, frame);
+  log(step.channels, layer.channels, frame);
+  advance(Convolve{{},
+                   values.data,
+                   values.width,
+                   count_of(shape_.channels()),
+                   count_of(shape_.taps),
+                   layer.columns,
+                   layer.taps,
+                   layer.channels},
+          along_y(1, shape_.channels()), step.state_layer * (history_floats_ + matrix_floats_), history_floats_, frame);
 }
 
 void Recurrence::run(const ops::DeltaNet& step, const Frame& frame) const {
@@ -99,6 +150,8 @@ void Recurrence::run(const ops::DeltaNet& step, const Frame& frame) const {
   const uint32_t count = count_of(shape_.value_heads);
   const uint32_t size = count_of(shape_.value_size);
   float* out = frame.buffers[step.out].data;
+  log(step.betas, layers_[step.state_layer].betas, frame);
+  log(step.alphas, layers_[step.state_layer].alphas, frame);
   advance(ApplyDeltaRule{{},
                          heads,
                          count,

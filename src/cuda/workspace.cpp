@@ -6,7 +6,7 @@ Workspace::Workspace(const ops::Program& program, const ops::Capacity& capacity,
     : matrices(program, constants),
       products(program, capacity.rows, matrices, constants, arena),
       attention(program, capacity, constants, arena),
-      recurrence(program, capacity.rows, constants, arena),
+      recurrence(program, capacity, constants, arena),
       rows(arena.take<RowInfo>(capacity.rows)),
       selected(arena.take<uint32_t>(capacity.logit_rows)),
       logits_bytes(capacity.logit_rows * program.vocabulary_size() * sizeof(float)) {

@@ -1,6 +1,7 @@
 #include "doctor/check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -17,7 +18,7 @@ ops::Batch make_batch(const Check::Pass& pass, size_t past, std::span<const ops:
   std::vector<Token> tokens(pass.rows);
   for (size_t i = 0; i < pass.rows; ++i) tokens[i] = static_cast<Token>((past + i) * 11 % Check::kTokens);
   ops::Batch batch;
-  batch.add_chain(tokens, past, pages, ops::Logits::All);
+  batch.add_chain(tokens, past, pages, ops::Logits::All).is_tentative = pass.is_comb;
   for (size_t i = 1; i < pass.rows; ++i) {
     if (pass.is_comb) batch.rows[i].subtree_end = i + 1;
     if (pass.selects) batch.rows[i].wants_logits = i % 3 == 0;
@@ -36,15 +37,15 @@ std::vector<Rows> run(const Check& check, ops::Device& device) {
   }
   std::vector<ops::PageId> pages(ceil_div(total, ops::kPageTokens));
   std::iota(pages.rbegin(), pages.rend(), 0);
-  const auto part =
-      device.load(program, {most, most, check.kv_types}, {pages.size(), std::vector(program.matrices.size(), true)});
+  const auto part = device.load(program, {most, most, check.kv_types, most},
+                                {pages.size(), std::vector(program.matrices.size(), true)});
 
   std::mt19937 random(2);
   std::vector<Rows> results(check.results.size());
   size_t past = 0;
   for (const Check::Pass& pass : check.passes) {
     const ops::Batch batch = make_batch(pass, past, pages);
-    past += pass.is_comb ? 0 : pass.rows;
+    past += pass.is_comb ? 2 : pass.rows;
     part->begin(batch);
     for (ops::BufferId id = 0; id < program.buffer_widths.size(); ++id) {
       Rows values = quant::random_floats(random, pass.rows * program.buffer_widths[id]);
@@ -60,6 +61,7 @@ std::vector<Rows> run(const Check& check, ops::Device& device) {
     }
     part->read(destinations);
     part->finish();
+    if (pass.is_comb) part->keep(batch.spans[0], std::array{0U, static_cast<uint32_t>(pass.rows - 1)});
   }
   return results;
 }

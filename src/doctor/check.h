@@ -20,7 +20,7 @@ struct Check {
   /// Rows that follow those of the earlier passes.
   struct Pass {
     size_t rows;
-    bool is_comb = false;  ///< All but the first are its children, and none is kept.
+    bool is_comb = false;  ///< All but the first are its children, and it is kept with the last.
     bool selects = false;  ///< Only every third wants logits.
   };
 

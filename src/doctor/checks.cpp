@@ -94,7 +94,7 @@ double tolerance_for(ops::KvType type) {
 Check attention(ops::KvTypes types, size_t size, bool is_plain) {
   constexpr size_t kHeads = 6;
   constexpr size_t kKvHeads = 2;
-  Check check{.kv_types = types, .passes = {{37}, {1}, {4, true}, {18, true}}};
+  Check check{.kv_types = types, .passes = {{31}, {4, true}, {1}, {18, true}, {4}}};
   ops::Program& program = check.program;
   program.attention = {kHeads, kKvHeads, size};
   program.kv_layers = 1;
@@ -114,7 +114,7 @@ Check attention(ops::KvTypes types, size_t size, bool is_plain) {
 
 Check recurrence(size_t key_size, size_t value_size, size_t taps) {
   constexpr size_t kHeads = 2;
-  Check check{.passes = {{19}, {1}, {3}}};
+  Check check{.passes = {{19}, {1}, {3, true}, {2}}};
   ops::Program& program = check.program;
   program.delta_net = {1, kHeads, key_size, value_size, taps};
   program.state_layers = 1;

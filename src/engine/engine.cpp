@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include <numeric>
+
 #include "base/stopwatch.h"
 
 namespace tandem::engine {
@@ -17,6 +19,7 @@ Engine::Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, Engi
       cache_({runner.plan(), runner.executor(), runner.checkpoint_memory(), options_.store, options_.shelf}),
       scheduler_(cache_, runner.plan().sequences, runner.capacity().rows),
       pacer_(work_),
+      guessing_(runner, cache_, options_.speculation, options_.drafter),
       status_{.cache = cache_.counts()} {
   TANDEM_CHECK(tokenizer.size() == runner.program().vocabulary_size());
   thread_ = std::thread(&Engine::serve, this);
@@ -79,48 +82,84 @@ void Engine::step() {
   publish_status({});
   if (shares.empty()) return;
   const Stopwatch watch;
-  if (!compute(shares)) {
+  const std::optional<double> model_seconds = compute(shares);
+  if (!model_seconds) {
     for (const Scheduler::Share& share : shares) cache_.abandon(*share.sequence);
     return;
   }
   account(shares, watch.seconds());
   size_t logit_row = 0;
-  for (const Scheduler::Share& share : shares) {
-    Sequence& sequence = *share.sequence;
-    cache_.commit(sequence, share.rows);
-    if (sequence.uncomputed() > 0) continue;
-    const size_t generated_before = sequence.progress().generated_tokens;
-    try {
-      sequence.continue_from(runner_.executor().logits(logit_row++), masked_logits_);
-    } catch (const std::exception&) {
-      sequence.finish(Finish::Failed, std::current_exception());
+  for (size_t i = 0; i < shares.size(); ++i) conclude(*shares[i].sequence, batch_.spans[i], logit_row);
+  guessing_.end_step(shares, *model_seconds);
+}
+
+/// Returns the seconds that the model took, or nothing if the step failed or was abandoned.
+std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& shares) {
+  try {
+    guessing_.draft(shares);
+    batch_.clear();
+    batch_.tapped = runner_.tap_memory();
+    for (const auto& [sequence, rows] : shares) {
+      if (guessing_.add_tree(*sequence, batch_)) continue;
+      const Holding& holding = sequence->holding();
+      ops::Span& span =
+          batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
+                           holding.lease.pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
+      span.state_slot = holding.state.slot;
+      span.snapshots = holding.state.snapshots;
     }
-    totals_.generated_tokens += sequence.progress().generated_tokens - generated_before;
-    totals_.longest_sequence = std::max(totals_.longest_sequence, sequence.tokens().size());
+    const Stopwatch watch;
+    if (runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(shares); })) return watch.seconds();
+  } catch (const std::exception&) {
+    for (const Scheduler::Share& share : shares) fail_with_current_exception(*share.sequence);
+  }
+  return std::nullopt;
+}
+
+void Engine::fail_with_current_exception(Sequence& sequence) {
+  sequence.finish(Finish::Failed, std::current_exception());
+  try {
+    throw;
+  } catch (const ops::DeviceFault& fault) {
+    const std::lock_guard lock(mutex_);
+    status_.fault = fault.what();
+  } catch (const std::exception&) {
+    return;
   }
 }
 
-/// Returns false if the step failed, or was abandoned.
-bool Engine::compute(const std::vector<Scheduler::Share>& shares) {
-  batch_.clear();
-  for (const auto& [sequence, rows] : shares) {
-    const Holding& holding = sequence->holding();
-    ops::Span& span =
-        batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
-                         holding.lease.pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
-    span.state_slot = holding.state.slot;
-    span.snapshots = holding.state.snapshots;
-  }
+/// `logit_row` is the first of the span's logits, and moves past them.
+void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row) {
+  const size_t first_logits = logit_row;
+  const bool ends_chain = !span.is_tentative && span.row_count == sequence.uncomputed();
+  logit_row += span.is_tentative ? span.row_count : ends_chain ? 1 : 0;
+  path_.resize(span.is_tentative ? 1 : span.row_count);
+  std::iota(path_.begin(), path_.end(), 0);
   try {
-    return runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(shares); });
-  } catch (const std::exception& error) {
-    if (dynamic_cast<const ops::DeviceFault*>(&error) != nullptr) {
-      const std::lock_guard lock(mutex_);
-      status_.fault = error.what();
+    if (span.is_tentative) {
+      do {
+        continue_from(sequence, first_logits + path_.back());
+      } while (guessing_.accept(sequence, path_));
+      path_.resize(guessing_.keep(sequence, span, path_, first_logits));
     }
-    for (const Scheduler::Share& share : shares) share.sequence->finish(Finish::Failed, std::current_exception());
-    return false;
+    cache_.commit(sequence, path_.size());
+    if (ends_chain) continue_from(sequence, first_logits);
+    guessing_.follow(sequence, batch_, span, path_);
+  } catch (const std::exception&) {
+    fail_with_current_exception(sequence);
+    cache_.abandon(sequence);
   }
+}
+
+void Engine::continue_from(Sequence& sequence, size_t logit_row) {
+  const size_t generated_before = sequence.progress().generated_tokens;
+  try {
+    sequence.continue_from(runner_.executor().logits(logit_row), masked_logits_);
+  } catch (const std::exception&) {
+    sequence.finish(Finish::Failed, std::current_exception());
+  }
+  totals_.generated_tokens += sequence.progress().generated_tokens - generated_before;
+  totals_.longest_sequence = std::max(totals_.longest_sequence, sequence.tokens().size());
 }
 
 /// A full batch can take many seconds, so it is abandoned once that saves more than it costs the other requests.
@@ -140,10 +179,11 @@ bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) con
 void Engine::account(const std::vector<Scheduler::Share>& shares, double seconds) {
   double prompt_macs = 0;
   double generation_macs = 0;
-  for (const auto& [sequence, rows] : shares) {
-    const bool is_decoding = sequence->progress().generated_tokens > 0 && sequence->uncomputed() == 1;
+  for (size_t i = 0; i < shares.size(); ++i) {
+    const auto& [sequence, rows] = shares[i];
+    const bool is_decoding = sequence->is_decoding();
     (is_decoding ? generation_macs : prompt_macs) +=
-        pacer_.cost(rows, sequence->computed(), rows == sequence->uncomputed());
+        pacer_.cost(batch_.spans[i].row_count, sequence->computed(), rows == sequence->uncomputed());
     if (!is_decoding) totals_.prompt_tokens += rows;
   }
   const double macs = prompt_macs + generation_macs;
@@ -161,6 +201,8 @@ void Engine::publish_status(const std::vector<std::unique_ptr<Sequence>>& finish
     totals_.failed_requests += sequence->progress().finish == Finish::Failed ? 1 : 0;
     totals_.reused_tokens += sequence->progress().reused_tokens;
     totals_.disk_tokens += sequence->progress().disk_tokens;
+    totals_.drafted_tokens += sequence->progress().drafted_tokens;
+    totals_.accepted_tokens += sequence->progress().accepted_tokens;
     if (options_.on_finish) options_.on_finish(sequence->progress());
   }
   const std::lock_guard lock(mutex_);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/generation.h"
+#include "engine/guessing.h"
 #include "engine/scheduler.h"
 #include "engine/status.h"
 #include "exec/runner.h"
@@ -21,10 +22,13 @@ struct EngineOptions {
   std::function<void(const Progress&)> on_finish;
   disk::Store* store = nullptr;  ///< For a disk tier. It must outlive the engine.
   disk::Shelf shelf;
+  speculation::Settings speculation;
+  speculation::Drafter* drafter = nullptr;  ///< It must outlive the engine.
 };
 
 /// Serves requests from any thread, in shared batches, on a thread of its own. The runner's plan says how many
-/// run at once. A request's results do not depend on the others, nor on the cache.
+/// run at once. A request's results do not depend on the others, nor on the cache,
+/// nor on speculation.
 class Engine {
  public:
   Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, EngineOptions options = {});
@@ -44,7 +48,10 @@ class Engine {
   void serve();
   bool take_arrivals();
   void step();
-  bool compute(const std::vector<Scheduler::Share>& shares);
+  std::optional<double> compute(const std::vector<Scheduler::Share>& shares);
+  void fail_with_current_exception(Sequence& sequence);
+  void conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row);
+  void continue_from(Sequence& sequence, size_t logit_row);
   bool is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) const;
   void account(const std::vector<Scheduler::Share>& shares, double seconds);
   void publish_status(const std::vector<std::unique_ptr<Sequence>>& finished);
@@ -58,8 +65,10 @@ class Engine {
   PromptCache cache_;
   Scheduler scheduler_;
   Pacer pacer_;
+  Guessing guessing_;
   Totals totals_;
   ops::Batch batch_;
+  std::vector<uint32_t> path_;
   std::vector<float> masked_logits_;
 
   mutable std::mutex mutex_;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "cache/checkpoints.h"
 #include "cache/page_cache.h"
 #include "disk/store.h"
+#include "speculation/subject.h"
 
 /// What a running sequence has of the prompt cache. Places are counted in pages from the sequence's start.
 namespace tandem::engine {
@@ -42,6 +44,7 @@ struct Holding {
   cache::Lease lease;
   StateHolding state;
   DiskHolding disk;
+  std::unique_ptr<speculation::Subject> subject;
 };
 
 }  // namespace tandem::engine

@@ -100,6 +100,8 @@ bool PromptCache::supply(Sequence& sequence) {
   return true;
 }
 
+bool PromptCache::lend(Sequence& sequence, size_t tokens) { return pages_.reserve(sequence.holding().lease, tokens); }
+
 void PromptCache::skip_to(Sequence& sequence, size_t tokens, Source source) {
   sequence.skip_to(tokens, source);
   if (disk_) disk_->save_pages(sequence, path_of(sequence), false);
@@ -123,7 +125,8 @@ bool PromptCache::is_loading(const Sequence& sequence) {
 
 /// Returns false if an entry was missing or damaged.
 bool PromptCache::load(Sequence& sequence) {
-  auto& [lease, state, holding] = sequence.holding();
+  cache::Lease& lease = sequence.holding().lease;
+  DiskHolding& holding = sequence.holding().disk;
   const std::span<const Token> tokens = sequence.tokens().first(holding.load_until * kPageTokens);
   for (pages_.reuse(lease, tokens); lease.shared < holding.load_until; pages_.reuse(lease, tokens)) {
     if (!disk_->has_time_to_load()) break;
@@ -154,6 +157,7 @@ size_t PromptCache::prepare(Sequence& sequence, size_t rows) {
 void PromptCache::commit(Sequence& sequence, size_t rows) {
   const bool fills_a_page = sequence.computed() % kPageTokens + rows >= kPageTokens;
   sequence.advance(rows);
+  pages_.shrink(sequence.holding().lease, sequence.tokens().size());
   if (!fills_a_page) return;
   const std::span<const Token> computed = sequence.tokens().first(sequence.computed());
   // Another sequence may have published the same pages meanwhile. They hold the same bits, so one copy will do.
@@ -167,6 +171,7 @@ void PromptCache::commit(Sequence& sequence, size_t rows) {
 
 // Computing a KV slot again overwrites it, but recurrent state is left somewhere in the step.
 void PromptCache::abandon(Sequence& sequence) {
+  pages_.shrink(sequence.holding().lease, sequence.tokens().size());
   if (!states_) return;
   states_->drop_claims(sequence);
   states_->stop(sequence, path_of(sequence));

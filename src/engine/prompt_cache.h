@@ -27,13 +27,15 @@ class PromptCache {
   void note_shared_start(Sequence& one, Sequence& other) const;
   /// Returns false if a running sequence's tokens cannot all have pages.
   bool supply(Sequence& sequence);
+  /// The same for guesses beyond them, until the step ends.
+  bool lend(Sequence& sequence, size_t tokens);
 
   /// Skips what the cache has by now. Returns false if the sequence had to go back instead, and needs supplying.
   bool catch_up(Sequence& sequence);
   /// If so, it has more to take from the disk, and must not be computed yet.
   static bool is_loading(const Sequence& sequence);
 
-  /// Call before a step. Returns how many of the rows to compute.
+  /// Call before a step, and again before guesses are kept. Returns how many of the rows to compute.
   size_t prepare(Sequence& sequence, size_t rows);
   /// Call one of these two after it.
   void commit(Sequence& sequence, size_t rows);

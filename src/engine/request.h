@@ -77,6 +77,8 @@ struct Progress {
   /// The position at which the prompt left the cached sequence that it shares most with, if that went on differently.
   std::optional<size_t> diverged_at;
   size_t generated_tokens = 0;  ///< An end token counts.
+  size_t drafted_tokens = 0;    ///< Guesses that were verified.
+  size_t accepted_tokens = 0;
   size_t shifts = 0;
   double waiting_seconds = 0;
   double prompt_seconds = 0;      ///< From the start of reading to the first token.

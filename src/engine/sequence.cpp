@@ -76,7 +76,7 @@ void Sequence::advance(size_t rows) {
   computed_ += rows;
   progress_.read_tokens = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
   if (progress_.generated_tokens == 0) estimate_remaining_time();
-  if (uncomputed() > 0) post();
+  if (uncomputed() > 0 && !finished()) post();
 }
 
 /// It goes by arithmetic and not by tokens, since later ones attend to more.
@@ -149,6 +149,11 @@ void Sequence::continue_from(std::span<const float> logits, std::vector<float>& 
   next.text += text_.finish();
   progress_.stop_string = text_.stopped_by().value_or("");
   last_token_ = std::move(next);
+}
+
+void Sequence::note_drafts(size_t verified, size_t accepted) {
+  progress_.drafted_tokens += verified;
+  progress_.accepted_tokens += accepted;
 }
 
 void Sequence::finish(Finish reason, std::exception_ptr failure) {

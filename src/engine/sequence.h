@@ -37,6 +37,11 @@ class Sequence {
   /// How many tokens have their KV in the lease, and are in the recurrent state.
   size_t computed() const { return computed_; }
   size_t uncomputed() const { return tokens_.size() - computed_; }
+  bool is_decoding() const { return progress_.generated_tokens > 0 && uncomputed() == 1; }
+  /// Before its limit or a full context.
+  size_t tokens_left() const {
+    return std::min(request_.max_tokens - progress_.generated_tokens, context_ - tokens_.size());
+  }
   Holding& holding() { return holding_; }
   const Holding& holding() const { return holding_; }
 
@@ -56,6 +61,11 @@ class Sequence {
 
   /// Chooses and posts the next token, which may finish the sequence. `scratch` is for a copy of the logits.
   void continue_from(std::span<const float> logits, std::vector<float>& scratch);
+  /// What sampling alone would give. It changes nothing.
+  Token would_choose(std::span<const float> logits, std::span<const Token> history) {
+    return sampler_.sample(logits, history);
+  }
+  void note_drafts(size_t verified, size_t accepted);
   void finish(Finish reason, std::exception_ptr failure = {});
   /// Tells the caller that the sequence has finished, with its last token.
   void post_end();

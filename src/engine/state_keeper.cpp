@@ -76,7 +76,7 @@ size_t StateKeeper::prepare(Sequence& sequence, size_t rows) {
   StateHolding& holding = sequence.holding().state;
   const size_t first = sequence.computed() / kPageTokens + 1;
   const size_t last = (sequence.computed() + rows) / kPageTokens;
-  if (first > last) return rows;
+  if (first > last || !holding.claims.empty()) return rows;
   const std::vector<ops::PageId> path = tree_.find(sequence.tokens().first(last * kPageTokens));
   std::vector<Claim> wanted;
   for (auto fork = holding.forks.lower_bound(first); fork != holding.forks.upper_bound(last); ++fork) {

@@ -17,6 +17,8 @@ struct Totals {
   uint64_t reused_tokens = 0;  ///< Counted when a request finishes.
   uint64_t disk_tokens = 0;    ///< Of the reused ones.
   uint64_t generated_tokens = 0;
+  uint64_t drafted_tokens = 0;  ///< Counted when a request finishes, as is the next.
+  uint64_t accepted_tokens = 0;
   uint64_t steps = 0;
   uint64_t sequences_in_steps = 0;
   size_t longest_sequence = 0;

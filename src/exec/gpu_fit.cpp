@@ -24,7 +24,7 @@ constexpr size_t kSmallContext = 4096;
 void size_for(GpuPlan& gpu, size_t context, size_t sequences) {
   const ops::Footprint& footprint = gpu.footprint;
   const uint64_t pages = ceil_div(context, ops::kPageTokens);
-  gpu.kv = checked_multiply(pages, footprint.kv_page).value_or(UINT64_MAX / 2);
+  gpu.kv = checked_multiply(pages, footprint.kv_page + gpu.drafter.page_bytes).value_or(UINT64_MAX / 2);
   gpu.state = sequences * footprint.state;
   gpu.scratch = footprint.scratch + sequences * pages * footprint.page_entry;
 }
@@ -98,8 +98,9 @@ class Fitter {
       GpuPlan& gpu = result.gpus.emplace_back(GpuPlan{
           .device = device, .available = request_.devices[device]->available_bytes(), .margin = wishes_.margins[rank]});
       const ops::Program& part = result.partition.parts[device];
-      if (part.steps.empty()) continue;
-      gpu.footprint = request_.devices[device]->footprint(part, request_.capacity);
+      if (request_.drafter.contains(device)) gpu.drafter = request_.drafter.at(device);
+      if (part.steps.empty() && gpu.drafter.bytes == 0) continue;
+      if (!part.steps.empty()) gpu.footprint = request_.devices[device]->footprint(part, request_.capacity);
       gpu.weights = std::accumulate(gpu.footprint.matrices.begin(), gpu.footprint.matrices.end(),
                                     gpu.footprint.constants + gpu.footprint.embeddings);
       gpu.headroom = std::min(kHeadroom, gpu.available / 16);
@@ -142,13 +143,13 @@ class Fitter {
   size_t longest_context(const GpuFit& fit) const {
     size_t longest = request_.trained_context;
     for (const GpuPlan& gpu : fit.gpus) {
-      if (gpu.footprint.kv_page == 0) continue;
+      const uint64_t page_bytes = gpu.footprint.kv_page + gpu.drafter.page_bytes;
+      if (page_bytes == 0) continue;
       const auto room = static_cast<uint64_t>(std::max(0.0, spare(gpu)) /
                                               (gpu.slots.slot_bytes > 0 && wishes_.caches_experts ? 2 : 1));
       longest = std::min(
           longest,
-          fit.context +
-              tokens_fitting(room, gpu.footprint.kv_page + request_.sequences * gpu.footprint.page_entry) / 256 * 256);
+          fit.context + tokens_fitting(room, page_bytes + request_.sequences * gpu.footprint.page_entry) / 256 * 256);
     }
     return longest;
   }
@@ -234,7 +235,7 @@ class Fitter {
     fail(
         "{} needs {} (weights {}, KV {} for {} tokens, state {}, scratch {}) and has {}, {} too little; what would "
         "fit: {}",
-        request_.devices[gpu.device]->name(), format_bytes(gpu.needed()), format_bytes(gpu.weights),
+        request_.devices[gpu.device]->name(), format_bytes(gpu.needed()), format_bytes(gpu.weights + gpu.drafter.bytes),
         format_bytes(gpu.kv), fit.context, format_bytes(gpu.state), format_bytes(gpu.scratch + gpu.headroom),
         format_bytes(gpu.available), format_bytes(gpu.needed() - gpu.available), remedies);
   }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "exec/expert_sharing.h"
+#include "exec/memory_plan.h"
 #include "exec/partition.h"
 #include "ops/device.h"
 
@@ -18,8 +19,9 @@ struct GpuPlan {
   uint64_t available = 0;
   uint64_t margin = 0;  ///< What fitting and the cache leave free.
   SlotPlan slots;
+  Reserve drafter;  ///< Its pages are counted with the KV.
 
-  uint64_t needed() const { return weights + kv + state + scratch + headroom; }
+  uint64_t needed() const { return weights + kv + state + scratch + headroom + drafter.bytes; }
   uint64_t streaming() const { return 2 * slots.streamed_at_once * slots.slot_bytes; }
   uint64_t cache() const { return slots.cached * slots.slot_bytes; }
   uint64_t planned() const { return needed() + streaming() + cache(); }
@@ -33,12 +35,13 @@ struct GpuFit {
 
 struct FitRequest {
   const ops::Program& program;
-  std::span<const std::unique_ptr<ops::Device>> devices;
+  std::span<const std::shared_ptr<ops::Device>> devices;
   ops::Capacity capacity;
   placement::Wishes wishes;
   std::optional<size_t> context;
   size_t trained_context = 0;
   size_t sequences = 1;
+  std::map<size_t, Reserve> drafter;  ///< By device.
 };
 
 /// Gives every tensor a device, and chooses the context if it is not given. What cannot fit on a GPU is an Error that

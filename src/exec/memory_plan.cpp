@@ -42,7 +42,8 @@ void divide_cache(const CacheWishes& wishes, uint64_t spare_bytes, MemoryPlan& p
     if (plan.checkpoints == 0) return;
   }
   if (wishes.keeps_pages)
-    plan.spare_pages = std::min<uint64_t>((bytes - plan.cache_bytes()) / plan.page_bytes, kMostSparePages);
+    plan.spare_pages =
+        std::min<uint64_t>((bytes - plan.cache_bytes()) / (plan.page_bytes + plan.drafter.page_bytes), kMostSparePages);
 }
 
 }  // namespace
@@ -59,6 +60,7 @@ std::string MemoryPlan::summary() const {
                                  format_bytes(kv_bytes), context);
   if (host_state_bytes > 0)
     text += fmt::format(", recurrent state {} for {} at once", format_bytes(running_state_bytes()), sequences);
+  if (drafter.bytes > 0) text += fmt::format(", drafter {}", format_bytes(drafter.bytes));
   if (cache_bytes() > 0) {
     text += fmt::format(", prompt cache up to {} for {} tokens", format_bytes(cache_bytes()),
                         spare_pages * ops::kPageTokens);
@@ -72,14 +74,15 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
                        uint64_t available_bytes, const GpuShare& gpus) {
   const uint64_t page_bytes = footprint.kv_page + gpus.page_bytes;
   const uint64_t state_bytes = footprint.state + gpus.state_bytes;
+  const uint64_t own_page = footprint.kv_page + wishes.drafter.page_bytes;
   const auto kv_bytes = [&](size_t tokens) {
-    return checked_multiply(ceil_div(tokens, ops::kPageTokens), footprint.kv_page).value_or(UINT64_MAX / 2);
+    return checked_multiply(ceil_div(tokens, ops::kPageTokens), own_page).value_or(UINT64_MAX / 2);
   };
   const uint64_t weights = std::accumulate(footprint.matrices.begin(), footprint.matrices.end(), uint64_t{0});
   const uint64_t disk_buffers = wishes.cache.uses_disk ? 2 * std::max(page_bytes, state_bytes) : 0;
   const uint64_t scratch = footprint.scratch + gpus.host_scratch + disk_buffers;
   const uint64_t headroom = std::min(kHeadroom, available_bytes / 16);
-  const uint64_t fixed = scratch + footprint.state + headroom;
+  const uint64_t fixed = scratch + footprint.state + headroom + wishes.drafter.bytes;
   const uint64_t room = less_or_zero(available_bytes, fixed);
   const size_t small_context = std::min(kSmallContext, wishes.context.value_or(wishes.trained_context));
   const bool weights_fit = weights + kv_bytes(small_context) <= room;
@@ -87,19 +90,19 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
 
   // Mapped weights live in the page cache, so most of the room is left to it.
   const uint64_t kv_room = mapping ? room / 2 : less_or_zero(room, weights);
-  const size_t most = tokens_fitting(kv_room, footprint.kv_page);
-  const size_t comfortable = std::max(tokens_fitting(kv_room / 2, footprint.kv_page), std::min(small_context, most));
+  const size_t most = tokens_fitting(kv_room, own_page);
+  const size_t comfortable = std::max(tokens_fitting(kv_room / 2, own_page), std::min(small_context, most));
   MemoryPlan plan{.context = wishes.context.value_or(std::min(wishes.trained_context, comfortable)),
                   .page_bytes = page_bytes,
                   .state_bytes = state_bytes,
                   .host_state_bytes = footprint.state,
                   .scratch_bytes = scratch,
                   .headroom_bytes = headroom,
-                  .available_bytes = available_bytes};
+                  .available_bytes = available_bytes,
+                  .drafter = wishes.drafter};
   if (most == 0) {
     fail("the model needs at least {} of memory and {} is available; {}",
-         format_bytes(fixed + (mapping ? 2 * footprint.kv_page : weights + footprint.kv_page)),
-         format_bytes(available_bytes),
+         format_bytes(fixed + (mapping ? 2 * own_page : weights + own_page)), format_bytes(available_bytes),
          mapping ? "free some memory or use a smaller -ub" : "leave out --no-mmap to run it from the file");
   }
   plan.kv_bytes = kv_bytes(plan.context);

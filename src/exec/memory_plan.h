@@ -8,6 +8,12 @@
 
 namespace tandem::exec {
 
+/// What a drafter takes of a device. It has a page of its own for each of the model's.
+struct Reserve {
+  uint64_t bytes = 0;
+  uint64_t page_bytes = 0;
+};
+
 /// The host's memory, and the sizes that all devices share.
 struct MemoryPlan {
   size_t context = 0;      ///< The most tokens that running sequences hold, and the most in one.
@@ -24,11 +30,13 @@ struct MemoryPlan {
   uint64_t scratch_bytes = 0;
   uint64_t headroom_bytes = 0;  ///< For what is not itemised: the program, the vocabulary, requests in flight.
   uint64_t available_bytes = 0;
+  Reserve drafter;  ///< Its pages are counted with the KV and the cache.
 
   uint64_t running_state_bytes() const { return sequences * host_state_bytes; }
-  uint64_t cache_bytes() const { return spare_pages * page_bytes + checkpoints * state_bytes; }
+  uint64_t cache_bytes() const { return spare_pages * (page_bytes + drafter.page_bytes) + checkpoints * state_bytes; }
   uint64_t planned_bytes() const {
-    return resident_bytes + kv_bytes + running_state_bytes() + cache_bytes() + scratch_bytes + headroom_bytes;
+    return resident_bytes + kv_bytes + running_state_bytes() + cache_bytes() + scratch_bytes + headroom_bytes +
+           drafter.bytes;
   }
 
   /// One line for the log.
@@ -49,6 +57,7 @@ struct MemoryWishes {
   bool allow_mapping = true;
   size_t sequences = 1;
   CacheWishes cache;
+  Reserve drafter;
 };
 
 constexpr uint64_t less_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }

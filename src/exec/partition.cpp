@@ -22,7 +22,12 @@ class Partitioner {
                                          .rope = program.rope,
                                          .delta_net = program.delta_net,
                                          .logits = program.logits});
-    for (const ops::Step& step : program.steps) std::visit([&](const auto& kind) { place(kind); }, step);
+    for (size_t index = 0; index < program.steps.size(); ++index) {
+      std::visit([&](const auto& kind) { place(kind); }, program.steps[index]);
+      if (!program.tap || program.tap->steps != index + 1) continue;
+      join();
+      act(Drain{maker_of(program.tap->buffer), program.tap->buffer});
+    }
     result_.logits_device = holders_[program.logits].front();
     for (ops::Program& part : result_.parts) part.buffer_widths.resize(widths_.size());
     if (kv_layers_.empty()) result_.parts[kHost].kv_layers = program.kv_layers;
@@ -163,6 +168,11 @@ class Partitioner {
     for (const ops::BufferId id : buffers) {
       std::vector<size_t>& holders = holders_[id];
       if (std::ranges::count(holders, device) > 0) continue;
+      if (id == whole_.input) {
+        act(Feed{device, id});
+        holders.push_back(device);
+        continue;
+      }
       const size_t source = *std::ranges::min_element(holders);
       by_source.try_emplace(source, Transfer{source, device}).first->second.buffers.push_back(id);
       holders.push_back(device);

@@ -33,8 +33,20 @@ struct ShareExperts {
 /// Runs the rest of them on the host, and adds the result on the GPU.
 struct JoinExperts {};
 
+/// Writes Batch::inputs to a buffer.
+struct Feed {
+  size_t device;
+  ops::BufferId buffer;
+};
+
+/// Reads a buffer into Batch::tapped.
+struct Drain {
+  size_t device;
+  ops::BufferId buffer;
+};
+
 struct Action {
-  std::variant<RunSegment, Transfer, ShareExperts, JoinExperts> what;
+  std::variant<RunSegment, Transfer, ShareExperts, JoinExperts, Feed, Drain> what;
   bool is_for_logits = false;  ///< It concerns only the rows that want logits.
 };
 

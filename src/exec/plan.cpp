@@ -15,9 +15,8 @@ ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& 
   const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
   const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
                                 options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
-  return {.rows = rows,
-          .logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences)),
-          .kv_types = options.kv_types};
+  const size_t logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences + options.draft_rows));
+  return {rows, logit_rows, options.kv_types, options.draft_rows > 0 ? logit_rows : 0};
 }
 
 void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
@@ -59,6 +58,10 @@ void keep_mixers_where_they_run(const ops::Program& program, const Devices& devi
 
 }  // namespace
 
+uint64_t tap_bytes(const ops::Program& program, const ops::Capacity& capacity) {
+  return program.tap ? capacity.rows * program.buffer_widths[program.tap->buffer] * sizeof(float) : 0;
+}
+
 Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options) {
   const ops::Capacity capacity = choose_capacity(program, options);
   MemoryWishes& wishes = options.memory;
@@ -68,10 +71,12 @@ Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOption
                                             {},
                                             wishes.trained_context}
                                    : fit_on_gpus({program, devices, capacity, options.placement, wishes.context,
-                                                  wishes.trained_context, wishes.sequences});
+                                                  wishes.trained_context, wishes.sequences, options.drafter});
 
-  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity)};
+  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity) + tap_bytes(program, capacity)};
+  wishes.drafter = options.drafter[kHost];
   for (const GpuPlan& gpu : fit.gpus) {
+    if (gpu.drafter.page_bytes > 0) wishes.cache.keeps_pages = false;
     share.page_bytes += gpu.footprint.kv_page;
     share.state_bytes += gpu.footprint.state;
     share.host_scratch += gpu.footprint.host_scratch + std::max(gpu.streaming(), 2 * gpu.slots.slot_bytes);

@@ -52,6 +52,7 @@ std::string summary_of(const GpuPlan& gpu, const MemoryPlan& host) {
       fmt::format("weights {}, KV {} for {} tokens", format_bytes(gpu.weights), format_bytes(gpu.kv), host.context);
   if (gpu.state > 0)
     text += fmt::format(", recurrent state {} for {} at once", format_bytes(gpu.state), host.sequences);
+  if (gpu.drafter.bytes > 0) text += fmt::format(", drafter {}", format_bytes(gpu.drafter.bytes));
   if (gpu.cache() > 0) text += fmt::format(", expert cache {} for {}", format_bytes(gpu.cache()), gpu.slots.cached);
   return text + fmt::format(", scratch {}; {} planned of {} available", format_bytes(gpu.scratch + gpu.streaming()),
                             format_bytes(gpu.planned()), format_bytes(gpu.available));
@@ -68,6 +69,7 @@ std::vector<DeviceReport> report_devices(const Plan& plan, const Devices& device
                                      .state = host.running_state_bytes(),
                                      .scratch = host.scratch_bytes,
                                      .prompt_cache = host.cache_bytes(),
+                                     .drafter = host.drafter.bytes,
                                      .planned = host.planned_bytes(),
                                      .available = host.available_bytes,
                                      .read_per_token = read_per_token(plan, kHost)}};
@@ -78,6 +80,7 @@ std::vector<DeviceReport> report_devices(const Plan& plan, const Devices& device
                        .state = gpu.state,
                        .scratch = gpu.scratch + gpu.streaming(),
                        .expert_cache = gpu.cache(),
+                       .drafter = gpu.drafter.bytes,
                        .planned = gpu.planned(),
                        .available = gpu.available,
                        .read_per_token = read_per_token(plan, gpu.device)});

@@ -7,7 +7,7 @@ namespace tandem::exec {
 /// One device's share of a plan, in bytes.
 struct DeviceReport {
   std::string name;
-  uint64_t weights = 0, mapped = 0, kv = 0, state = 0, scratch = 0, prompt_cache = 0, expert_cache = 0;
+  uint64_t weights = 0, mapped = 0, kv = 0, state = 0, scratch = 0, prompt_cache = 0, expert_cache = 0, drafter = 0;
   uint64_t planned = 0, available = 0;
   uint64_t read_per_token = 0;  ///< Of weights, while decoding, if no expert is found in a cache.
 };

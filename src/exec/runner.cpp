@@ -10,7 +10,8 @@ Runner::Runner(ops::Program program, Devices devices, Plan plan)
     : program_(std::move(program)),
       devices_(std::move(devices)),
       plan_(std::move(plan)),
-      checkpoints_(plan_.host.checkpoints * plan_.host.state_bytes, "checkpoints") {
+      checkpoints_(plan_.host.checkpoints * plan_.host.state_bytes, "checkpoints"),
+      tap_(tap_bytes(program_, plan_.capacity), "hidden states") {
   const MemoryPlan& host = plan_.host;
   std::vector<SplitExecutor::Member> members(devices_.size());
   const auto load = [&](size_t device, const ops::Allocation& allocation) {

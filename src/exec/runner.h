@@ -28,12 +28,14 @@ class Runner {
   ops::Executor& executor() { return *executor_; }
   /// Room for the plan's checkpoints, one after another.
   std::byte* checkpoint_memory() { return checkpoints_.data(); }
+  /// Room for a batch's rows of the program's tap.
+  std::span<float> tap_memory() { return {tap_.as<float>(), tap_bytes(program_, capacity()) / sizeof(float)}; }
 
  private:
   ops::Program program_;
   Devices devices_;
   Plan plan_;
-  Region checkpoints_;
+  Region checkpoints_, tap_;
   std::unique_ptr<ops::Executor> executor_;
 };
 

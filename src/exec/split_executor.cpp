@@ -102,11 +102,31 @@ bool SplitExecutor::run_actions(const ops::Batch& batch, const std::function<boo
                             sharing = sharings_[what.gpu].get();
                             sharing->share(what, rows);
                           },
-                          [&](JoinExperts) { sharing->join(); }},
+                          [&](JoinExperts) { sharing->join(); },
+                          [&](const Feed& what) { members_[what.device].part->write({what.buffer, batch.inputs}); },
+                          [&](const Drain& what) {
+                            if (batch.tapped.empty()) return;
+                            const size_t count = rows * partition_.parts[what.device].buffer_widths[what.buffer];
+                            TANDEM_CHECK(count <= batch.tapped.size());
+                            const ops::HostRows destination{what.buffer, batch.tapped.first(count)};
+                            members_[what.device].part->read({&destination, 1});
+                          }},
                action.what);
     if (!goes_on) break;
   }
   return goes_on;
+}
+
+void SplitExecutor::keep(const ops::Span& span, ops::Path path) {
+  TANDEM_CHECK(span.is_tentative && !path.empty() && path.back() < span.row_count);
+  std::vector<ops::Snapshot> snapshots(span.snapshots.begin(), span.snapshots.end());
+  ops::Span own = span;
+  own.snapshots = snapshots;
+  for (const Member& member : members_) {
+    if (member.part) attempt([&] { member.part->keep(own, path); });
+    for (ops::Snapshot& snapshot : snapshots) snapshot.destination += member.state_bytes;
+  }
+  throw_any_fault();
 }
 
 void SplitExecutor::transfer(const Transfer& transfer, size_t rows) {

@@ -31,6 +31,7 @@ class SplitExecutor final : public ops::Executor {
                 size_t rows_to_stream);
 
   bool run(const ops::Batch& batch, const std::function<bool()>& abandon) override;
+  void keep(const ops::Span& span, ops::Path path) override;
   std::span<const float> logits(size_t index) const override;
   void read_page(ops::PageId page, std::span<std::byte> out) const override;
   void write_page(ops::PageId page, std::span<const std::byte> bytes) override;

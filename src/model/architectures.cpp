@@ -1,5 +1,6 @@
 #include "model/architectures.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -50,6 +51,15 @@ ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope) {
   }
   fail("{}: the architecture {} is not supported; use a model of one of these: {}", gguf.path().string(), quote(*name),
        known);
+}
+
+std::optional<Predictor> read_predictor(const formats::Gguf& gguf, const ModelSpec& spec) {
+  const std::string block = fmt::format("blk.{}.", spec.layers.size());
+  if (gguf.find(block + "nextn.eh_proj.weight") == nullptr) return std::nullopt;
+  if (gguf.metadata().string("general.architecture") != spec.architecture) return std::nullopt;
+  Reader reader(gguf, spec.architecture);
+  return read_predictor_block(reader, std::ranges::find(kArchitectures, spec.architecture, &Architecture::name)->traits,
+                              spec, block);
 }
 
 }  // namespace tandem::model

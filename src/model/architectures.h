@@ -9,4 +9,8 @@ namespace tandem::model {
 /// Reads the file as the architecture that it names. Only small tensors, such as norms, are loaded.
 ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope = {});
 
+/// The first multi-token prediction block for `spec`, if `gguf` has one. It is the model's file, or one with the block
+/// alone.
+std::optional<Predictor> read_predictor(const formats::Gguf& gguf, const ModelSpec& spec);
+
 }  // namespace tandem::model

@@ -16,20 +16,28 @@ class Lowering {
     residual_ = buffer(spec.width);
     normed_ = buffer(spec.width);
     program_.logits = buffer(spec.output.matrix.rows);
-
-    emit(ops::Embed{spec.embedding, residual_});
-    for (const Layer& layer : spec.layers) {
-      emit(ops::Normalise{residual_, layer.mixer_norm, normed_});
-      std::visit([&](const auto& mixer) { add(mixer, &layer == &spec.layers.back()); }, layer.mixer);
-      emit(ops::Normalise{residual_, layer.feed_forward_norm, normed_});
-      std::visit([&](const auto& feed_forward) { add(feed_forward); }, layer.feed_forward);
-    }
-    emit(ops::Normalise{residual_, spec.output_norm, normed_});
-    emit(ops::Linear{normed_, {{bind(spec.output), program_.logits}}});
-    program_.kv_layers = std::max<size_t>(program_.kv_layers, 1);  // Pages are still counted with no attention.
   }
 
-  ops::Program take() { return std::move(program_); }
+  ops::Program model(const ModelSpec& spec, bool taps_hidden) {
+    emit(ops::Embed{spec.embedding, residual_});
+    for (const Layer& layer : spec.layers) add(layer, &layer == &spec.layers.back() && !taps_hidden);
+    emit(ops::Normalise{residual_, spec.output_norm, normed_});
+    if (taps_hidden) {
+      tap_hidden();
+      emit(ops::SelectRows{{normed_}});
+    }
+    return finish(spec.output);
+  }
+
+  ops::Program predictor(const Predictor& block) {
+    program_.delta_net = {};
+    program_.input = buffer(block.join.matrix.columns);
+    emit(ops::Linear{*program_.input, {{bind(block.join), residual_}}});
+    add(block.layer, true);
+    emit(ops::Normalise{residual_, block.output_norm, normed_});
+    tap_hidden();
+    return finish(block.output);
+  }
 
  private:
   /// Layers share the buffer that has the same role and width.
@@ -80,6 +88,21 @@ class Lowering {
 
   void add_to_residual(ops::BufferId in, const Projection& projection) {
     emit(ops::Linear{in, {{bind(projection), residual_, true}}});
+  }
+
+  void tap_hidden() { program_.tap = {program_.steps.size(), normed_}; }
+
+  ops::Program finish(const Projection& output) {
+    emit(ops::Linear{normed_, {{bind(output), program_.logits}}});
+    program_.kv_layers = std::max<size_t>(program_.kv_layers, 1);  // Pages are still counted with no attention.
+    return std::move(program_);
+  }
+
+  void add(const Layer& layer, bool is_last) {
+    emit(ops::Normalise{residual_, layer.mixer_norm, normed_});
+    std::visit([&](const auto& mixer) { add(mixer, is_last); }, layer.mixer);
+    emit(ops::Normalise{residual_, layer.feed_forward_norm, normed_});
+    std::visit([&](const auto& feed_forward) { add(feed_forward); }, layer.feed_forward);
   }
 
   /// Of the last layer, a row that wants no logits needs only its keys and values.
@@ -144,6 +167,12 @@ class Lowering {
 
 }  // namespace
 
-ops::Program lower(const ModelSpec& spec, ops::KvType key_type) { return Lowering(spec, key_type).take(); }
+ops::Program lower(const ModelSpec& spec, ops::KvType key_type, bool taps_hidden) {
+  return Lowering(spec, key_type).model(spec, taps_hidden);
+}
+
+ops::Program lower(const Predictor& predictor, const ModelSpec& spec, ops::KvType key_type) {
+  return Lowering(spec, key_type).predictor(predictor);
+}
 
 }  // namespace tandem::model

@@ -5,6 +5,10 @@
 
 namespace tandem::model {
 
-ops::Program lower(const ModelSpec& spec, ops::KvType key_type = ops::KvType::F16);
+/// With `taps_hidden`, the program's tap is every row's hidden state, after the output norm.
+ops::Program lower(const ModelSpec& spec, ops::KvType key_type = ops::KvType::F16, bool taps_hidden = false);
+
+/// Its input is the two normalised vectors, and its tap is its own hidden state, for the rows that want logits.
+ops::Program lower(const Predictor& predictor, const ModelSpec& spec, ops::KvType key_type);
 
 }  // namespace tandem::model

@@ -56,6 +56,17 @@ struct Layer {
   std::variant<Dense, Moe> feed_forward;
 };
 
+/// A multi-token prediction block. From a token's embedding and the model's hidden state at the token before, each
+/// normalised and then joined, it guesses the token after.
+struct Predictor {
+  ops::Matrix embedding;
+  ops::RmsNorm embedding_norm, hidden_norm;
+  Projection join;
+  Layer layer;
+  ops::RmsNorm output_norm;
+  Projection output;
+};
+
 /// A model as data. Every tensor's shape has been checked.
 struct ModelSpec {
   std::string architecture;

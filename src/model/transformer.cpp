@@ -66,10 +66,9 @@ class LayerReader {
     return {reader_.vector(stem + ".weight", size), epsilon_, stem + ".weight"};
   }
 
-  Layer layer(size_t index) {
-    const std::string block = fmt::format("blk.{}.", index);
+  Layer layer(const std::string& block, bool is_recurrent) {
     Layer result{.mixer_norm = norm(block + "attn_norm", width_)};
-    if (traits_.hybrid && (index + 1) % attention_interval(reader_) != 0) {
+    if (is_recurrent) {
       result.mixer = read_delta_net(reader_, block, spec_, *traits_.hybrid, epsilon_);
     } else {
       result.mixer = attention(block);
@@ -167,11 +166,27 @@ ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, cons
 
   LayerReader layers(reader, traits, spec);
   const size_t layer_count = count_layers(reader);
-  for (size_t index = 0; index < layer_count; ++index) spec.layers.push_back(layers.layer(index));
+  for (size_t index = 0; index < layer_count; ++index) {
+    const bool is_recurrent = traits.hybrid && (index + 1) % attention_interval(reader) != 0;
+    spec.layers.push_back(layers.layer(fmt::format("blk.{}.", index), is_recurrent));
+  }
   spec.output_norm = layers.norm("output_norm", spec.width);
   const bool tied = !reader.has("output.weight");
   spec.output = tied ? Projection{spec.embedding} : reader.projection("output", spec.width, vocabulary);
   return spec;
+}
+
+Predictor read_predictor_block(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec,
+                               const std::string& block) {
+  LayerReader layers(reader, traits, spec);
+  const std::string head_norm = block + "nextn.shared_head_norm";
+  return {spec.embedding,
+          layers.norm(block + "nextn.enorm", spec.width),
+          layers.norm(block + "nextn.hnorm", spec.width),
+          reader.projection(block + "nextn.eh_proj", 2 * spec.width, spec.width),
+          layers.layer(block, false),
+          reader.has(head_norm + ".weight") ? layers.norm(head_norm, spec.width) : spec.output_norm,
+          spec.output};
 }
 
 }  // namespace tandem::model

@@ -7,6 +7,7 @@ namespace tandem::ops {
 void Batch::clear() {
   rows.clear();
   spans.clear();
+  inputs = tapped = {};
 }
 
 Span& Batch::add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages,
@@ -33,6 +34,22 @@ void place_rows(const Batch& batch, std::vector<RowPlace>& places) {
     }
   }
   TANDEM_CHECK(places.size() == batch.rows.size());
+}
+
+void Branches::find(std::span<const RowPlace> places) {
+  list.clear();
+  rows.clear();
+  end_row = 0;
+  for (size_t leaf = 0; leaf < places.size(); ++leaf) {
+    const RowPlace& place = places[leaf];
+    if (!place.span->is_tentative || (leaf + 1 < places.size() && places[leaf + 1].parent == leaf)) continue;
+    list.push_back({place.span, rows.size(), place.position - place.span->past_length + 1});
+    rows.resize(rows.size() + list.back().count);
+    size_t index = rows.size();
+    for (size_t row = leaf; row != RowPlace::kNoParent; row = places[row].parent)
+      rows[--index] = static_cast<uint32_t>(row);
+    end_row = leaf + 1;
+  }
 }
 
 }  // namespace tandem::ops

@@ -33,7 +33,11 @@ struct Span {
   size_t past_length = 0;
   std::span<const PageId> pages;  ///< Covers the past and the rows.
 
-  // For a program with recurrent layers, which takes only chains.
+  /// Its rows are guesses, which leave recurrent state alone until Executor::keep() names some. Such spans lie within
+  /// a batch's first Capacity::tentative_rows.
+  bool is_tentative = false;
+
+  // For a program with recurrent layers, in which only a tentative span may branch.
   size_t state_slot = 0;                ///< Holds the state after the past, unless that is empty, and is advanced.
   std::span<const Snapshot> snapshots;  ///< In the order of their rows.
 };
@@ -44,6 +48,8 @@ enum class Logits { None, Last, All };
 struct Batch {
   std::vector<Row> rows;
   std::vector<Span> spans;
+  std::span<float> inputs;  ///< Each row's values for Program::input.
+  std::span<float> tapped;  ///< If not empty, it receives the rows of Program::tap.
 
   void clear();
 
@@ -66,5 +72,26 @@ struct RowPlace {
 
 /// Fills `places` with an entry for each row.
 void place_rows(const Batch& batch, std::vector<RowPlace>& places);
+
+/// Rows in order, each the child of the one before.
+using Path = std::span<const uint32_t>;
+
+/// The paths from root to leaf in a batch's tentative spans. Recurrent layers run each from a copy of the state.
+struct Branches {
+  struct Branch {
+    const Span* span;
+    size_t first, count;  ///< In `rows`.
+  };
+
+  std::vector<Branch> list;
+  std::vector<uint32_t> rows;  ///< Counted within the batch.
+  size_t end_row = 0;          ///< Of the last tentative span.
+
+  /// A broom has the most: half of its rows in the handle, and half as leaves.
+  static size_t most_rows(size_t tentative_rows) { return (tentative_rows + 1) * (tentative_rows + 1) / 4; }
+
+  void find(std::span<const RowPlace> places);
+  Path path(const Branch& branch) const { return Path(rows).subspan(branch.first, branch.count); }
+};
 
 }  // namespace tandem::ops

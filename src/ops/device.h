@@ -25,6 +25,7 @@ struct Capacity {
   size_t rows = 0;
   size_t logit_rows = 0;
   KvTypes kv_types;
+  size_t tentative_rows = 0;
 };
 
 /// What a program costs on a device, in bytes.
@@ -72,6 +73,10 @@ class Executor : public SequenceMemory {
   /// Asks `abandon` between steps, and returns false if it said so. The batch's KV slots, states and snapshots are then
   /// undefined.
   virtual bool run(const Batch& batch, const std::function<bool()>& abandon = {}) = 0;
+
+  /// Makes a path from the root of one of the last batch's tentative spans its sequence's continuation, as if it had
+  /// been a chain. The path is counted within the span, and the span's snapshots along the path. The logits stay.
+  virtual void keep(const Span& span, Path path) = 0;
 
   /// The logits of the `index`th row that wanted them in the last batch.
   virtual std::span<const float> logits(size_t index) const = 0;

@@ -36,4 +36,13 @@ std::span<const Step> Program::segment(size_t index) const {
       .subspan(index == 0 ? 0 : cuts.at(index - 1));
 }
 
+std::vector<RecurrentLayer> Program::recurrent_layers() const {
+  std::vector<RecurrentLayer> layers(state_layers);
+  for (const Step& step : steps) {
+    if (const auto* convolve = std::get_if<Convolve>(&step)) layers[convolve->state_layer].convolve = convolve;
+    if (const auto* net = std::get_if<DeltaNet>(&step)) layers[net->state_layer].net = net;
+  }
+  return layers;
+}
+
 }  // namespace tandem::ops

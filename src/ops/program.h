@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -203,6 +204,17 @@ struct SelectRows {
 using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Convolve, DeltaNet, Gate, Route, Experts,
                           ExpertsUp, Swish, ExpertsDown, SelectRows>;
 
+/// A buffer that the caller may read once so many steps have run.
+struct Tap {
+  size_t steps;
+  BufferId buffer;
+};
+
+struct RecurrentLayer {
+  const Convolve* convolve;
+  const DeltaNet* net;
+};
+
 /// A forward pass as a flat list of steps, or one device's part of one.
 struct Program {
   std::vector<Matrix> matrices;
@@ -215,9 +227,12 @@ struct Program {
   DeltaNetShape delta_net;
   size_t state_layers = 0;
   BufferId logits = 0;
+  std::optional<BufferId> input;  ///< The caller fills it, and the tokens mean nothing.
+  std::optional<Tap> tap;
 
   size_t vocabulary_size() const { return buffer_widths[logits]; }
   std::span<const Step> segment(size_t index) const;
+  std::vector<RecurrentLayer> recurrent_layers() const;
 };
 
 }  // namespace tandem::ops

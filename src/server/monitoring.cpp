@@ -31,6 +31,8 @@ Json describe_requests(const Range& requests) {
                     {"read_tokens", progress.read_tokens},
                     {"diverged_at", progress.diverged_at ? Json(*progress.diverged_at) : Json()},
                     {"generated_tokens", progress.generated_tokens},
+                    {"draft_n", progress.drafted_tokens},
+                    {"draft_n_accepted", progress.accepted_tokens},
                     {"waiting_seconds", progress.waiting_seconds},
                     {"prompt_seconds", progress.prompt_seconds},
                     {"remaining_seconds", progress.remaining_seconds},
@@ -54,7 +56,9 @@ void get_slots(const Service& service, Call& call) {
   }
   Json slots = Json::array();
   for (size_t i = 0; i < count; ++i) {
-    Json slot{{"id", i}, {"n_ctx", service.engine.context()}, {"speculative", false}};
+    Json slot{{"id", i},
+              {"n_ctx", service.engine.context()},
+              {"speculative", service.engine.runner().capacity().tentative_rows > 0}};
     slot["is_processing"] = i < running.size();
     if (i < running.size()) {
       slot["id_task"] = running[i].id;
@@ -95,6 +99,8 @@ void get_metrics(const Service& service, Call& call) {
   add("tandem:requests_failed_total", "Requests that failed.", totals.failed_requests);
   add("tandem:prompt_tokens_reused_total", "Prompt tokens taken from the cache.", totals.reused_tokens);
   add("tandem:prompt_tokens_from_disk_total", "Those of them that the disk gave.", totals.disk_tokens);
+  add("tandem:draft_n_total", "Guesses verified.", totals.drafted_tokens);
+  add("tandem:draft_n_accepted_total", "Guesses accepted.", totals.accepted_tokens);
   add("tandem:checkpoints", "Checkpoints of recurrent state in memory.", status.cache.checkpoints);
   add("tandem:disk_cache_bytes", "The size of the disk cache.", status.cache.disk_bytes);
   add("tandem:pages_free", "KV pages that hold nothing.", status.cache.pages.free);
@@ -135,6 +141,8 @@ void get_status(const Service& service, Call& call) {
                 {"reused_tokens", totals.reused_tokens},
                 {"disk_tokens", totals.disk_tokens},
                 {"generated_tokens", totals.generated_tokens},
+                {"draft_n", totals.drafted_tokens},
+                {"draft_n_accepted", totals.accepted_tokens},
                 {"steps", totals.steps},
                 {"sequences_in_steps", totals.sequences_in_steps},
                 {"longest_sequence", totals.longest_sequence},

@@ -50,7 +50,9 @@ Json timings_of(const engine::Progress& progress) {
           {"predicted_n", progress.generated_tokens},
           {"predicted_ms", 1000 * progress.generation_seconds},
           {"predicted_per_token_ms", milliseconds_each(progress.generation_speed())},
-          {"predicted_per_second", progress.generation_speed()}};
+          {"predicted_per_second", progress.generation_speed()},
+          {"draft_n", progress.drafted_tokens},
+          {"draft_n_accepted", progress.accepted_tokens}};
 }
 
 Json PromptProgress::news(const engine::Progress& progress) {

@@ -6,6 +6,11 @@ namespace tandem::cuda::kernels {
 
 TANDEM_DEVICE Run own_run(const Runs& runs) { return runs.list != nullptr ? runs.list[block_x()] : runs.only; }
 
+/// Branches that share a row write the same values to it.
+TANDEM_DEVICE uint32_t row_in(const Runs& runs, const Run& run, uint32_t step) {
+  return run.is_branch ? runs.paths[run.first_row + step] : run.first_row + step;
+}
+
 /// Every filter is treated as one of kMostTaps whose oldest taps are zero, so that its history stays in registers.
 template <>
 struct Code<Convolve> : Limits<256> {
@@ -25,12 +30,13 @@ struct Code<Convolve> : Limits<256> {
       if (i >= unused) taps[i] = row_of(a.taps, i - unused, a.channels)[channel];
       if (i > unused && !run.starts_afresh) inputs[i] = *row_of(state, i - unused - 1, a.channels);
     }
-    float* column = row_of(a.values, run.first_row, a.width) + a.columns[channel];
+    float* column = a.values + a.columns[channel];
+    const float* source = run.is_branch ? a.log + a.columns[channel] : column;
     for (uint32_t first = 0; first < run.rows; first += kRowsAtOnce) {
       float arriving[kRowsAtOnce];  // Loaded together, since the compiler will not move a load past a store.
       TANDEM_UNROLL
       for (uint32_t t = 0; t < kRowsAtOnce; ++t)
-        arriving[t] = first + t < run.rows ? *row_of(column, first + t, a.width) : 0;
+        arriving[t] = first + t < run.rows ? *row_of(source, row_in(a.runs, run, first + t), a.width) : 0;
       TANDEM_UNROLL
       for (uint32_t t = 0; t < kRowsAtOnce; ++t) {
         if (first + t >= run.rows) break;
@@ -40,12 +46,12 @@ struct Code<Convolve> : Limits<256> {
           inputs[i] = i + 1 < kMostTaps ? inputs[(i + 1) % kMostTaps] : arriving[t];
           sum += inputs[i] * taps[i];
         }
-        *row_of(column, first + t, a.width) = silu(sum);
+        *row_of(column, row_in(a.runs, run, first + t), a.width) = silu(sum);
       }
     }
     TANDEM_UNROLL
     for (uint32_t i = 0; i < kMostTaps; ++i) {
-      if (i > unused) *row_of(state, i - unused - 1, a.channels) = inputs[i];
+      if (i > unused && !run.is_branch) *row_of(state, i - unused - 1, a.channels) = inputs[i];
     }
   }
 };
@@ -100,11 +106,11 @@ struct Code<ApplyDeltaRule> : Limits<ApplyDeltaRule::kThreads> {
     TANDEM_UNROLL
     for (uint32_t i = 0; i < kCells; ++i) cells[i] = is_real(i) && !run.starts_afresh ? state[i * kLanes + lane] : 0;
 
-    for (uint32_t first = run.first_row; first < run.first_row + run.rows; first += kTokens) {
-      const uint32_t count = smaller(kTokens, run.first_row + run.rows - first);
+    for (uint32_t first = 0; first < run.rows; first += kTokens) {
+      const uint32_t count = smaller(kTokens, run.rows - first);
       sync_block();
       for (uint32_t t = warp_index(); t < count; t += ApplyDeltaRule::kThreads / kWarp)
-        prepare(a, head, first + t, shared.tokens[t]);
+        prepare(a, head, row_in(a.runs, run, first + t), shared.tokens[t]);
       sync_block();
       for (uint32_t t = 0; t < count; ++t) {
         const Token& token = shared.tokens[t];
@@ -121,12 +127,12 @@ struct Code<ApplyDeltaRule> : Limits<ApplyDeltaRule::kThreads> {
         }
         out = warp_sum(out, kLanes);
         if (lane == 0 && column < a.value_size)
-          row_of(a.out, first + t, uint64_t{a.head_count} * a.value_size)[channel] = out;
+          row_of(a.out, row_in(a.runs, run, first + t), uint64_t{a.head_count} * a.value_size)[channel] = out;
       }
     }
     TANDEM_UNROLL
     for (uint32_t i = 0; i < kCells; ++i) {
-      if (is_real(i)) state[i * kLanes + lane] = cells[i];
+      if (is_real(i) && !run.is_branch) state[i * kLanes + lane] = cells[i];
     }
   }
 };

@@ -152,4 +152,28 @@ struct Code<StoreKv> : Limits<2 * kWarp> {
   }
 };
 
+template <>
+struct Code<MoveKv> : Limits<2 * kWarp> {
+  static constexpr const char* kName = "move_kv";
+
+  TANDEM_DEVICE static void run(const MoveKv& a, Shared& /*shared*/) {
+    const KvSide& side = warp_index() == 0 ? a.layer.keys : a.layer.values;
+    std::byte* head = a.layer.pool + uint64_t{block_x()} * a.layer.head_bytes + side.offset;
+    const auto move = [&](size_t offset, size_t size, size_t from, size_t to) {
+      for (size_t i = offset; i < offset + size; ++i)
+        head[a.to_page * a.layer.page_bytes + to * size + i] = head[a.from_page * a.layer.page_bytes + from * size + i];
+    };
+    const uint32_t lane = lane_index();
+    if (lane >= a.heads.padded_size / kChunk) return;
+    const size_t from = chunk_index(a.heads, side, a.from_token, lane);
+    const size_t to = chunk_index(a.heads, side, a.to_token, lane);
+    if (side.bits == 0) return move(0, size_t{kChunk} * (side.type == ops::KvType::F32 ? 4 : 2), from, to);
+    move(0, side.bits & ~1U, from, to);
+    if (side.bits % 2 == 1) move(side.odd_offset, 1, from, to);
+    if (lane == 0) move(side.scale_offset, 2, a.from_token, a.to_token);
+    if (side.fine_group > 0 && lane < a.heads.padded_size / side.fine_group)
+      move(side.fine_offset + size_t{lane} * kPageTokens, 1, a.from_token, a.to_token);
+  }
+};
+
 }  // namespace tandem::cuda::kernels

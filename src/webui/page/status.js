@@ -14,6 +14,8 @@ import { bytes, count, decimal, duration, percent } from "./format.js";
  * @property {number} read_tokens
  * @property {number | null} diverged_at
  * @property {number} generated_tokens
+ * @property {number} draft_n
+ * @property {number} draft_n_accepted
  * @property {number} waiting_seconds
  * @property {number} prompt_speed
  * @property {number} generation_speed
@@ -28,7 +30,7 @@ import { bytes, count, decimal, duration, percent } from "./format.js";
  * @property {Record<"used" | "total", number>} checkpoints
  * @property {Record<"used" | "limit", number>} disk
  * @property {Record<"requests" | "failed_requests" | "prompt_tokens" | "reused_tokens" | "generated_tokens" | "steps"
- *   | "prompt_seconds" | "generation_seconds", number>} totals
+ *   | "draft_n" | "draft_n_accepted" | "prompt_seconds" | "generation_seconds", number>} totals
  * @property {Progress[]} live
  * @property {Progress[]} recent
  *
@@ -73,6 +75,7 @@ function totalsTree(totals) {
     ["Prompt, reused", count(totals.reused_tokens), `${percent(totals.reused_tokens, prompt)} of tokens`],
     ["Prompt, computed", count(totals.prompt_tokens), mean(totals.prompt_tokens, totals.prompt_seconds)],
     ["Generated", count(totals.generated_tokens), mean(totals.generated_tokens, totals.generation_seconds)],
+    ["Guesses accepted", count(totals.draft_n_accepted), `of ${count(totals.draft_n)} verified`],
   ].map(([title, value, note]) =>
     h("div", { class: "card" }, h("dt", {}, title), h("dd", {}, value), h("dd", {}, note)),
   );
@@ -165,6 +168,7 @@ const SHARED_COLUMNS = [
   ),
   figure("Diverged at", (r) => (r.diverged_at === null ? NOTHING : count(r.diverged_at))),
   figure("Generated", (r) => count(r.generated_tokens)),
+  figure("Guessed", (r) => (r.draft_n ? `${count(r.draft_n_accepted)} of ${count(r.draft_n)}` : NOTHING)),
   figure("Waited", (r) => duration(r.waiting_seconds)),
   figure("Prompt/s", (r) => speed(r.prompt_speed)),
   figure("Generated/s", (r) => speed(r.generation_speed)),

@@ -192,9 +192,19 @@ TEST_F(Convert, AMultimodalHybridHasItsValueHeadsTiledAndItsNormsShifted) {
   }
   add("model.visual.patch_embed.proj.weight", {4, 4});
   add("mtp.fc.weight", {32, 64});
+  for (const std::string norm : {"norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"})
+    tensors["mtp." + norm + ".weight"] = tensors["model.language_model.norm.weight"];
+  const std::string attending = "model.language_model.layers.1.";
+  for (const auto& [name, source] : std::map(tensors)) {
+    if (name.starts_with(attending)) tensors["mtp.layers.0." + name.substr(attending.size())] = source;
+  }
 
   const Gguf gguf = convert();
-  EXPECT_EQ(gguf.tensors().size(), tensors.size() - 2);
+  EXPECT_EQ(gguf.tensors().size(), tensors.size() - 1);
+  EXPECT_EQ(integer_of(gguf, "qwen35.block_count"), 3);
+  EXPECT_EQ(integer_of(gguf, "qwen35.nextn_predict_layers"), 1);
+  EXPECT_EQ(tensor_of(gguf, "blk.2.attn_q.weight").read_floats(), tensor_of(gguf, "blk.1.attn_q.weight").read_floats());
+  EXPECT_THAT(tensor_of(gguf, "blk.2.nextn.hnorm.weight").read_floats(), testing::Each(3));
   EXPECT_EQ(integer_of(gguf, "qwen35.full_attention_interval"), 2);
   EXPECT_THAT(tensor_of(gguf, "blk.0.ssm_dt.bias").read_floats(), testing::ElementsAre(0, 3, 1, 4, 2, 5));
   EXPECT_THAT(tensor_of(gguf, "blk.0.ssm_a").read_floats(), testing::Each(-1));

@@ -43,7 +43,7 @@ void collect(ops::Executor& executor, const ops::Batch& batch, Rows& logits) {
   }
 }
 
-/// What a server does: prompts in pieces, decoding alone and beside another prompt, and resuming from copies.
+/// What a server does: prompts in pieces, decoding alone and beside another prompt, guessing, and resuming from copies.
 Rows converse(exec::Runner& runner) {
   std::mt19937 random(1);
   ops::Executor& executor = runner.executor();
@@ -77,6 +77,14 @@ Rows converse(exec::Runner& runner) {
   add(1, 1, ops::Logits::Last);
   add(0, 2, ops::Logits::All);
   run();
+  add(0, 4, ops::Logits::All).is_tentative = true;
+  batch.rows[1].subtree_end = 2;
+  collect(executor, batch, logits);
+  executor.keep(batch.spans[0], std::array{0U, 2U, 3U});
+  batch.clear();
+  --lengths[0];
+  add(0, 1, ops::Logits::Last);
+  run();
   executor.read_page(pages[0][0], page);
   executor.write_page(pages[1][0], page);
   executor.write_state(1, state);
@@ -87,7 +95,8 @@ Rows converse(exec::Runner& runner) {
 }
 
 RunnerSetup setup_for(const formats::Gguf& gguf, std::string_view rules = "", ops::KvTypes kv_types = kFloatKv) {
-  RunnerSetup setup{.batch_rows = 24, .logit_rows = 4, .context = 192, .kv_types = kv_types, .sequences = 2};
+  RunnerSetup setup{
+      .batch_rows = 24, .logit_rows = 4, .context = 192, .kv_types = kv_types, .sequences = 2, .draft_rows = 2};
   setup.placement = {.gpu_layers = SIZE_MAX, .margins = {0}};
   if (rules.empty()) return setup;
   std::vector<std::string> names;

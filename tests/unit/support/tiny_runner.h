@@ -22,12 +22,11 @@ struct RunnerSetup {
   size_t sequences = 1;
   exec::CacheWishes cache;
   placement::Wishes placement;
+  size_t draft_rows = 0;
 };
 
-inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {},
+inline std::unique_ptr<exec::Runner> make_runner(ops::Program program, const RunnerSetup& setup,
                                                  exec::Devices gpus = {}) {
-  log::set_level(log::Level::Error);
-  ops::Program program = model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys);
   exec::Devices devices = std::move(gpus);
   devices.insert(devices.begin(), std::make_unique<cpu::Device>(*setup.kernels, setup.threads));
   exec::Plan plan = exec::make_plan(program, devices,
@@ -37,9 +36,16 @@ inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, cons
                                                 .cache = setup.cache},
                                      .batch_rows = setup.batch_rows,
                                      .logit_rows = setup.logit_rows,
+                                     .draft_rows = setup.draft_rows,
                                      .kv_types = setup.kv_types,
                                      .placement = setup.placement});
   return std::make_unique<exec::Runner>(std::move(program), std::move(devices), std::move(plan));
+}
+
+inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {},
+                                                 exec::Devices gpus = {}) {
+  log::set_level(log::Level::Error);
+  return make_runner(model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys), setup, std::move(gpus));
 }
 
 }  // namespace tandem::test

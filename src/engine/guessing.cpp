@@ -1,0 +1,113 @@
+#include "engine/guessing.h"
+
+namespace tandem::engine {
+
+using speculation::DraftTree;
+using speculation::Subject;
+
+Guessing::Guessing(exec::Runner& runner, PromptCache& cache, const speculation::Settings& settings,
+                   speculation::Drafter* drafter)
+    : runner_(runner), cache_(cache), speculator_(settings, drafter, runner.program(), runner.capacity().logit_rows) {}
+
+Subject& Guessing::subject_of(Sequence& sequence) {
+  Holding& holding = sequence.holding();
+  if (!holding.subject) {
+    holding.subject = std::make_unique<Subject>(Subject{
+        .prompt_tokens = sequence.tokens().size(),
+        .state_slot = holding.state.slot,
+        .pages = &holding.lease.pages,
+        .reserve = [this, &sequence](size_t tokens) { return cache_.lend(sequence, tokens); },
+        .sample = [&sequence](std::span<const float> logits,
+                              std::span<const Token> history) { return sequence.would_choose(logits, history); }});
+  }
+  Subject& subject = *holding.subject;
+  const std::span<const Token> added = sequence.tokens().subspan(subject.tokens.size());
+  subject.tokens.insert(subject.tokens.end(), added.begin(), added.end());
+  subject.tokens_left = sequence.tokens_left();
+  return subject;
+}
+
+void Guessing::draft(Shares shares) {
+  decoding_.clear();
+  subjects_.clear();
+  lengths_.clear();
+  keeping_seconds_ = 0;
+  const ops::Capacity& capacity = runner_.capacity();
+  if (capacity.tentative_rows == 0) return;
+  size_t rows = 0;
+  for (const auto& [sequence, count] : shares) {
+    rows += count;
+    if (speculator_.drafter() != nullptr) subject_of(*sequence);
+    if (!sequence->is_decoding()) continue;
+    decoding_.push_back(sequence);
+    lengths_.push_back(sequence->tokens().size());
+    subjects_.push_back(&subject_of(*sequence));
+  }
+  speculator_.draft(subjects_, std::min(capacity.rows - rows, capacity.tentative_rows - shares.size()));
+}
+
+bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
+  if (std::ranges::count(decoding_, &sequence) == 0) return false;
+  const Holding& holding = sequence.holding();
+  DraftTree& tree = holding.subject->tree;
+  if (tree.chosen() == 1) return false;
+  batch.spans.push_back({.first_row = batch.rows.size(),
+                         .row_count = tree.chosen(),
+                         .past_length = sequence.computed(),
+                         .pages = holding.lease.pages,
+                         .is_tentative = true,
+                         .state_slot = holding.state.slot});
+  tree.lay_out(batch.rows);
+  for (DraftTree::Node node = 1; node < tree.size(); ++node) sequence.note_drafts(tree[node].is_draft ? 1 : 0, 0);
+  return true;
+}
+
+bool Guessing::accept(Sequence& sequence, std::vector<uint32_t>& path) {
+  if (sequence.finished() || sequence.needs_shift()) return false;
+  const DraftTree& tree = sequence.holding().subject->tree;
+  const auto child = tree.child(path.size() == 1 ? DraftTree::kRoot : reached_, sequence.tokens().back());
+  if (!child || !tree[*child].is_chosen) return false;
+  reached_ = *child;
+  path.push_back(tree[reached_].row);
+  sequence.note_drafts(tree[reached_].is_draft ? 0 : 1, 1);
+  return true;
+}
+
+size_t Guessing::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits) {
+  Subject& subject = *sequence.holding().subject;
+  if (subject.lookahead) {
+    subject.lookahead->iterate(subject.tree, [&](size_t row) {
+      const std::span<const float> logits = runner_.executor().logits(first_logits + row);
+      return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+    });
+  }
+  const size_t rows = cache_.prepare(sequence, path.size());
+  span.snapshots = sequence.holding().state.snapshots;
+  const Stopwatch watch;
+  if (rows > 0) runner_.executor().keep(span, path.first(rows));
+  keeping_seconds_ += watch.seconds();
+  return rows;
+}
+
+void Guessing::follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path) {
+  if (speculator_.drafter() == nullptr || !sequence.holding().subject || path.empty()) return;
+  const std::optional<ops::Tap>& tap = runner_.program().tap;
+  hidden_.clear();
+  for (const uint32_t row : path)
+    hidden_.push_back(tap ? &batch.tapped[(span.first_row + row) * runner_.program().buffer_widths[tap->buffer]]
+                          : nullptr);
+  speculator_.drafter()->follow(subject_of(sequence), span.past_length, hidden_);
+}
+
+void Guessing::end_step(Shares shares, double seconds) {
+  size_t tokens = 0;
+  for (size_t i = 0; i < decoding_.size(); ++i) {
+    const std::span<const Token> followed = decoding_[i]->tokens().subspan(lengths_[i]);
+    subjects_[i]->tree.score(followed);
+    tokens += followed.size();
+  }
+  speculator_.record(tokens,
+                     decoding_.size() == shares.size() ? std::optional(seconds + keeping_seconds_) : std::nullopt);
+}
+
+}  // namespace tandem::engine

@@ -1,0 +1,120 @@
+"""Speculation through the flags. Whatever the source, the answer must be plain decoding's."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+import conftest
+from random_model import LAYERS, TOKENS, WIDTH, tensor_shapes, write_model
+
+CYCLE = "abcdefghijklmnopqrstuvw"
+REQUEST = {"prompt": "abcabcabd" * 4, "n_predict": 70, "seed": 4, "ignore_eos": True, "n_probs": 1}
+FEW_LETTERS = {"grammar": "root ::= [abc]{200}"}
+
+
+def answer(server, **fields):
+    reply = server.call("/completion", REQUEST | fields)
+    return reply["completion_probabilities"], reply["timings"]
+
+
+def block_tensors(architecture, draw):
+    """An MTP block with the shapes of the model's attention layer."""
+    shapes = tensor_shapes(architecture.endswith("moe"), True)
+    shapes = {name[6:]: shape for name, shape in shapes.items() if name.startswith("blk.1.")}
+    shapes |= {f"nextn.{name}.weight": (WIDTH,) for name in ("enorm", "hnorm", "shared_head_norm")}
+    shapes["nextn.eh_proj.weight"] = (WIDTH, 2 * WIDTH)
+    return {
+        f"blk.{LAYERS}.{name}": np.ones(shape) if len(shape) == 1 else draw(shape) for name, shape in shapes.items()
+    }
+
+
+def write_with_block(path, architecture, tensors):
+    keys = {f"{architecture}.block_count": LAYERS + 1, f"{architecture}.nextn_predict_layers": 1}
+    return write_model(path, architecture, keys, tensors)
+
+
+def write_cycling_model(path, half):
+    """Its layers add nothing, and it spells out CYCLE. The block is right only if it reads that half of its input."""
+    embeddings = np.eye(WIDTH)[[CYCLE.find(chr(token)) for token in range(len(TOKENS))]]
+    step = np.eye(WIDTH)[[*((index - 1) % len(CYCLE) for index in range(len(CYCLE))), *range(len(CYCLE), WIDTH)]]
+    tensors = block_tensors("qwen35", np.zeros)
+    tensors |= {name: np.zeros(shape) for name, shape in tensor_shapes(False, True).items() if len(shape) > 1}
+    tensors |= {"token_embd.weight": embeddings, "output.weight": 5 * embeddings @ step}
+    halves = (np.eye(WIDTH), 0 * step) if half == "embedding" else (0 * step, step)
+    return write_with_block(path, "qwen35", tensors | {f"blk.{LAYERS}.nextn.eh_proj.weight": np.hstack(halves)})
+
+
+@pytest.fixture(scope="module")
+def predicting_model(tmp_path_factory):
+    random = np.random.default_rng(2)
+    tensors = block_tensors("qwen35moe", lambda shape: random.normal(0, shape[-1] ** -0.5, shape))
+    return write_with_block(tmp_path_factory.mktemp("models") / "predicting.gguf", "qwen35moe", tensors)
+
+
+@pytest.mark.parametrize("fixed", [("--spec-fixed", "--draft-p-min", 0, "--draft-max", 4), ()], ids=["fixed", "free"])
+@pytest.mark.parametrize("source", ["ngram-mod", "lookahead", "draft-simple", "draft-mtp", "lookahead,draft-mtp,ngram"])
+def test_answers_are_those_of_plain_decoding(serve, predicting_model, moe_model, source, fixed):
+    plain = serve(predicting_model, "--spec-type", "none")
+    draft = ("-md", moe_model) if source == "draft-simple" else ()
+    server = serve(predicting_model, "--spec-type", source, *draft, *fixed)
+    for fields in ({"temperature": 0}, {"temperature": 0.8}, FEW_LETTERS):
+        expected, timings = answer(plain, **fields)
+        assert timings["draft_n"] == 0
+        found, timings = answer(server, **fields)
+        assert found == expected
+    assert timings["draft_n"] > 0 or not fixed
+
+
+@pytest.mark.parametrize("half", ["embedding", "hidden"])
+def test_a_right_mtp_block_is_always_accepted(serve, tmp_path, half):
+    model = write_cycling_model(tmp_path / "cycle.gguf", half)
+    server = serve(model, "--spec-type", "draft-mtp", "--spec-fixed", "--spec-draft-n-max", 3, "--metrics", "-ub", 8)
+    reply = server.call("/completion", {"prompt": CYCLE[:19], "n_predict": 41, "temperature": 0})
+    assert reply["content"] == (CYCLE * 3)[19:60]
+    assert (reply["timings"]["draft_n"], reply["timings"]["draft_n_accepted"]) == (30, 30)
+    assert server.call("/status")["totals"]["draft_n_accepted"] == 30
+    with conftest.DIRECT.open(f"{server.url}/metrics") as metrics:
+        assert b"\ntandem:draft_n_accepted_total 30\n" in metrics.read()
+
+
+@pytest.mark.parametrize("source", ["lookahead", "draft-mtp", "draft-simple"])
+def test_guesses_on_simulated_gpus(serve, tmp_path, monkeypatch, source):
+    monkeypatch.setattr(conftest, "BINARY", conftest.SIMULATED_BINARY)
+    model = write_cycling_model(tmp_path / "cycle.gguf", "hidden")
+    flags = ["-md", model] if source == "draft-simple" else ["--lookahead-w", 3] if source == "lookahead" else []
+    server = serve(model, "--spec-type", source, "--spec-fixed", "-c", 256, "-ngl", 9, "-np", 1, *flags)
+    reply = server.call("/completion", {"prompt": CYCLE, "n_predict": 30, "temperature": 0})
+    assert reply["content"] == (CYCLE * 2)[:30]
+    assert reply["timings"]["draft_n_accepted"] > 0
+    assert (source != "lookahead") == bool(re.search("CUDA0 memory: .*drafter", server.log()))
+
+
+def test_a_hybrid_drafter_resumes_from_its_checkpoint(serve, hybrid_model):
+    server = serve(hybrid_model, "-md", hybrid_model, "--spec-fixed", "--draft-p-min", 0, "--draft-max", 3)
+    for ending in ("first", "second"):
+        _, timings = answer(server, prompt="a long system prompt. " * 60 + ending, n_predict=13)
+        assert timings["draft_n"] == timings["draft_n_accepted"] == 9
+
+
+@pytest.mark.parametrize("more", [(), ("-kvu",), ("--spec-fixed",)])
+def test_llama_lookaheads_command_line(tandem, dense_model, more):
+    line = ["run", "-m", dense_model, *shlex.split('-p "what is the sky blue?" -e -ngl 99 -n 256 -c 8192 -s 1')]
+    result = tandem(*line, "--lookahead", *more)
+    assert result.stdout == tandem(*line, "--spec-type", "none").stdout
+    assert re.search(
+        r"decoded +\d+ tokens.*W = 15.*N =  5.*G = 15.*n_predict = \d+.*n_accept  = \d", result.stderr, re.S
+    )
+
+
+def test_unsuitable_drafters(tandem, dense_model, tmp_path):
+    def run(*flags):
+        return tandem("run", "-m", dense_model, "-p", "a", "-n", 2, *flags)
+
+    other = write_model(tmp_path / "other.gguf", keys={"tokenizer.ggml.tokens": [*TOKENS[:-1], "<|else|>"]})
+    assert re.search(r"error: .*vocabularies differ: its token 261 is '<\|else\|>'", run("-md", other).stderr)
+    assert "give -md" in run("--spec-type", "draft-simple").stderr
+    result = run("--spec-type", "draft-mtp")
+    assert result.returncode == 0
+    assert "has no MTP block" in result.stderr
