@@ -6,7 +6,7 @@ namespace tandem::chat {
 namespace {
 
 /// Copying a value recurses, and building an ordered object is quadratic.
-constexpr size_t kMaxDepth = 64;
+constexpr size_t kMaxInputDepth = 64;
 constexpr size_t kMaxMembers = 4096;
 
 bool is_within_limits(std::string_view json) {
@@ -20,7 +20,7 @@ bool is_within_limits(std::string_view json) {
       if (letter == '\\') ++i;
     } else if (letter == '{' || letter == '[') {
       members.push_back(0);
-      if (members.size() > kMaxDepth) return false;
+      if (members.size() > kMaxInputDepth) return false;
     } else if (members.empty()) {
       continue;
     } else if (letter == '}' || letter == ']') {

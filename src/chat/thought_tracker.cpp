@@ -14,15 +14,15 @@ constexpr size_t kRecentBytes = 64;
 constexpr size_t kMaxSpace = 8;
 
 ThoughtTracker::Phase first_phase(ReplyStart start) {
-  using Phase = ThoughtTracker::Phase;
+  using enum ThoughtTracker::Phase;
   switch (start) {
-    case ReplyStart::Fresh: return Phase::Opening;
+    case ReplyStart::Fresh: return Opening;
     case ReplyStart::Thinking:
-    case ReplyStart::MidThinking: return Phase::Thinking;
-    case ReplyStart::AfterThinking: return Phase::Gap;
+    case ReplyStart::MidThinking: return Thinking;
+    case ReplyStart::AfterThinking: return Gap;
     case ReplyStart::MidAnswer: break;
   }
-  return Phase::Answer;
+  return Answer;
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ constexpr size_t kFractionDigits = 24;
 constexpr size_t kScalableWidth = 200;
 
 // A place's `count` is its side, and `index` the position of its next digit. Its step is one of these, with flags.
-enum Step : uint32_t { Start, FirstDigit, AfterDigit, AfterPoint, ExponentSign, Exponent, ExponentRest };
+enum NumberStep : uint32_t { NumberStart, FirstDigit, AfterDigit, AfterPoint, ExponentSign, Exponent, ExponentRest };
 constexpr uint32_t kAtLeast = 0x100;  ///< The digits so far are those of the least magnitude.
 constexpr uint32_t kAtMost = 0x200;
 constexpr uint32_t kFlags = kAtLeast | kAtMost;
@@ -103,7 +103,7 @@ void NumberRule::add_side(bool negative, Bound lower, Bound upper, bool integers
 void NumberRule::expand(const Place& place, Moves& moves) const {
   const Side& side = sides_[place.count];
   switch (place.step & ~kFlags) {
-    case Start:
+    case NumberStart:
       for (uint64_t i = 0; i < sides_.size(); ++i) {
         sides_[i].negative ? moves.read(only('-'), {this, FirstDigit, 0, i}) : first_digit(i, moves);
       }

@@ -15,11 +15,11 @@ namespace {
 // A place's `count` is the number of members so far. Its `used` holds a bit for each listed member, and then the other
 // names seen, each after kNameMark. In step Name, `text` is the name so far, which is the start of a known one. After
 // that, in OtherName, the text is dropped, or each token of the vocabulary would lead to a place of its own.
-enum Step : uint32_t {
-  Start,
+enum ObjectStep : uint32_t {
+  ObjectStart,
   AfterOpening,
   First,
-  Separator,
+  MemberSeparator,
   AfterComma,
   NameStart,
   Name,
@@ -35,7 +35,7 @@ constexpr char kNameMark = '\xFF';  // UTF-8 never uses it.
 /// Every place carries the unlisted names, so only this many are kept from recurring, or as many as must be present.
 constexpr uint64_t kRememberedNames = 64;
 
-Place with_step(const Place& place, Step step) { return {place.rule, step, 0, place.count, {}, place.used}; }
+Place with_step(const Place& place, ObjectStep step) { return {place.rule, step, 0, place.count, {}, place.used}; }
 
 /// From the quote that closes a listed name to the colon.
 Place name_ending() {
@@ -103,15 +103,15 @@ ObjectRule::ObjectRule(Notation notation, std::vector<Member> members, const Rul
 void ObjectRule::expand(const Place& place, Moves& moves) const {
   static const Literal parameter_opening{std::string(kParameterOpening)};
   const bool json = notation_ == Notation::Json;
-  const auto at = [&](Step step) { return with_step(place, step); };
+  const auto at = [&](ObjectStep step) { return with_step(place, step); };
   switch (place.step) {
-    case Start: {
+    case ObjectStart: {
       const Place empty{.rule = this, .used = std::string(Progress::flag_bytes(*this), '\0')};
       return json ? moves.read(only('{'), with_step(empty, AfterOpening)) : moves.jump(with_step(empty, First));
     }
     case AfterOpening: return moves.call(json_gap()->start(), at(First));
     case First:
-    case Separator: return between_members(place, moves);
+    case MemberSeparator: return between_members(place, moves);
     case AfterComma: return moves.call(json_gap()->start(), at(NameStart));
     case NameStart: return json ? moves.read(only('"'), at(Name)) : moves.call(parameter_opening.start(), at(Name));
     case Name:
@@ -119,7 +119,7 @@ void ObjectRule::expand(const Place& place, Moves& moves) const {
     case AfterOtherName: return moves.call(json_gap()->start(), at(Colon));
     case Colon: return moves.read_and_recall(':', at(OtherValue));
     default: {
-      Place next = at(Separator);
+      Place next = at(MemberSeparator);
       ++next.count;
       if (place.step == OtherValue) return moves.call(other_->start(), next);
       next.used[place.index / 8] = static_cast<char>(next.used[place.index / 8] | 1 << (place.index % 8));
@@ -133,7 +133,7 @@ void ObjectRule::between_members(const Place& place, Moves& moves) const {
   const Progress progress(*this, place);
   if (progress.may_close()) json ? moves.read(only('}'), finished()) : moves.finish();
   if (!progress.may_add_any()) return;
-  if (json && place.step == Separator) return moves.read(only(','), with_step(place, AfterComma));
+  if (json && place.step == MemberSeparator) return moves.read(only(','), with_step(place, AfterComma));
   moves.jump(with_step(place, NameStart));
 }
 

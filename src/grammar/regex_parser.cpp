@@ -28,9 +28,9 @@ std::optional<CharSet> shorthand(char32_t letter) {
   }
 }
 
-class Parser {
+class RegexParser {
  public:
-  Parser(std::string_view pattern, Budget& budget) : rest_(pattern), budget_(budget) {}
+  RegexParser(std::string_view pattern, Budget& budget) : rest_(pattern), budget_(budget) {}
 
   std::vector<Expression> parse() {
     if (!is_utf8(rest_)) fail("it is not UTF-8");
@@ -184,7 +184,7 @@ class Parser {
 }  // namespace
 
 std::vector<Expression> parse_regex(std::string_view pattern, Budget& budget) {
-  return Parser(pattern, budget).parse();
+  return RegexParser(pattern, budget).parse();
 }
 
 }  // namespace tandem::grammar

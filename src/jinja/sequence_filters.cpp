@@ -227,7 +227,7 @@ Value slice_filter(const Value& self, Arguments& arguments) {
   return generate(Value::list(std::move(columns)));
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kSequenceFilters[] = {
     {"map", map},
     {"select", select<true, false>},
     {"reject", select<false, false>},
@@ -252,6 +252,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_in(kFilters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_in(kSequenceFilters, name); }
 
 }  // namespace tandem::jinja

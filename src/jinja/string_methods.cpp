@@ -59,7 +59,7 @@ Value search(const Value& self, Arguments& arguments) {
   return (start.given() ? slice(self, {}, start, {}).length() : 0) + part.text().sub(0, at).length();
 }
 
-Value count(const Value& self, Arguments& arguments) {
+Value count_method(const Value& self, Arguments& arguments) {
   const auto [wanted, start, end] = arguments.bind(1, "sub", "start", "end");
   const Value part = window(self, start, end);
   if (part.absent()) return 0;
@@ -107,7 +107,7 @@ Value replace_method(const Value& self, Arguments& arguments) {
   return replace(self.text(), old.text(), inserted, most.or_else(-1).integer());
 }
 
-Value join(const Value& self, Arguments& arguments) {
+Value join_method(const Value& self, Arguments& arguments) {
   TextBuilder out;
   Piece separator;
   for (const Value& item : Cursor(arguments.bind(1, "iterable")[0])) {
@@ -146,7 +146,7 @@ Value expand_tabs(const Value& self, Arguments& arguments) {
   return out.text(self.is_markup());
 }
 
-Value format(const Value& self, Arguments& arguments) { return format_with_braces(self.text(), arguments); }
+Value format_method(const Value& self, Arguments& arguments) { return format_with_braces(self.text(), arguments); }
 
 template <Casing kCasing>
 Value recase_method(const Value& self, Arguments& arguments) {
@@ -185,10 +185,10 @@ constexpr NamedBuiltin kMethods[] = {
     {"rfind", search<Side::Right, false>},
     {"index", search<Side::Left, true>},
     {"rindex", search<Side::Right, true>},
-    {"count", count},
+    {"count", count_method},
     {"replace", replace_method},
-    {"join", join},
-    {"format", format},
+    {"join", join_method},
+    {"format", format_method},
     {"center", pad_method<Side::Both>},
     {"ljust", pad_method<Side::Right>},
     {"rjust", pad_method<Side::Left>},

@@ -136,7 +136,7 @@ Value url_encode(const Value& self, Arguments& arguments) {
   return out.text();
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kTextFilters[] = {
     {"string", on_text<unchanged>},
     {"safe", on_text<mark_safe>},
     {"escape", on_text<escape>},
@@ -159,6 +159,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_text_filter(std::string_view name) { return find_in(kFilters, name); }
+Builtin find_text_filter(std::string_view name) { return find_in(kTextFilters, name); }
 
 }  // namespace tandem::jinja

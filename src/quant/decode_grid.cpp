@@ -8,7 +8,7 @@
 namespace tandem::quant {
 namespace {
 
-using Words = std::array<uint64_t, kSuperBlock / 8>;
+using GridWords = std::array<uint64_t, kSuperBlock / 8>;
 
 /// Negates the bytes whose bit is set. No magnitude is zero, so nothing carries into the next byte.
 uint64_t with_signs(uint64_t magnitudes, uint32_t signs) {
@@ -51,13 +51,13 @@ uint64_t ternary_eighths(uint32_t index, bool shift_down) {
 }
 constexpr int kTernaryZero = 9;
 
-Codes<kSuperBlock> codes_of(const Words& words) { return std::bit_cast<Codes<kSuperBlock>>(words); }
+Codes<kSuperBlock> codes_of(const GridWords& words) { return std::bit_cast<Codes<kSuperBlock>>(words); }
 
 }  // namespace
 
 void decode_block(const BlockIq1S& block, float* out) {
   const float scale = half_to_float(block.scale) / 8;
-  Words words;
+  GridWords words;
   std::array<float, 8> scales;
   for (size_t group = 0; group < scales.size(); ++group) {
     const uint32_t bits = block.groups[group];
@@ -74,7 +74,7 @@ void decode_block(const BlockIq1M& block, float* out) {
   uint16_t half = 0;
   for (size_t i = 0; i < 4; ++i) half |= static_cast<uint16_t>(block.group_scales[i] >> 12 << (4 * i));
   const float scale = half_to_float(half) / 8;
-  Words words;
+  GridWords words;
   std::array<float, 16> scales;
   for (size_t group = 0; group < scales.size(); ++group) {
     scales[group] = odd_multiple(scale, (block.group_scales[group / 4] >> (group % 4 * 3)) & 7);
@@ -88,7 +88,7 @@ void decode_block(const BlockIq1M& block, float* out) {
 
 void decode_block(const BlockIq2Xxs& block, float* out) {
   const float scale = half_to_float(block.scale) / 8;
-  Words words;
+  GridWords words;
   std::array<float, 8> scales;
   for (size_t group = 0; group < scales.size(); ++group) {
     const auto bits = std::bit_cast<uint32_t>(block.groups[group].signs_and_scale);
@@ -101,7 +101,7 @@ void decode_block(const BlockIq2Xxs& block, float* out) {
 }
 
 void decode_block(const BlockIq2Xs& block, float* out) {
-  Words words;
+  GridWords words;
   for (size_t i = 0; i < words.size(); ++i) {
     words[i] = with_seven_signs(kIq2XsGrid[block.entries[i] & 511], block.entries[i] >> 9);
   }
@@ -109,7 +109,7 @@ void decode_block(const BlockIq2Xs& block, float* out) {
 }
 
 void decode_block(const BlockIq2S& block, float* out) {
-  Words words;
+  GridWords words;
   for (size_t group = 0; group < block.high_bits.size(); ++group) {
     for (size_t i = 0; i < 4; ++i) {
       const uint32_t index = block.indices[4 * group + i] | (((block.high_bits[group] >> (2 * i)) & 3) << 8);
@@ -121,7 +121,7 @@ void decode_block(const BlockIq2S& block, float* out) {
 
 void decode_block(const BlockIq3Xxs& block, float* out) {
   const float scale = half_to_float(block.scale) / 4;
-  Words words;
+  GridWords words;
   std::array<float, 8> scales;
   for (size_t group = 0; group < scales.size(); ++group) {
     const auto bits = std::bit_cast<uint32_t>(block.signs_and_scales[group]);
@@ -135,7 +135,7 @@ void decode_block(const BlockIq3Xxs& block, float* out) {
 }
 
 void decode_block(const BlockIq3S& block, float* out) {
-  Words words;
+  GridWords words;
   for (size_t group = 0; group < block.high_bits.size(); ++group) {
     const auto entry = [&](size_t i) {
       return kIq3SGrid[block.indices[8 * group + i] | (((block.high_bits[group] >> i) & 1) << 8)];

@@ -8,7 +8,7 @@
 namespace tandem::quant {
 namespace {
 
-Codes<kSmallBlock> five_bit_codes(const Bytes<16>& low, const Bytes<4>& high) {
+Codes<kSmallBlock> joined_five_bit_codes(const Bytes<16>& low, const Bytes<4>& high) {
   std::array<uint64_t, 4> spread;
   for (size_t i = 0; i < spread.size(); ++i) spread[i] = kBitsToBytes[high[i]];
   return with_high_bits<4>(unpack_fields<4, 16>(low), std::bit_cast<Codes<kSmallBlock>>(spread));
@@ -26,11 +26,12 @@ void decode_block(const BlockQ41& block, float* out) {
 }
 
 void decode_block(const BlockQ50& block, float* out) {
-  apply_scales(centred(five_bit_codes(block.codes, block.high_bits), 16), std::array{half_to_float(block.scale)}, out);
+  apply_scales(centred(joined_five_bit_codes(block.codes, block.high_bits), 16), std::array{half_to_float(block.scale)},
+               out);
 }
 
 void decode_block(const BlockQ51& block, float* out) {
-  apply_scales(five_bit_codes(block.codes, block.high_bits), std::array{half_to_float(block.scale)},
+  apply_scales(joined_five_bit_codes(block.codes, block.high_bits), std::array{half_to_float(block.scale)},
                std::array{half_to_float(block.offset)}, out);
 }
 

@@ -5,14 +5,14 @@
 namespace tandem::jinja {
 namespace {
 
-void check(std::initializer_list<Example> examples) {
+void check_provenance(std::initializer_list<Example> examples) {
   constexpr std::string_view kData = R"({"s": "a b", "odd": "<\n\"ß", "object": {"k": ["v", 1.5, true, null]},
     "pattern": "%d%%{}", "n": 60})";
   for (const Example& example : examples) EXPECT_EQ(render_marked(example.source, kData), example.expected);
 }
 
 TEST(Provenance, DataIsLiteralAndTheRestIsNot) {
-  check({{"{{ bos }}[{{ s }}{{ s }}]{{ n }}{{ s[:0] }}", "<s>[‹a ba b›]60"}});
+  check_provenance({{"{{ bos }}[{{ s }}{{ s }}]{{ n }}{{ s[:0] }}", "<s>[‹a ba b›]60"}});
   EXPECT_EQ(render_marked("{{ bos }}", R"({"bos": "<b>"})"), "‹<b>›");
 }
 
@@ -25,7 +25,7 @@ TEST(Provenance, OnlyAPlainRoleIsTrusted) {
 }
 
 TEST(Provenance, FollowsEachByteThroughStringOperations) {
-  check({
+  check_provenance({
       {"{{ ('x' + s ~ 'y')[2:] }}", "‹ b›y"},
       {"{{ ('x' + s)[::-1] }} {{ s[0] }}", "‹b a›x ‹a›"},
       {"{{ ('x' + s + 'y').split()|join('-') }}", "x‹a›-‹b›y"},
@@ -41,7 +41,7 @@ TEST(Provenance, FollowsEachByteThroughStringOperations) {
 }
 
 TEST(Provenance, FollowsKeysAndValuesIntoPrintedContainers) {
-  check({
+  check_provenance({
       {"{{ object|tojson }}", R"({"‹k›": ["‹v›", 1.5, true, null]})"},
       {"{{ object }}", "{'‹k›': ['‹v›', 1.5, True, None]}"},
       {"{{ ('\\n' + odd)|tojson(ensure_ascii=true) }}", R"("\n‹<\n\"\u00df›")"},
@@ -51,7 +51,7 @@ TEST(Provenance, FollowsKeysAndValuesIntoPrintedContainers) {
 }
 
 TEST(Provenance, FollowsFormats) {
-  check({
+  check_provenance({
       {"{{ '[%4s]'|format(s) }} {{ '[{!r}]'.format(s) }}", "[ ‹a b›] ['‹a b›']"},
       {"{{ pattern % 1 }} {{ pattern.format('x') }}", "1‹%{}› ‹%d%%›x"},
       {"{{ '%c' % n }}", "‹<›"},
@@ -59,7 +59,7 @@ TEST(Provenance, FollowsFormats) {
 }
 
 TEST(Provenance, SurvivesMacrosAndBlocks) {
-  check({
+  check_provenance({
       {"{% macro f(x) %}[{{ x }}{{ caller() }}]{% endmacro %}{% call f(s) %}-{{ s }}{% endcall %}", "[‹a b›-‹a b›]"},
       {"{% set t %}x{{ s }}{% endset %}{% filter upper %}{{ t }}y{% endfilter %}", "X‹A B›Y"},
       {"{% set t = namespace(x='') %}{% for c in s %}{% set t.x = c + t.x + '.' %}{% endfor %}{{ t.x }}", "‹b a›..."},

@@ -7,10 +7,10 @@
 namespace tandem::jinja {
 namespace {
 
-void check(std::initializer_list<Example> examples) { expect_outputs(examples, R"({"given": "g"})"); }
+void check_statements(std::initializer_list<Example> examples) { expect_outputs(examples, R"({"given": "g"})"); }
 
 TEST(Statements, WhiteSpace) {
-  check({
+  check_statements({
       {"a\n", "a"},
       {"a\r\nb\rc\n\n", "a\nb\nc\n"},
       {"  {% if true %}\n  a\n  {% endif %}\nb", "  a\nb"},
@@ -25,14 +25,14 @@ TEST(Statements, WhiteSpace) {
 }
 
 TEST(Statements, Conditions) {
-  check({
+  check_statements({
       {"{% for n in [1, 2, 3] %}{% if n == 1 %}a{% elif n == 2 %}b{% else %}c{% endif %}{% endfor %}", "abc"},
       {"{% if false %}{{ 1|nonesuch }}{% endif %}{{ 1|nonesuch if false else 2 }}", "2"},
   });
 }
 
 TEST(Statements, Loops) {
-  check({
+  check_statements({
       {"{% for c in 'aé' %}{{ c, loop.index, loop.revindex0, loop.first, loop.last }}{% endfor %}",
        "('a', 1, 1, True, False)('é', 2, 0, False, True)"},
       {"{% for n in range(7) if n is odd %}{{ loop.previtem }}<{{ n }}/{{ loop.length }}>{{ loop.nextitem }} {% endfor "
@@ -51,7 +51,7 @@ TEST(Statements, Loops) {
 }
 
 TEST(Statements, Scopes) {
-  check({
+  check_statements({
       {"{% set a = 1 %}{% for n in [1, 2] %}{% set a = a + n %}{{ a }}{% endfor %}{{ a }}", "231"},
       {"{% for n in [1, 2] %}[{{ a }}]{% set a = n %}{% endfor %}", "[][]"},
       {"{% if true %}{% set a = 1 %}{% endif %}{{ a }}", "1"},
@@ -66,7 +66,7 @@ TEST(Statements, Scopes) {
 }
 
 TEST(Statements, Macros) {
-  check({
+  check_statements({
       {"{% macro f(a, b=a + 1, c=none) %}{{ a, b, c }}{% endmacro %}{{ f(1) }}{{ f(c=3, a=0) }}",
        "(1, 2, None)(0, 1, 3)"},
       {"{% macro f(a) %}{{ a is defined }}{% endmacro %}{{ f() }}", "False"},
@@ -78,7 +78,7 @@ TEST(Statements, Macros) {
 }
 
 TEST(Statements, Blocks) {
-  check({
+  check_statements({
       {"{% set a %} {{ given }} {% endset %}[{{ a }}]", "[ g ]"},
       {"{% set a | trim | upper %} {{ given }} {% endset %}[{{ a }}]", "[G]"},
       {"{% filter replace('a', 'b') | upper %}a{{ given }}{% endfilter %}", "BG"},
@@ -86,7 +86,7 @@ TEST(Statements, Blocks) {
 }
 
 TEST(Statements, SharedStorage) {
-  check({
+  check_statements({
       {"{% set a = given + 'a' %}{% set b = a + 'b' %}{{ a + 'c' }} {{ '1' + a }} {{ '2' + a }} {{ b }} {{ a }}",
        "gac 1ga 2ga gab ga"},
       {"{% set a = [1] + [2] %}{% set b = a + [3] %}{{ a + [4] }}{{ a[:1] + a }}{{ b + b }}{{ a }}",
