@@ -17,6 +17,11 @@ constexpr double kMostCredit = 4;
 /// The best of several noisy estimates is flattered, so drafting must promise this much more than not drafting.
 constexpr double kLeastGain = 1.03;
 
+/// And so much more for each step's time that drafts have lately lost, since that shows how far off the estimates are.
+constexpr double kGainPerLoss = 0.02;
+constexpr double kMostLosses = 25;
+constexpr double kLossFading = 0.998;
+
 constexpr double kLeastOdds = 0.02;
 
 /// A drafter reads so few tokens along with its first guess, and any more in pieces of the second size.
@@ -65,7 +70,7 @@ Speculator::Choice Speculator::weigh(Subjects subjects) {
                     [](const Candidate& candidate) { return std::pair(-candidate.odds, candidate.node); });
   Choice choice{0, static_cast<double>(sequences_), cost_.of(sequences_)};
   Choice best = choice;
-  double best_rate = kLeastGain * best.tokens / best.cost;
+  double best_rate = (kLeastGain + kGainPerLoss * losses_) * best.tokens / best.cost;
   while (choice.count < std::min(candidates_.size(), most_rows_ - sequences_)) {
     choice.tokens += candidates_[choice.count++].odds;
     choice.cost = cost_.of(sequences_ + choice.count);
@@ -167,10 +172,13 @@ void Speculator::add_window(Subject& subject) {
 
 void Speculator::record(size_t tokens, std::optional<double> seconds) {
   if (sequences_ == 0) return cost_.skip();
+  const bool is_measured = seconds && cost_.unit_seconds() > 0 && rows_ > sequences_;
+  const double surprise = is_measured ? std::clamp(*seconds / cost_.unit_seconds() / cost_.of(rows_), 0.5, 2.0) : 1;
   seconds ? cost_.record(sequences_, rows_, *seconds) : cost_.skip();
   if (cost_.unit_seconds() == 0) return;
   const double plain = cost_.of(sequences_);
   const double saved = plain * static_cast<double>(tokens) / static_cast<double>(sequences_) - drafts_cost_;
+  losses_ = std::clamp(losses_ * kLossFading - saved + (surprise - 1) * drafts_cost_, 0.0, kMostLosses);
   credit_ = std::min(kMostCredit, credit_ + kAllowance * plain + (settings_.uses_lookahead ? saved / 2 : 0));
 }
 

@@ -50,8 +50,9 @@ class Speculator {
   Drafter* drafter_;
   size_t vocabulary_;
   StepCost cost_;
-  double guess_cost_ = 0;  ///< Of one call to the drafter, in steps of one row, as is the next.
+  double guess_cost_ = 0;  ///< Of one call to the drafter, in steps of one row, as are the next two.
   double credit_ = 0;
+  double losses_ = 0;
   std::vector<Candidate> candidates_;
   std::vector<float> logits_;
 

@@ -13,7 +13,7 @@ namespace {
 constexpr double kRowCost = 0.1;
 
 /// Corrections fade by this at each step, so that a size which once seemed dear is tried again.
-constexpr double kFading = 0.999;
+constexpr double kFading = 0.9998;
 
 }  // namespace
 
