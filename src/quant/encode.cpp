@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "quant/blocks.h"
 #include "quant/codec.h"
+#include "quant/encode_super.h"
 #include "quant/half.h"
 
 namespace tandem::quant {
@@ -41,23 +42,40 @@ BlockQ80 encode_q8_0(std::span<const float, kSmallBlock> values) {
   return block;
 }
 
+/// The value furthest from zero gets the lowest code, which has no positive twin.
+BlockQ50 encode_q5_0(std::span<const float, kSmallBlock> values) {
+  const float scale = *std::ranges::max_element(values, {}, [](float value) { return std::fabs(value); }) / -16;
+  const float inverse = std::isfinite(1 / scale) ? 1 / scale : 0;
+  BlockQ50 block{float_to_half(scale)};
+  for (size_t i = 0; i < kSmallBlock; ++i) {
+    const int code = std::min(31, static_cast<int>(values[i] * inverse + 16.5F));
+    block.codes[i % 16] |= (code & 15) << (i / 16 * 4);
+    block.high_bits[i / 8] |= code >> 4 << (i % 8);
+  }
+  return block;
+}
+
+template <class Block, size_t kSize>
+void encode_blocks(Block (*encode_one)(std::span<const float, kSize>), std::span<const float> values,
+                   std::byte* bytes) {
+  for (; !values.empty(); values = values.subspan(kSize), bytes += sizeof(Block)) {
+    const Block block = encode_one(values.first<kSize>());
+    std::memcpy(bytes, &block, sizeof(block));
+  }
+}
+
 }  // namespace
 
 void encode(Type type, std::span<const float> values, std::byte* blocks) {
-  TANDEM_CHECK(type == Type::F32 || type == Type::F16 || type == Type::BF16 || type == Type::Q8_0);
   TANDEM_CHECK(values.size() % info(type).block_weights == 0);
-  if (values.empty()) return;
-  if (type == Type::F32) {
-    std::memcpy(blocks, values.data(), values.size_bytes());
-  } else if (type == Type::F16) {
-    narrow<float_to_half>(values, blocks);
-  } else if (type == Type::BF16) {
-    narrow<float_to_bf16>(values, blocks);
-  } else {
-    for (; !values.empty(); values = values.subspan(kSmallBlock), blocks += sizeof(BlockQ80)) {
-      const BlockQ80 block = encode_q8_0(values.first<kSmallBlock>());
-      std::memcpy(blocks, &block, sizeof(block));
-    }
+  switch (type) {
+    case Type::F16: return narrow<float_to_half>(values, blocks);
+    case Type::BF16: return narrow<float_to_bf16>(values, blocks);
+    case Type::Q8_0: return encode_blocks(encode_q8_0, values, blocks);
+    case Type::Q5_0: return encode_blocks(encode_q5_0, values, blocks);
+    case Type::Q4_K: return encode_blocks(encode_q4_k, values, blocks);
+    case Type::Q6_K: return encode_blocks(encode_q6_k, values, blocks);
+    default: TANDEM_CHECK(type == Type::F32); std::ranges::copy(std::as_bytes(values), blocks);
   }
 }
 
