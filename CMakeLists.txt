@@ -13,6 +13,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Library.cmake)
 
 add_subdirectory(src)
+add_subdirectory(packaging)
 if(TANDEM_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

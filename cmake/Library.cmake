@@ -9,6 +9,6 @@ endfunction()
 # The program, on one of the runtimes for cuda/gpu.h. Its main() comes from tandem_cli.
 function(tandem_program name runtime)
   add_executable(${name})
-  target_link_libraries(${name} PRIVATE tandem_cli ${runtime})
+  target_link_libraries(${name} PRIVATE tandem_cli ${runtime} tandem_wire)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()

@@ -1,5 +1,7 @@
 # Each library depends only on those above it.
 tandem_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::hwloc)
+add_subdirectory(version)
+tandem_library(yaml PUBLIC tandem_base PRIVATE PkgConfig::yaml)
 tandem_library(quant PUBLIC tandem_base)
 target_compile_options(tandem_quant PRIVATE $<$<CONFIG:Release>:-O3>) # The decoders rely on the vectoriser.
 tandem_library(formats PUBLIC tandem_quant PRIVATE nlohmann_json::nlohmann_json)
@@ -17,8 +19,10 @@ add_subdirectory(cuda/runtime)
 tandem_library(jinja PUBLIC tandem_base nlohmann_json::nlohmann_json PRIVATE PkgConfig::utf8proc)
 tandem_library(grammar PUBLIC tandem_base nlohmann_json::nlohmann_json)
 tandem_library(model PUBLIC tandem_ops)
-tandem_library(placement PUBLIC tandem_base PRIVATE PkgConfig::pcre2 PkgConfig::yaml)
+tandem_library(placement PUBLIC tandem_base PRIVATE PkgConfig::pcre2 tandem_yaml)
 tandem_library(exec PUBLIC tandem_ops tandem_placement)
+tandem_library(cluster PUBLIC tandem_exec tandem_model PRIVATE PkgConfig::xxhash)
+add_subdirectory(cluster/runtime)
 tandem_library(doctor PUBLIC tandem_ops)
 tandem_library(cache PUBLIC tandem_ops)
 tandem_library(disk PUBLIC tandem_ops PRIVATE OpenSSL::Crypto PkgConfig::xxhash)
@@ -27,8 +31,8 @@ tandem_library(engine PUBLIC tandem_cache tandem_disk tandem_speculation tandem_
 tandem_library(chat PUBLIC tandem_engine tandem_grammar tandem_jinja)
 add_subdirectory(webui)
 tandem_library(server PUBLIC tandem_chat tandem_http PRIVATE OpenSSL::Crypto tandem_webui)
-tandem_library(config PUBLIC tandem_exec tandem_hub tandem_model tandem_sampling)
+tandem_library(config PUBLIC tandem_exec tandem_hub tandem_model tandem_sampling tandem_yaml
+               PRIVATE nlohmann_json::nlohmann_json)
 
-tandem_library(cli PUBLIC tandem_config tandem_cpu tandem_cuda tandem_doctor tandem_server)
-target_compile_definitions(tandem_cli PRIVATE TANDEM_VERSION="${PROJECT_VERSION}")
+tandem_library(cli PUBLIC tandem_cluster tandem_config tandem_cpu tandem_cuda tandem_doctor tandem_server tandem_version)
 tandem_program(tandem tandem_cuda_runtime)

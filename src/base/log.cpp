@@ -4,12 +4,18 @@
 #include <memory>
 
 #include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
+#include "base/error.h"
+#include "base/log_setup.h"
 #include "base/text.h"
 
 namespace tandem::log {
 namespace {
+
+thread_local size_t silences = 0;
+std::string line_prefix;
 
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
@@ -34,8 +40,24 @@ void set_colours(bool uses_colours) {
   sink.set_color_mode(uses_colours ? spdlog::color_mode::always : spdlog::color_mode::never);
 }
 
+void copy_to(const std::filesystem::path& path) {
+  try {
+    logger().sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(path.string()));
+  } catch (const spdlog::spdlog_ex& error) {
+    fail("--log-file cannot be used: {}", error.what());
+  }
+  logger().sinks().back()->set_pattern("%Y-%m-%d %T %l: %v");
+  logger().flush_on(spdlog::level::debug);
+}
+
+void set_prefix(std::string prefix) { line_prefix = std::move(prefix); }
+
+Silence::Silence() { ++silences; }
+Silence::~Silence() { --silences; }
+
 void write(Level level, std::string_view message) {
-  const std::string line = printable(message);
+  if (silences > 0) return;
+  const std::string line = line_prefix + printable(message);
   logger().log(to_spdlog(level), spdlog::string_view_t(line));
 }
 

@@ -1,10 +1,13 @@
 #include "base/process.h"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include <pthread.h>
 #include <sys/resource.h>
@@ -30,6 +33,10 @@ extern "C" void note_interrupt(int signal) {
   std::signal(signal, SIG_DFL);
 }
 
+std::atomic<size_t> resumptions = 0;
+
+extern "C" void note_resumption(int /*signal*/) { ++resumptions; }
+
 extern "C" void report_lost_mapping(int /*signal*/) {
   constexpr char kMessage[] =
       "error: a model file was cut short or became unreadable while in use; restore it and start again\n";
@@ -44,6 +51,19 @@ std::optional<std::string> environment_variable(std::string_view name) {
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
 }
+
+std::vector<std::string> environment_names() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) names.emplace_back(*entry, std::strcspn(*entry, "="));
+  return names;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
+}
+
+size_t hardware_threads_online() { return static_cast<size_t>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L)); }
 
 bool stdin_is_terminal() { return isatty(STDIN_FILENO) == 1; }
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }
@@ -84,6 +104,16 @@ void wait_for_termination() {
   const sigset_t signals = termination_signals();
   int received = 0;
   sigwait(&signals, &received);
+}
+
+void accept_termination_signals() {
+  const sigset_t signals = termination_signals();
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
+size_t times_resumed() {
+  [[maybe_unused]] static const auto previous = std::signal(SIGCONT, note_resumption);
+  return resumptions;
 }
 
 }  // namespace tandem

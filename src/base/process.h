@@ -4,11 +4,17 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 namespace tandem {
 
 /// Empty if the variable is unset or blank.
 std::optional<std::string> environment_variable(std::string_view name);
+std::vector<std::string> environment_names();
+
+std::string host_name();
+/// Including those that this process may not run on.
+size_t hardware_threads_online();
 
 bool stdin_is_terminal();
 bool stderr_is_terminal();
@@ -41,5 +47,10 @@ class InterruptTrap {
 /// Holds back SIGINT and SIGTERM from this thread and those it starts, for wait_for_termination() to receive.
 void defer_termination_signals();
 void wait_for_termination();
+/// Lets this thread have them again.
+void accept_termination_signals();
+
+/// How often the process has had SIGCONT since the first call.
+size_t times_resumed();
 
 }  // namespace tandem

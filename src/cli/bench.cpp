@@ -57,7 +57,7 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
                    .isa = cpu_of(runner).kernels().name,
                    .threads = thread_count(config.cpu),
                    .batch_limit = config.runner.most_batch_rows.value_or(runner.capacity().rows),
-                   .batch_rows = runner.capacity().rows,
+                   .batch_rows = runner.whole_plan().capacity.rows,
                    .kv_types = runner.capacity().kv_types,
                    .mapped = runner.plan().mapped_bytes > 0,
                    .placement = config.runner.placement};

@@ -8,6 +8,7 @@
 
 #include "base/processors.h"
 #include "base/text.h"
+#include "version/version.h"
 
 namespace tandem::cli {
 namespace {
@@ -50,7 +51,7 @@ nlohmann::ordered_json to_json(const BenchResult& result) {
   std::vector<int64_t> samples(result.seconds.size());
   std::ranges::transform(result.seconds, samples.begin(), nanoseconds);
   return {
-      {"build_commit", TANDEM_VERSION},
+      {"build_commit", version::commit()},
       {"build_number", 0},
       {"cpu_info", processors().name},
       {"gpu_info", fmt::format("{}", fmt::join(setup.gpu_descriptions, ", "))},

@@ -43,6 +43,9 @@ size_t thread_count(const config::CpuConfig& config) {
   return *config.threads == 0 ? usable.hardware_threads : std::min(*config.threads, usable.hardware_threads);
 }
 
+/// An estimate: while PCIe carries an expert, each core runs about two rows through it.
+size_t rows_to_stream(const config::CpuConfig& config) { return std::max<size_t>(8, 2 * thread_count(config)); }
+
 std::unique_ptr<cpu::Device> make_device(const config::CpuConfig& config) {
   return std::make_unique<cpu::Device>(cpu::choose_kernels(config.isa), thread_count(config),
                                        cpu::Placement{usable_processors(config).nodes, config.locks_weights});

@@ -46,7 +46,7 @@ void examine_machine(const config::Config& config) {
   const std::vector<doctor::Check> checks = doctor::all_checks();
   const std::unique_ptr<cpu::Device> host = make_device(config.cpu);
   cpu::Device portable(cpu::choose_kernels("portable"), 1);
-  const Processors machine = processors();
+  const Processors& machine = processors();
   write_stdout(fmt::format("{}: {}, {} cores, {} available, reading at {:.0f} GB/s\n", host->description(),
                            machine.name, machine.cores, format_bytes(host->available_bytes()),
                            host->measure_ceilings(std::min(host->available_bytes() / 2, kGiB)).bytes_per_second / 1e9));

@@ -6,6 +6,7 @@
 
 #include "cli/cpu_setup.h"
 #include "doctor/checks.h"
+#include "exec/local_runner.h"
 #include "placement/tensor_names.h"
 
 namespace tandem::cli {
@@ -58,6 +59,10 @@ placement::Wishes add_gpus(const config::Config& config, const formats::Gguf& gg
     std::ranges::move(make_gpus(survey, thread_count(config.cpu)), std::back_inserter(devices));
     if (config.gpu.flags.empty()) wishes.gpus = working_gpus(devices);
     if (rules_out_gpus(wishes)) devices.resize(1);
+    for (size_t gpu = 1; gpu < std::min(devices.size(), config.gpu.reclaimed.size()); ++gpu) {
+      if (const uint64_t more = config.gpu.reclaimed[gpu])
+        devices[gpu] = cuda::Device::assumed(gpu - 1, devices[gpu]->available_bytes() + more);
+    }
   } else if (!rules_out_gpus(wishes)) {
     for (const uint64_t bytes : config.gpu.assumed) devices.push_back(cuda::Device::assumed(devices.size() - 1, bytes));
   }
@@ -74,7 +79,7 @@ std::unique_ptr<exec::Runner> load_vetted(ops::Program program, const exec::Devi
     cpu::Device trusted(dynamic_cast<const cpu::Device&>(*devices[placement::kHost]).kernels(), 1);
     doctor::vet(plan.partition.parts[gpu.device], plan.capacity.kv_types, trusted, *devices[gpu.device]);
   }
-  return std::make_unique<exec::Runner>(std::move(program), devices, std::move(plan));
+  return std::make_unique<exec::LocalRunner>(std::move(program), devices, std::move(plan));
 }
 
 std::string list_devices() {

@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log_setup.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "cli/cpu_setup.h"
 #include "cli/gpu_setup.h"
+#include "cli/membership.h"
+#include "cli/plan_json.h"
+#include "cli/ranks.h"
 #include "engine/sampling_defaults.h"
 #include "exec/kv_choice.h"
-#include "exec/plan_report.h"
 #include "model/architectures.h"
 #include "model/lower.h"
 
@@ -20,6 +23,7 @@ sampling::Settings choose_sampling(const config::GenerationConfig& flags, const 
                                    const tokenizer::Tokenizer& tokenizer) {
   sampling::Settings settings = engine::sampling_from_file(metadata);
   for (const auto& change : flags.sampling) change(settings);
+  for (const auto turn_off : flags.omissions) turn_off(settings);
   settings.dry_sequence_breakers = engine::dry_breakers(tokenizer, flags.dry_breakers);
   sampling::validate(settings, tokenizer.size());
   return settings;
@@ -43,19 +47,35 @@ void warn_of_unused_overrides(const formats::Metadata& metadata) {
 }  // namespace
 
 formats::Gguf open_model(const config::Config& config) {
-  if (config.source.path.empty() && config.source.repository.empty()) {
+  if (!config.names_model()) {
     fail<UsageError>("no model is named; give -m FILE.gguf or -hf USER/REPO");
   }
   return formats::Gguf::open(hub::resolve_model(config.source), config.overrides);
 }
 
-Workload serving_workload(const config::ServerConfig& server) {
+void check_metadata(const config::Config& config, const formats::Gguf& gguf) {
+  const log::Silence silence;
+  choose_sampling(config.generation, gguf.metadata(), tokenizer::Tokenizer(gguf.metadata()));
+}
+
+std::optional<engine::Pooling> choose_pooling(const config::ServerConfig& flags, const formats::Metadata& metadata) {
+  constexpr std::array<std::string_view, 5> kInFiles{"", "mean", "cls", "last", ""};
+  const std::string key = fmt::format("{}.pooling_type", metadata.string("general.architecture").value_or(""));
+  const std::string_view in_file = kInFiles.at(static_cast<size_t>(metadata.integer(key, 0, 4).value_or(0)));
+  const std::string_view name = flags.pooling.empty() ? in_file : flags.pooling;
+  if (!flags.embeds && name.empty()) return std::nullopt;
+  return name == "mean" ? engine::Pooling::Mean : name == "cls" ? engine::Pooling::First : engine::Pooling::Last;
+}
+
+Workload serving_workload(const config::Config& config) {
+  const config::ServerConfig& server = config.server;
   const config::CacheConfig& cache = server.cache;
   return {.sequences = server.parallel,
           .cache = {.bytes = cache.memory_bytes,
                     .checkpoints = cache.checkpoints,
-                    .uses_disk = !cache.folder.empty() && cache.disk_bytes != 0U},
-          .generates = true};
+                    .uses_disk = !cache.folder.empty() && cache.disk_bytes != 0U && cluster_link() == nullptr},
+          .generates = true,
+          .may_embed = true};
 }
 
 PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
@@ -68,16 +88,22 @@ PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf,
   options.memory.cache = workload.cache;
   options.memory.trained_context = spec.trained_context;
   if (config.wants_trained_context) options.memory.context = spec.trained_context;
-  // An estimate: while PCIe carries an expert, each core runs about two rows through it.
-  options.rows_to_stream = std::max<size_t>(8, 2 * thread_count(config.cpu));
+  options.rows_to_stream = rows_to_stream(config.cpu);
   PlannedModel planned;
   if (workload.generates) {
     planned.speculation = speculation_settings(config.speculation);
     planned.drafter = DrafterRecipe::find(config, gguf, spec, options.kv_types);
     options.draft_rows = planned.speculation.rows(planned.drafter.has_value());
   }
+  const bool embeds = workload.may_embed && choose_pooling(config.server, gguf.metadata());
   planned.program =
-      model::lower(spec, options.kv_types.keys, planned.drafter && planned.drafter->needs_hidden_states());
+      model::lower(spec, options.kv_types.keys, embeds || (planned.drafter && planned.drafter->needs_hidden_states()));
+  if (cluster_link() != nullptr || config.cluster.assumed_memory.size() > 1) {
+    plan_ranks(config, gguf, spec, options, cluster_link(), planned);
+    return planned;
+  }
+  if (!config.cluster.shares.empty())
+    log::warn("--rank-split has no effect, since mpirun has not started several ranks");
   planned.devices.push_back(make_device(config.cpu));
   options.placement = add_gpus(config, gguf, planned.devices);
   if (planned.drafter) options.drafter = planned.drafter->place(planned.devices, options);
@@ -87,8 +113,10 @@ PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf,
 
 std::unique_ptr<exec::Runner> load_runner(PlannedModel& planned, const model::ModelSpec& spec) {
   const Stopwatch loading;
-  for (const std::string& line : exec::describe(planned.plan, planned.devices)) log::info("{}", line);
-  auto runner = load_vetted(std::move(planned.program), planned.devices, std::move(planned.plan));
+  for (const std::string& line : plan_in_words(planned)) log::info("{}", line);
+  auto runner = planned.whole_program
+                    ? load_ranks(planned, *cluster_link())
+                    : load_vetted(std::move(planned.program), planned.devices, std::move(planned.plan));
   log::info("loaded a {} model of {} layers on the {} in {:.1f} s", spec.architecture, spec.layers.size(),
             runner->description(), loading.seconds());
   return runner;
@@ -99,6 +127,7 @@ LoadedModel::LoadedModel(const config::Config& config, const Workload& workload)
       spec(model::read_model(gguf, config.rope)),
       tokenizer(gguf.metadata()),
       sampling(choose_sampling(config.generation, gguf.metadata(), tokenizer)) {
+  choose_pooling(config.server, gguf.metadata());  // It reads a key that may be overridden.
   warn_of_unused_overrides(gguf.metadata());
   PlannedModel planned = plan_model(config, gguf, spec, workload);
   runner = load_runner(planned, spec);

@@ -23,9 +23,16 @@ struct Workload {
   size_t logit_rows = 1;
   exec::CacheWishes cache;
   bool generates = false;
+  bool may_embed = false;
 };
 
-Workload serving_workload(const config::ServerConfig& server);
+Workload serving_workload(const config::Config& config);
+
+/// Empty unless the flags or the file ask for embeddings.
+std::optional<engine::Pooling> choose_pooling(const config::ServerConfig& flags, const formats::Metadata& metadata);
+
+/// Throws what loading would for the vocabulary and the sampling flags.
+void check_metadata(const config::Config& config, const formats::Gguf& gguf);
 
 struct PlannedModel {
   ops::Program program;
@@ -33,6 +40,10 @@ struct PlannedModel {
   exec::Plan plan;
   speculation::Settings speculation;
   std::optional<DrafterRecipe> drafter;
+
+  // For a cluster, in which the first three are rank 0's.
+  std::optional<ops::Program> whole_program;
+  std::vector<std::string> rank_reports;
 };
 
 PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,

@@ -4,11 +4,10 @@
 #include <thread>
 
 #include "base/process.h"
-#include "base/sizes.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/load.h"
-#include "disk/shelf.h"
+#include "cli/hosted_model.h"
+#include "cli/membership.h"
+#include "cli/offers.h"
 #include "server/api.h"
 
 namespace tandem::cli {
@@ -17,7 +16,8 @@ namespace {
 /// Less than the ten seconds that Docker waits before it kills.
 constexpr std::chrono::seconds kDrainTime{8};
 
-constexpr uint64_t kDiskCacheBytes = 16 * kGiB;
+/// mpirun kills a second after it asks.
+constexpr std::chrono::milliseconds kDrainTimeOfRank{600};
 
 /// Receives SIGINT and SIGTERM. Loading cannot be interrupted and leaves nothing to save, so a signal that comes before
 /// wait() ends the process at once, as does a second one.
@@ -29,7 +29,7 @@ class Termination {
     std::thread([state = state_] {
       wait_for_termination();
       if (state->awaited) {
-        state->signalled.set_value();
+        state->wake();
         wait_for_termination();
       }
       std::_Exit(0);
@@ -44,8 +44,16 @@ class Termination {
     signalled.wait();
   }
 
+  /// Ends wait(), as a signal would.
+  void request() { state_->wake(); }
+
  private:
   struct State {
+    void wake() {
+      if (!is_woken.exchange(true)) signalled.set_value();
+    }
+
+    std::atomic<bool> is_woken = false;
     std::atomic<bool> awaited = false;
     std::promise<void> signalled;
   };
@@ -61,86 +69,62 @@ http::ServerOptions transport_options(const config::ServerConfig& flags) {
   return options;
 }
 
-server::Options options_from_flags(const config::Config& config) {
-  const config::ServerConfig& flags = config.server;
-  return {.aliases = flags.aliases,
-          .version = "tandem-" TANDEM_VERSION,
-          .longest_reply = flags.longest_reply,
-          .max_tokens = config.generation.max_tokens,
-          .ignore_eos = config.generation.ignore_end,
-          .context_shift = config.generation.shifts_context,
-          .kept_tokens = config.generation.kept_tokens,
-          .cache_prompt = flags.cache_prompt,
-          .grammar = flags.grammar,
-          .json_schema = flags.json_schema,
-          .chat_template = flags.chat.template_source,
-          .template_kwargs = flags.chat.template_kwargs,
-          .thinking = flags.chat.thinking,
-          .thinking_budget = flags.chat.thinking_budget,
-          .reasoning_format = flags.chat.reasoning_format,
-          .access = {.api_keys = config::api_keys(flags), .cors_origins = flags.cors_origins},
-          .web_page = flags.web_page,
-          .metrics = flags.metrics,
-          .slots = flags.slots};
-}
-
-server::Options with_model(server::Options options, const LoadedModel& model) {
-  options.model_id = options.aliases.empty() ? model.gguf.path().filename().string() : options.aliases.front();
-  options.model_path = model.gguf.path();
-  options.sampling = model.sampling;
-  return options;
-}
-
-std::unique_ptr<disk::Store> open_store(const config::CacheConfig& flags) {
-  if (flags.folder.empty() && flags.disk_bytes > 0U) log::warn("--cache-disk has no effect without --cache-dir");
-  if (flags.folder.empty() || flags.disk_bytes == 0U) return nullptr;
-  try {
-    return std::make_unique<disk::Store>(flags.folder, flags.disk_bytes.value_or(kDiskCacheBytes));
-  } catch (const Error& error) {
-    fail("--cache-dir cannot be used: {}", error.what());
+/// Holds whatever is served, and outlives the listener's handlers.
+struct Models {
+  explicit Models(const config::Config& config) {
+    const config::CatalogConfig& catalog = config.catalog;
+    const bool sleeps = catalog.unloads_idle && catalog.idle_seconds.value_or(HUGE_VAL) < HUGE_VAL;
+    if (!catalog.names_models() && !config.names_model())
+      fail<UsageError>("no model is named; give -m FILE.gguf, -hf USER/REPO or --models-path DIR");
+    if (!catalog.names_models() && !sleeps) {
+      served.model = &only.emplace(config).service();
+      return;
+    }
+    if (cluster_link() != nullptr)
+      fail<UsageError>(
+          "a cluster serves one model, always loaded; give -m, and leave out --models-path and --sleep-idle-seconds");
+    served.registry = &registry.emplace(offers_from(config), catalog.most_loaded);
+    const std::vector<server::Offer> offers = registry->offers();
+    if (config.names_model()) registry->acquire(offers.front(), [] { return false; });
+    if (catalog.names_models())
+      log::info("{} model(s) on offer; each loads on first use",
+                std::ranges::count_if(offers, &server::Offer::is_listed));
   }
-}
 
-engine::EngineOptions engine_options(const config::ServerConfig& flags, const LoadedModel& model, disk::Store* store) {
-  engine::EngineOptions options = model.engine_options();
-  options.queue_length = flags.queue_length;
-  options.on_finish = server::log_request;
-  options.store = store;
-  if (store == nullptr) return options;
-  const exec::Runner& runner = *model.runner;
-  options.shelf =
-      disk::find_shelf(*store, model.gguf, model.spec.rope, runner.capacity().kv_types, runner.arithmetic());
-  log::info("disk cache: {} holds {} of at most {}", store->root().string(), format_bytes(store->used_bytes()),
-            format_bytes(store->limit_bytes()));
-  return options;
-}
+  std::optional<HostedModel> only;
+  std::optional<server::Registry> registry;
+  server::Served served;
+};
 
 }  // namespace
 
 void serve(const config::Config& config) {
   Termination termination;
-  const server::Options options = options_from_flags(config);
+  const server::Options options = server_options(config);
 
   // The port opens first, so that a taken one is reported at once and clients can tell loading from absence.
-  std::atomic<const server::Api*> ready = nullptr;
+  std::atomic<const Models*> ready = nullptr;
   http::Server listener(transport_options(config.server), [&](http::Exchange& exchange) {
-    const server::Api* api = ready;
-    api != nullptr ? api->handle(exchange) : server::handle_while_loading(options, exchange);
+    const Models* models = ready;
+    server::answer(options, models != nullptr ? models->served : server::Served(), exchange);
   });
   if (!listener.is_loopback() && options.access.api_keys.empty()) {
     log::warn("anyone who can reach {} may use the model; set --api-key, or use --host 127.0.0.1", listener.address());
   }
 
-  const std::unique_ptr<disk::Store> store = open_store(config.server.cache);
-  const LoadedModel model(config, serving_workload(config.server));
-  engine::Engine engine(*model.runner, model.tokenizer, engine_options(config.server, model, store.get()));
-  const server::Api api(engine, model.gguf, with_model(options, model));
+  const Models models(config);
+  cluster::Link* link = cluster_link();
   termination.wait([&] {
-    ready = &api;
-    log::info("listening on {}", listener.address());
+    ready = &models;
+    log::info("listening on {}{}", listener.address(), options.prefix);
+    if (link != nullptr) link->on_fault([&] { termination.request(); });
   });
-  log::info("stopping; running requests have {} s to finish", kDrainTime.count());
-  listener.drain(kDrainTime);
+  const std::chrono::milliseconds grace = link != nullptr ? kDrainTimeOfRank : kDrainTime;
+  log::info("stopping; running requests have {:g} s to finish", std::chrono::duration<double>(grace).count());
+  listener.drain(grace);
+  if (link == nullptr) return;
+  link->on_fault([] {});
+  link->throw_any_fault();
 }
 
 }  // namespace tandem::cli

@@ -5,32 +5,17 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "config/environment.h"
+#include "config/yaml_settings.h"
 
 namespace tandem::config {
 namespace {
-
-const Option* find_option(std::string_view flag, Commands commands) {
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      const auto names = split(option.names, ' ');
-      if ((option.commands & commands) != 0 && std::ranges::find(names, flag) != names.end()) return &option;
-    }
-  }
-  return nullptr;
-}
 
 [[noreturn]] void reject_flag(const Syntax& syntax, const std::string& flag) {
   if (find_option(flag, kEveryCommand) != nullptr) {
     fail<UsageError>("{} does not apply to `tandem {}`; see `tandem {} --help`", flag, syntax.name, syntax.name);
   }
-  std::vector<std::string_view> known;
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      if ((option.commands & syntax.command) == 0) continue;
-      for (const std::string_view name : split(option.names, ' ')) known.push_back(name);
-    }
-  }
-  if (const auto near = nearest_word(flag, known)) {
+  if (const auto near = nearest_word(flag, flags_of(syntax.command))) {
     fail<UsageError>("unknown flag {}; did you mean {}?", quote(flag), *near);
   }
   fail<UsageError>("unknown flag {}; see `tandem {} --help`", quote(flag), syntax.name);
@@ -50,6 +35,8 @@ Setting take_flag(const Syntax& syntax, std::span<const std::string_view>& words
   if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
   const Option* option = find_option(flag, syntax.command);
   if (option == nullptr) reject_flag(syntax, flag);
+  // At once, since some of these have taken two values.
+  if (option->fate == Fate::Refused && option->harmless_values.empty()) option->refuse({flag, ""});
   if (equals != std::string_view::npos) {
     if (option->value.empty()) fail<UsageError>("{} takes no value", flag);
     return {option, {flag, std::string(word.substr(equals + 1))}};
@@ -81,10 +68,28 @@ void sweep(const Setting& setting, std::vector<Config>& configs) {
   std::vector<Config> combinations;
   for (const Config& config : configs) {
     for (const std::string_view value : split(setting.argument.text, ',')) {
-      setting.option->apply(combinations.emplace_back(config), {setting.argument.flag, std::string(value)});
+      setting.option->apply_to(combinations.emplace_back(config), {setting.argument.flag, std::string(value)});
     }
   }
   configs = std::move(combinations);
+}
+
+Config defaults_for(const Syntax& syntax, std::span<const Setting> settings) {
+  Config config;
+  for (const Setting& setting : settings) {
+    if (setting.argument.flag == kConfigFlag) apply_config_file(config, setting.argument.text);
+  }
+  const auto is_given = [&](auto test) {
+    return std::ranges::any_of(settings, [&](const Setting& setting) { return test(*setting.option); });
+  };
+  const bool names_model = is_given([](const Option& option) { return option.names_model(); });
+  if (names_model) config.source = {.token = config.source.token, .offline = config.source.offline};
+  if ((syntax.command & (kGenerating | kPerplexity)) == 0) return config;
+  apply_environment(config, syntax.command, [&](const Option& option) {
+    const bool is_source = option.names_model() || option.names.starts_with("--models-path");
+    return (names_model && is_source) || is_given([&](const Option& given) { return &given == &option; });
+  });
+  return config;
 }
 
 }  // namespace
@@ -106,33 +111,15 @@ CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string
     }
   }
   if (syntax.command == kBench) join_repeated_sweeps(settings);
-  std::vector<Config> configs(1);
+  std::vector configs{defaults_for(syntax, settings)};
   for (const Setting& setting : settings) {
     if (syntax.command == kBench && setting.option->sweeps) {
       sweep(setting, configs);
     } else {
-      for (Config& config : configs) setting.option->apply(config, setting.argument);
+      for (Config& config : configs) setting.option->apply_to(config, setting.argument);
     }
   }
   return {.configs = std::move(configs)};
-}
-
-std::string options_help(Commands command) {
-  constexpr size_t kFlagsWidth = 34;
-  std::string help;
-  for (const OptionGroup& group : option_groups()) {
-    std::string lines;
-    for (const Option& option : group.options) {
-      if ((option.commands & command) == 0) continue;
-      std::string flags;
-      for (const std::string_view name : split(option.names, ' ')) flags += fmt::format("{}, ", name);
-      flags.replace(flags.size() - 2, 2, fmt::format(" {}", option.value));
-      if (flags.size() > kFlagsWidth) lines += fmt::format("  {}\n", std::exchange(flags, ""));
-      lines += fmt::format("  {:{}} {}\n", flags, kFlagsWidth, option.help);
-    }
-    if (!lines.empty()) help += fmt::format("\n{}:\n{}", group.title, lines);
-  }
-  return help;
 }
 
 }  // namespace tandem::config

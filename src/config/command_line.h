@@ -13,6 +13,8 @@ namespace tandem::config {
 struct Syntax {
   std::string_view name;  ///< "run"
   Commands command;
+  std::string_view usage;
+  std::string_view summary;
   std::string_view positional_flag;  ///< The flag that a bare word stands for, if the command takes one.
 };
 
@@ -22,10 +24,8 @@ struct CommandLine {
   std::vector<Config> configs;
 };
 
-/// Reads the words after the command's name, spelt as llama.cpp spells them. Any fault is a UsageError.
+/// Reads the words after the command's name, spelt as llama.cpp spells them, over the environment's variables, over the
+/// file of --config. Any fault in the words is a UsageError.
 CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string_view> words);
-
-/// The command's options, by group.
-std::string options_help(Commands command);
 
 }  // namespace tandem::config

@@ -1,5 +1,6 @@
 // The options that belong to one or two commands, and logging.
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -33,9 +34,9 @@ constexpr Option kCommandOptions[] = {
      [](Config& c, const Argument&) { c.run.chat = false; }},
     {"-st --single-turn", "", kRun, "chat, and stop after one answer",
      [](Config& c, const Argument&) { c.run.single_turn = true; }},
-    {"-sys --system-prompt", "TEXT", kRun, "the chat's system message",
+    {"-sys --system-prompt", "TEXT", kGenerating, "the system message, for a chat that has none",
      [](Config& c, const Argument& a) { c.run.system_prompt = a.text; }},
-    {"-r --reverse-prompt", "TEXT", kRun, "stop at this text; may be repeated",
+    {"-r --reverse-prompt --stop", "TEXT", kGenerating, "stop at this text; may be repeated",
      [](Config& c, const Argument& a) { c.run.stop_strings.push_back(a.text); }},
     {"--no-display-prompt", "", kRun, "print only what is generated",
      [](Config& c, const Argument&) { c.run.echo_prompt = false; }},
@@ -62,6 +63,11 @@ constexpr Option kCommandOptions[] = {
     {"--kl-divergence", "", kPerplexity, "read that file instead, and compare this run with it",
      [](Config& c, const Argument&) { c.perplexity.compares = true; }},
 
+    {"--format", "man|bash|markdown", kManual, "a man page, completion for bash, or the table of flags",
+     [](Config& c, const Argument& a) {
+       c.manual = static_cast<Manual>(a.choice(std::array<std::string_view, 3>{"man", "bash", "markdown"}));
+     }},
+
     {"--tensors", "", kInspect, "list every tensor", [](Config& c, const Argument&) { c.list_tensors = true; }},
 
     {"--ids", "", kTokenize, "print only the ids, as [1, 2, 3]",
@@ -74,21 +80,32 @@ constexpr Option kCommandOptions[] = {
 
     {"-o --outfile", "PATH", kConvert, "the GGUF file to write",
      [](Config& c, const Argument& a) { c.convert.output = a.text; }},
-    {"--type --outtype", "f16|bf16|q8_0", kConvert, "the weights' type (default: the checkpoint's own 16-bit type)",
+    {"--type --outtype", "f16|bf16|q8_0|q4_k_m", kConvert,
+     "the weights' type (default: the checkpoint's own 16-bit type)",
      [](Config& c, const Argument& a) {
        c.convert.type = convert::parse_output_type(a.text);
-       if (!c.convert.type && a.text != "auto") a.reject("f16, bf16 or q8_0");
+       if (!c.convert.type && a.text != "auto") a.reject("f16, bf16, q8_0 or q4_k_m");
      }},
 };
 
+constexpr Commands kLogging = kEveryCommand | kWholeProcess;
+
 constexpr Option kLogOptions[] = {
-    {"-v --verbose", "", kEveryCommand, "log more",
+    {"-v --verbose --log-verbose", "", kLogging, "log more",
      [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
-    {"--log-colors", kOptionalBoolean, kEveryCommand, "colour the log (default: auto, on a terminal)",
+    {"-lv --verbosity --log-verbosity", "N", kLogging, "1 is errors, 2 warnings, 3 information (default) and 4 all",
+     [](Config& c, const Argument& a) {
+       c.log_level = static_cast<log::Level>(4 - std::clamp<size_t>(a.count(0), 1, 4));
+     }},
+    {"--log-file", "FILE", kLogging, "append the log to a file as well",
+     [](Config& c, const Argument& a) { c.log_file = a.text; }},
+    {"--version", "", kLogging, "print the version, the commit and the back ends, and stop",
+     [](Config& c, const Argument&) { c.shows_version = true; }},
+    {"--log-colors", kOptionalBoolean, kLogging, "colour the log (default: auto, on a terminal)",
      [](Config& c, const Argument& a) {
        c.log_colours = to_lower(a.text) == "auto" ? std::nullopt : std::optional(a.boolean());
      }},
-    {"--log-disable", "", kEveryCommand, "log only errors",
+    {"--log-disable", "", kLogging, "log only errors",
      [](Config& c, const Argument&) { c.log_level = log::Level::Error; }},
 };
 

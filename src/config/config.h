@@ -31,6 +31,8 @@ struct GenerationConfig {
   std::vector<std::function<void(sampling::Settings&)>> sampling;
   std::vector<std::string> dry_breakers{"\n", ":", "\"", "*"};
   bool dry_breakers_given = false;
+  /// Applied after those, for the samplers that --samplers leaves out.
+  std::vector<void (*)(sampling::Settings&)> omissions;
   size_t max_tokens = SIZE_MAX;
   bool ignore_end = false;
   bool shifts_context = false;
@@ -82,10 +84,19 @@ struct CpuConfig {
 
 struct GpuConfig {
   std::vector<placement::Rule> rules;
-  std::vector<std::string> flags;  ///< Those given that need a GPU.
-  std::vector<uint64_t> assumed;   ///< The free bytes of GPUs to plan for, in place of this machine's.
+  std::vector<std::string> flags;   ///< Those given that need a GPU.
+  std::vector<uint64_t> assumed;    ///< The free bytes of GPUs to plan for, in place of this machine's.
+  std::vector<uint64_t> reclaimed;  ///< If not empty, plan as if each GPU had this much more free.
   bool lists_devices = false;
 };
+
+struct ClusterConfig {
+  std::vector<double> shares;
+  std::vector<uint64_t> assumed_memory;  ///< For each rank.
+  double timeout_seconds = 30;
+};
+
+enum class Manual { Man, Bash, Markdown };
 
 struct SpeculationConfig {
   enum class Source { None, Ngram, Lookahead, Model, Mtp };
@@ -109,20 +120,27 @@ struct Config {
   bool forces_kv_types = false;
   CpuConfig cpu;
   GpuConfig gpu;
+  ClusterConfig cluster;
   log::Level log_level = log::Level::Info;
   std::optional<bool> log_colours;
+  std::string log_file;
+  bool shows_version = false;
 
   PromptConfig prompt;
   GenerationConfig generation;
   SpeculationConfig speculation;
   RunConfig run;
   ServerConfig server;
+  CatalogConfig catalog;
   BenchConfig bench;
   PerplexityConfig perplexity;
   TokenizeConfig tokenize;
   ConvertConfig convert;
   bool list_tensors = false;
   bool plans_in_json = false;
+  Manual manual = Manual::Man;
+
+  bool names_model() const { return !source.path.empty() || !source.repository.empty(); }
 };
 
 }  // namespace tandem::config

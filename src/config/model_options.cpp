@@ -14,13 +14,13 @@ constexpr Commands kWithContext = kGenerating | kPerplexity;
 constexpr size_t kLargestBatch = size_t{1} << 20;
 
 constexpr Option kModelOptions[] = {
-    {"-m --model --gguf-path", "PATH", kOpening | kConvert,
+    {"-m --model --gguf-path --kt-weight-path", "PATH", kOpening | kConvert,
      "a GGUF file, any shard of a split set, or a folder of safetensors",
      [](Config& c, const Argument& a) { c.source.path = a.text; }, true},
     {"-hf -hfr --hf-repo", "USER/REPO[:QUANT]", kFetching,
      "a model on Hugging Face (default quant: Q4_K_M or the nearest)",
      [](Config& c, const Argument& a) { c.source.repository = a.text; }},
-    {"-hff --hf-file", "FILE", kFetching, "a file of that repository, in place of a quant",
+    {"-hff --hf-file", "NAME", kFetching, "a file of that repository, in place of a quant",
      [](Config& c, const Argument& a) { c.source.file = a.text; }},
     {"-hft --hf-token", "TOKEN", kFetching, "the access token (default: HF_TOKEN)",
      [](Config& c, const Argument& a) { c.source.token = a.text; }},
@@ -35,7 +35,7 @@ constexpr Option kModelOptions[] = {
 ops::KvType kv_type(const Argument& a) { return static_cast<ops::KvType>(a.choice(ops::kKvTypeNames)); }
 
 constexpr Option kMemoryOptions[] = {
-    {"-c --ctx-size --cache-lens", "N", kWithContext,
+    {"-c --ctx-size --context-size --cache-lens", "N", kWithContext,
      "tokens of KV cache; 0 is the trained length (default: that, or what fits)",
      [](Config& c, const Argument& a) {
        const size_t tokens = a.count(0);
@@ -60,7 +60,7 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument&) { c.generation.shifts_context = false; }},
     {"--keep", "N", kGenerating, "the prompt's first tokens, which a shift keeps; -1 is all (default: 0)",
      [](Config& c, const Argument& a) { c.generation.kept_tokens = a.integer(-1) < 0 ? SIZE_MAX : a.count(0); }},
-    {"-t --threads --cpu-infer", "N", kComputing | kDoctor,
+    {"-t --threads --cpu-infer --kt-cpuinfer", "N", kComputing | kDoctor,
      "threads; 0 is every hardware thread (default: one for each core)",
      [](Config& c, const Argument& a) { c.cpu.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); },
      true},
@@ -73,7 +73,9 @@ constexpr Option kMemoryOptions[] = {
        constexpr std::array<std::string_view, 3> kNames{"distribute", "isolate", "numactl"};
        c.cpu.numa = static_cast<Numa>(a.choice(kNames));
      }},
-    {"--prio", "N", kComputing, "priority: -1 is low, 0 as inherited (default), and 1 to 3 ever higher",
+    {"--kt-threadpool-count", "N", kServe, "more than 1 is --numa distribute",
+     [](Config& c, const Argument& a) { c.cpu.numa = a.count(1) > 1 ? Numa::Distribute : c.cpu.numa; }},
+    {"--prio", "N", kComputing | kWholeProcess, "priority: -1 is low, 0 as inherited (default), and 1 to 3 ever higher",
      [](Config& c, const Argument& a) { c.cpu.priority = static_cast<int>(a.integer(-1, 3)); }},
     {"--mlock", "", kComputing, "keep the weights out of swap",
      [](Config& c, const Argument&) { c.cpu.locks_weights = true; }},
@@ -85,16 +87,16 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument&) { c.runner.memory.allow_mapping = true; }},
 };
 
-constexpr double kLargest = 1e12;
+constexpr double kLargestRopeValue = 1e12;
 
 /// For these flags, llama.cpp takes 0 to mean the file's value.
 std::optional<double> unless_zero(const Argument& a, double min) {
-  return a.real(0, kLargest) == 0 ? std::nullopt : std::optional(a.real(min, kLargest));
+  return a.real(0, kLargestRopeValue) == 0 ? std::nullopt : std::optional(a.real(min, kLargestRopeValue));
 }
 
 /// And for these, any negative number.
 std::optional<double> unless_negative(const Argument& a, double min, double max) {
-  return a.real(-kLargest, kLargest) < 0 ? std::nullopt : std::optional(a.real(min, max));
+  return a.real(-kLargestRopeValue, kLargestRopeValue) < 0 ? std::nullopt : std::optional(a.real(min, max));
 }
 
 constexpr Option kRopeOptions[] = {
@@ -124,26 +126,10 @@ constexpr Option kRopeOptions[] = {
      [](Config& c, const Argument& a) { c.rope.beta_slow = unless_negative(a, 1e-6, 1e6); }},
 };
 
-void not_needed(Config& /*config*/, const Argument& a) {
-  log::info("{} is not needed here, and has no effect", a.flag);
-}
-
-constexpr Option kCompatibilityOptions[] = {
-    {"-fa --flash-attn", kOptionalBoolean, kComputing, "attention is always streamed", not_needed},
-    {"-kvu --kv-unified", "", kGenerating, "all requests always share one pool", not_needed},
-    {"-cb --cont-batching", "", kGenerating, "batching is always continuous", not_needed},
-    {"--cache-reuse", "N", kServe, "prefixes are always reused, and nothing is shifted", not_needed},
-    {"-cpent --checkpoint-every-n-tokens", "N", kServe, "checkpoints are taken where prompts fork", not_needed},
-    {"--jinja", "", kGenerating, "the model's template is always used", not_needed},
-    {"--model-path --architectures", "NAME", kServe, "the GGUF file says all of this", not_needed},
-    {"--backend-type", "NAME", kServe, "there is one engine", not_needed},
-};
-
 }  // namespace
 
 std::span<const Option> model_options() { return kModelOptions; }
 std::span<const Option> memory_options() { return kMemoryOptions; }
 std::span<const Option> rope_options() { return kRopeOptions; }
-std::span<const Option> compatibility_options() { return kCompatibilityOptions; }
 
 }  // namespace tandem::config

@@ -4,14 +4,15 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "config/option_groups.h"
 
 namespace tandem::config {
 namespace {
 
-constexpr std::array<std::string_view, 6> kOnWords{"on", "enabled", "true", "1", "auto", "-1"};
-constexpr std::array<std::string_view, 4> kOffWords{"off", "disabled", "false", "0"};
+constexpr std::array<std::string_view, 7> kOnWords{"on", "yes", "enabled", "true", "1", "auto", "-1"};
+constexpr std::array<std::string_view, 5> kOffWords{"off", "no", "disabled", "false", "0"};
 
 bool is_among(std::string_view text, std::span<const std::string_view> words) {
   return std::ranges::find(words, to_lower(text)) != words.end();
@@ -73,17 +74,56 @@ std::span<const OptionGroup> option_groups() {
       OptionGroup{"Command", command_options()},
       OptionGroup{"Model", model_options()},
       OptionGroup{"Server", server_options()},
+      OptionGroup{"Configs and many models", catalog_options()},
       OptionGroup{"Prompt cache", cache_options()},
       OptionGroup{"Chat", chat_options()},
       OptionGroup{"Memory and speed", memory_options()},
       OptionGroup{"GPUs", placement_options()},
+      OptionGroup{"Clusters", cluster_options()},
       OptionGroup{"Speculation", speculation_options()},
       OptionGroup{"Sampling", sampling_options()},
       OptionGroup{"RoPE scaling", rope_options()},
       OptionGroup{"Logging", log_options()},
-      OptionGroup{"Accepted from llama.cpp and KTransformers", compatibility_options()},
+      OptionGroup{"Accepted, and not needed", unneeded_options()},
+      OptionGroup{"Accepted with a warning, and not applied", warned_options()},
+      OptionGroup{"Refused", refused_options()},
   };
   return groups;
+}
+
+void Option::apply_to(Config& config, const Argument& a) const {
+  if (fate == Fate::Applied) return apply(config, a);
+  if (fate == Fate::Unneeded) return log::info("{} is not needed here: {}", a.flag, help);
+  if (fate == Fate::Warned) return log::warn("{} has no effect: {}", a.flag, help);
+  const std::optional<double> number = parse_real(a.text);
+  for (const std::string_view harmless : split(harmless_values, ' ')) {
+    if (number && number == parse_real(harmless)) return log::info("{} is not needed here: it is always off", a.flag);
+  }
+  refuse(a);
+}
+
+void Option::refuse(const Argument& a) const {
+  fail<UsageError>("{} is refused: {}. Leave it out to run without it", a.flag, help);
+}
+
+const Option* find_option(std::string_view flag, Commands commands) {
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      if ((option.commands & commands) != 0 && std::ranges::count(split(option.names, ' '), flag) > 0) return &option;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<std::string_view> flags_of(Commands commands, std::optional<Fate> fate) {
+  std::vector<std::string_view> flags;
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      if ((option.commands & commands) == 0 || fate.value_or(option.fate) != option.fate) continue;
+      for (const std::string_view name : split(option.names, ' ')) flags.push_back(name);
+    }
+  }
+  return flags;
 }
 
 }  // namespace tandem::config

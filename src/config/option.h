@@ -23,7 +23,11 @@ inline constexpr Commands kPull = 1 << 6;
 inline constexpr Commands kConvert = 1 << 7;
 inline constexpr Commands kPlan = 1 << 8;  ///< It takes kServe's options too.
 inline constexpr Commands kDoctor = 1 << 9;
+inline constexpr Commands kManual = 1 << 10;
+/// Not a command: it marks the options that no one model's config can set.
+inline constexpr Commands kWholeProcess = 1 << 15;
 
+inline constexpr Commands kListening = kServe | kWholeProcess;
 inline constexpr Commands kGenerating = kRun | kServe;
 inline constexpr Commands kComputing = kGenerating | kBench | kPerplexity;
 inline constexpr Commands kOpening = kComputing | kInspect | kTokenize;
@@ -54,6 +58,11 @@ bool is_boolean_word(std::string_view text);
 /// An option's value name for a boolean word that may be left out.
 inline constexpr std::string_view kOptionalBoolean = "[on|off]";
 
+inline constexpr std::string_view kConfigFlag = "--config";
+
+/// For any but the first, an option's help is the reason.
+enum class Fate { Applied, Unneeded, Warned, Refused };
+
 struct Option {
   std::string_view names;  ///< Separated by spaces: "-c --ctx-size".
   std::string_view value;  ///< What help calls its value. Empty if it takes none.
@@ -61,6 +70,13 @@ struct Option {
   std::string_view help;
   void (*apply)(Config&, const Argument&);
   bool sweeps = false;  ///< In `bench`, a comma-separated list runs each value in turn.
+  Fate fate = Fate::Applied;
+  std::string_view harmless_values;  ///< Numbers with which a refused option changes nothing, and is accepted.
+
+  void apply_to(Config& config, const Argument& a) const;
+  [[noreturn]] void refuse(const Argument& a) const;
+  bool takes_path() const { return value == "PATH" || value == "FILE" || value == "DIR"; }
+  bool names_model() const { return names.starts_with("-m ") || names.starts_with("-hf "); }
 };
 
 struct OptionGroup {
@@ -70,5 +86,9 @@ struct OptionGroup {
 
 /// The table of all options, in the order of the help.
 std::span<const OptionGroup> option_groups();
+
+const Option* find_option(std::string_view flag, Commands commands);
+/// Every spelling of the commands' options, or of those with one fate.
+std::vector<std::string_view> flags_of(Commands commands, std::optional<Fate> fate = {});
 
 }  // namespace tandem::config

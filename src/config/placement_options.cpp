@@ -95,6 +95,8 @@ constexpr Option kPlacementOptions[] = {
      [](Config& c, const Argument& a) { wishes(c, a).main_gpu = a.count(0); }, true},
     {"-nkvo --no-kv-offload", kOptionalBoolean, kComputing, "keep KV and recurrent state on the CPU",
      [](Config& c, const Argument& a) { wishes(c, a).keeps_kv_on_host = a.boolean(); }, true},
+    {"-kvo --kv-offload", "", kComputing, "undo -nkvo",
+     [](Config& c, const Argument&) { c.runner.placement.keeps_kv_on_host = false; }},
     {"-fit --fit", kOptionalBoolean, kComputing, "with off, no -ngl means all layers",
      [](Config& c, const Argument& a) { c.runner.placement.fits = a.boolean(); }},
     {"-fitt --fit-target", "MIB[,...]", kComputing,
@@ -107,20 +109,37 @@ constexpr Option kPlacementOptions[] = {
      [](Config& c, const Argument&) { c.runner.placement.caches_experts = false; }},
     {"-nopo --no-op-offload", kOptionalBoolean, kComputing, "do not send the CPU's experts to a GPU for large batches",
      [](Config& c, const Argument& a) { c.runner.placement.streams_experts = !a.boolean(); }, true},
-    {"--list-devices", "", kComputing, "print the GPUs, and stop",
+    {"--op-offload", "", kComputing, "undo -nopo",
+     [](Config& c, const Argument&) { c.runner.placement.streams_experts = true; }},
+    {"--list-devices", "", kComputing | kWholeProcess, "print the GPUs, and stop",
      [](Config& c, const Argument&) { c.gpu.lists_devices = true; }},
     {"--assume-gpu", "SIZE[,...]", kPlan, "plan for GPUs with this much free, such as 8GiB,24GiB",
      [](Config& c, const Argument& a) {
        for (const Argument& entry : entries(a)) c.gpu.assumed.push_back(size_of(entry));
      }},
-    {"--assume-ram", "SIZE", kPlan, "plan for this much available memory",
-     [](Config& c, const Argument& a) { c.runner.assumed_memory = size_of(a); }},
+    {"--assume-ram", "SIZE[,...]", kPlan, "plan for this much available memory; several sizes are a cluster's ranks",
+     [](Config& c, const Argument& a) {
+       c.cluster.assumed_memory.clear();
+       for (const Argument& entry : entries(a)) c.cluster.assumed_memory.push_back(size_of(entry));
+       c.runner.assumed_memory = c.cluster.assumed_memory.front();
+     }},
     {"--json", "", kPlan, "print the plan as JSON, with each tensor's device",
      [](Config& c, const Argument&) { c.plans_in_json = true; }},
 };
 
+constexpr Option kClusterOptions[] = {
+    {"--rank-split", "A,B[,...]", kComputing, "under mpirun, each rank's share of the layers (default: by free memory)",
+     [](Config& c, const Argument& a) {
+       c.cluster.shares.clear();
+       for (const Argument& entry : entries(a)) c.cluster.shares.push_back(entry.real(1e-6, 1e12));
+     }},
+    {"--rank-timeout", "SECONDS", kComputing | kWholeProcess, "a rank that is silent so long is lost (default: 30)",
+     [](Config& c, const Argument& a) { c.cluster.timeout_seconds = a.real(1, 1e6); }},
+};
+
 }  // namespace
 
+std::span<const Option> cluster_options() { return kClusterOptions; }
 std::span<const Option> placement_options() { return kPlacementOptions; }
 
 }  // namespace tandem::config

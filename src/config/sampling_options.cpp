@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "config/option_groups.h"
@@ -42,6 +44,54 @@ void add_dry_breaker(Config& config, const Argument& a) {
   if (a.text != "none") generation.dry_breakers.push_back(unescape(a.text));
 }
 
+struct SamplerName {
+  char letter;
+  std::string_view words;
+  void (*turn_off)(Settings&);  ///< Null for those that are always off.
+};
+
+/// In the order in which they run.
+constexpr SamplerName kSamplerNames[] = {
+    {'e', "penalties", [](Settings& s) { s.repeat_last_n = 0; }},
+    {'d', "dry", [](Settings& s) { s.dry_multiplier = 0; }},
+    {'s', "top_n_sigma top-n-sigma", nullptr},
+    {'k', "top_k top-k", [](Settings& s) { s.top_k = 0; }},
+    {'y', "typ_p typ-p typ typical typical_p typical-p", [](Settings& s) { s.typical_p = 1; }},
+    {'p', "top_p top-p nucleus", [](Settings& s) { s.top_p = 1; }},
+    {'m', "min_p min-p", [](Settings& s) { s.min_p = 0; }},
+    {'x', "xtc", nullptr},
+    {'t', "temperature temp", [](Settings& s) { s.temperature = s.temperature <= 0 ? 0 : 1; }},
+};
+
+void set_sampler_letters(Config& config, const Argument& a) {
+  config.generation.omissions.clear();
+  size_t known = 0;
+  size_t last = 0;
+  for (const SamplerName& sampler : kSamplerNames) {
+    const size_t place = a.text.find(sampler.letter);
+    known += place == std::string::npos ? 0 : 1;
+    if (sampler.turn_off == nullptr) continue;
+    if (place == std::string::npos) {
+      config.generation.omissions.push_back(sampler.turn_off);
+    } else if (place < std::exchange(last, place)) {
+      fail<UsageError>("{} is refused: the order is always penalties, dry, top_k, typ_p, top_p, min_p, temperature",
+                       a.flag);
+    }
+  }
+  if (known != a.text.size()) a.reject("each of the samplers edskypmxt at most once");
+}
+
+void set_samplers(Config& config, const Argument& a) {
+  std::string letters;
+  for (const std::string_view word : split(a.text, ';')) {
+    const auto* sampler = std::ranges::find_if(
+        kSamplerNames, [&](const SamplerName& name) { return std::ranges::count(split(name.words, ' '), word) > 0; });
+    if (sampler == std::end(kSamplerNames)) a.reject("names such as penalties;top_k;top_p;min_p;temperature");
+    letters += sampler->letter;
+  }
+  set_sampler_letters(config, {a.flag, letters});
+}
+
 constexpr Option kOptions[] = {
     {"-n --predict --n-predict", "N", kGenerating,
      "the most tokens to generate (default: -1, until the context is full)",
@@ -81,6 +131,8 @@ constexpr Option kOptions[] = {
      add_logit_bias},
     {"--ignore-eos", "", kGenerating, "ban the tokens that end a generation",
      [](Config& c, const Argument&) { c.generation.ignore_end = true; }},
+    {"--samplers", "A;B", kGenerating, "turn off those not named; another order is refused", set_samplers},
+    {"--sampler-seq --sampling-seq", "LETTERS", kGenerating, "the same, from edskypmxt", set_sampler_letters},
     {"-s --seed", "N", kGenerating, "default: -1, random", set_seed},
 };
 

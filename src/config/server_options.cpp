@@ -30,8 +30,24 @@ void add_key_file(std::vector<std::string>& keys, const Argument& a) {
   add_entries(keys, {fmt::format("{} {}", a.flag, quote(a.text)), read_file(a.text, kMaxFileBytes)}, '\n');
 }
 
-[[noreturn]] void refuse_tls(std::string_view setting) {
-  fail<UsageError>("{} asks for TLS, which Tandem lacks; remove it, and put a proxy that speaks TLS in front", setting);
+/// LocalAI's "host:port", where no host is every interface.
+void set_address(Config& config, const Argument& a) {
+  const size_t colon = a.text.rfind(':');
+  if (colon == std::string::npos) a.reject("a host and a port, such as 127.0.0.1:8080 or :8080");
+  std::string host = a.text.substr(0, colon);
+  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
+  config.server.host = host.empty() ? "0.0.0.0" : host;
+  config.server.port = static_cast<uint16_t>(Argument{a.flag, a.text.substr(colon + 1)}.count(0, UINT16_MAX));
+}
+
+void set_prefix(Config& config, const Argument& a) {
+  if (!a.text.empty() && !a.text.starts_with('/')) a.reject("a path that starts with a slash");
+  config.server.api_prefix = a.text.substr(0, a.text.find_last_not_of('/') + 1);
+}
+
+void set_pooling(Config& config, const Argument& a) {
+  constexpr std::array<std::string_view, 3> kNames{"mean", "cls", "last"};
+  config.server.pooling = kNames.at(a.choice(kNames));
 }
 
 void add_origins(Config& config, const Argument& a) {
@@ -63,10 +79,11 @@ void set_reasoning_format(Config& config, const Argument& a) {
 }
 
 constexpr Option kServerOptions[] = {
-    {"--host", "ADDRESS", kServe, "where to listen; a path ending in .sock is a Unix socket (default: 127.0.0.1)",
+    {"--host", "ADDRESS", kListening, "where to listen; a path ending in .sock is a Unix socket (default: 127.0.0.1)",
      [](Config& c, const Argument& a) { c.server.host = a.text; }},
-    {"--port", "N", kServe, "0 takes any free one (default: 8080)",
+    {"--port", "N", kListening, "0 takes any free one (default: 8080)",
      [](Config& c, const Argument& a) { c.server.port = static_cast<uint16_t>(a.count(0, UINT16_MAX)); }},
+    {"--address", "HOST:PORT", kListening, "both, as LocalAI spells them", set_address},
     {"-np --parallel --max-batch-size", "N", kServe,
      "requests that run at once, each with the whole context (default: 16)",
      [](Config& c, const Argument& a) {
@@ -76,20 +93,24 @@ constexpr Option kServerOptions[] = {
      [](Config& c, const Argument& a) { c.server.queue_length = a.count(0); }},
     {"--max-new-tokens", "N", kServe, "the longest reply, whatever a request asks for",
      [](Config& c, const Argument& a) { c.server.longest_reply = a.count(1); }},
-    {"-to --timeout", "SECONDS", kServe, "for a client to send a body, or to read again (default: 120 and 60)",
+    {"-to --timeout", "SECONDS", kListening, "for a client to send a body, or to read again (default: 120 and 60)",
      [](Config& c, const Argument& a) { c.server.timeout_seconds = a.count(1); }},
-    {"-a --alias", "NAME[,...]", kServe, "the model's names; the first is its id (default: the file's name)",
+    {"-a --alias --model-name --served-model-name", "NAME[,...]", kServe,
+     "the model's names; the first is its id (default: the file's name)",
      [](Config& c, const Argument& a) { add_entries(c.server.aliases, a, ','); }},
-    {"--api-key", "KEY[,...]", kServe, "ask for one of these keys (default: $LLAMA_API_KEY)",
+    {"--api-key --api-keys", "KEY[,...]", kListening, "ask for one of these keys (default: $LLAMA_API_KEY)",
      [](Config& c, const Argument& a) { add_entries(c.server.api_keys, a, ','); }},
-    {"--api-key-file", "FILE", kServe, "the same, with a key on each line",
+    {"--api-key-file", "FILE", kListening, "the same, with a key on each line",
      [](Config& c, const Argument& a) { add_key_file(c.server.api_keys, a); }},
-    {"--cors-origin", "ORIGIN[,...]", kServe, "let this site's pages use the server; * is every site", add_origins},
-    {"--ssl-key-file --ssl-cert-file", "FILE", kServe, "refused: put a proxy that speaks TLS in front",
-     [](Config&, const Argument& a) { refuse_tls(a.flag); }},
-    {"--webui --ui", "", kServe, "serve the web page at / (the default)",
+    {"--cors-origin", "ORIGIN[,...]", kListening, "let this site's pages use the server; * is every site", add_origins},
+    {"--api-prefix", "/PREFIX", kListening, "serve every route, and the page, below this path", set_prefix},
+    {"--embedding --embeddings", "", kServe, "serve /v1/embeddings too (default: if the file names a pooling)",
+     [](Config& c, const Argument&) { c.server.embeds = true; }},
+    {"--pooling", "last|mean|cls", kServe, "which tokens make an embedding (default: the file's, or last)",
+     set_pooling},
+    {"--webui --ui", "", kListening, "serve the web page at / (the default)",
      [](Config& c, const Argument&) { c.server.web_page = true; }},
-    {"--no-webui --no-ui", "", kServe, "do not", [](Config& c, const Argument&) { c.server.web_page = false; }},
+    {"--no-webui --no-ui", "", kListening, "do not", [](Config& c, const Argument&) { c.server.web_page = false; }},
     {"--slots", "", kServe, "serve /slots (the default)", [](Config& c, const Argument&) { c.server.slots = true; }},
     {"--no-slots", "", kServe, "do not", [](Config& c, const Argument&) { c.server.slots = false; }},
     {"--metrics", "", kServe, "serve /metrics for Prometheus",
@@ -112,6 +133,12 @@ constexpr Option kChatOptions[] = {
      [](Config& c, const Argument& a) { c.server.chat.template_kwargs = a.text; }},
     {"-rea --reasoning", kOptionalBoolean, kGenerating,
      "whether the model thinks (default: auto, as its template has it)", set_reasoning},
+    {"--force-think", "", kGenerating, "the same as --reasoning on",
+     [](Config& c, const Argument&) { c.server.chat.thinking = true; }},
+    {"--no-force-think", "", kGenerating, "the same as --reasoning auto",
+     [](Config& c, const Argument&) { c.server.chat.thinking.reset(); }},
+    {"--reasoning-effort", "NAME", kServe, "for requests that name none; none turns thinking off",
+     [](Config& c, const Argument& a) { c.server.chat.thinking_effort = a.text; }},
     {"--reasoning-budget", "N", kGenerating, "end the thinking after this many tokens (default: -1, no limit)",
      [](Config& c, const Argument& a) {
        c.server.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
@@ -125,13 +152,14 @@ constexpr Option kChatOptions[] = {
 std::span<const Option> server_options() { return kServerOptions; }
 std::span<const Option> chat_options() { return kChatOptions; }
 
-std::vector<std::string> api_keys(const ServerConfig& server) {
-  for (const char* name : {"LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE"}) {
-    if (environment_variable(name)) refuse_tls(name);
-  }
-  std::vector<std::string> keys = server.api_keys;
+std::vector<std::string> api_keys(const Config& config) {
+  std::vector<std::string> keys = config.server.api_keys;
   if (!keys.empty()) return keys;
-  if (const auto list = environment_variable("LLAMA_API_KEY")) add_entries(keys, {"LLAMA_API_KEY", *list}, ',');
+  // LocalAI reads the last too, but it is too common a name to take from anyone else.
+  for (const std::string name : {"LLAMA_API_KEY", "LOCALAI_API_KEY", "API_KEY"}) {
+    const auto list = environment_variable(name);
+    if (list && (name != "API_KEY" || !config.catalog.folder.empty())) add_entries(keys, {name, *list}, ',');
+  }
   if (const auto file = environment_variable("LLAMA_ARG_API_KEY_FILE")) {
     add_key_file(keys, {"LLAMA_ARG_API_KEY_FILE", *file});
   }

@@ -13,6 +13,7 @@ struct ChatConfig {
   std::string template_kwargs;                 ///< JSON text, or empty.
   std::optional<bool> thinking;                ///< Empty: left to the template.
   std::optional<size_t> thinking_budget;
+  std::string thinking_effort;
   std::string reasoning_format = "auto";
 };
 
@@ -33,6 +34,9 @@ struct ServerConfig {
   std::vector<std::string> aliases;
   std::vector<std::string> api_keys;
   std::vector<std::string> cors_origins;
+  std::string api_prefix;
+  bool embeds = false;
+  std::string pooling;  ///< "mean", "cls" or "last". Empty: the file's.
   bool web_page = true;
   bool metrics = false;
   bool slots = true;
@@ -43,8 +47,19 @@ struct ServerConfig {
   ChatConfig chat;
 };
 
-/// The keys from the flags or, failing those, from llama-server's environment variables. Its variables for TLS are a
-/// UsageError, like the flags.
-std::vector<std::string> api_keys(const ServerConfig& server);
+struct CatalogConfig {
+  std::string folder, list_file, preset_file;
+  size_t most_loaded = SIZE_MAX;
+  std::optional<double> idle_seconds;
+  bool unloads_idle = true;
+  bool is_pinned = false;
+
+  bool names_models() const { return !folder.empty() || !list_file.empty() || !preset_file.empty(); }
+};
+
+struct Config;
+
+/// The keys from the flags or, failing those, from llama-server's and LocalAI's environment variables.
+std::vector<std::string> api_keys(const Config& config);
 
 }  // namespace tandem::config

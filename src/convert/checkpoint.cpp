@@ -93,6 +93,11 @@ void Checkpoint::require_separate(const std::filesystem::path& output) const {
   }
 }
 
+bool Checkpoint::is_for_embeddings() const {
+  std::error_code ignored;
+  return std::filesystem::exists(folder_ / kPoolingFile, ignored);
+}
+
 quant::Type Checkpoint::own_type() const {
   uint64_t all = 0;
   uint64_t bf16 = 0;

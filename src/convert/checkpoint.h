@@ -34,6 +34,7 @@ class Checkpoint {
 
   /// BF16 if most matrix values are, and otherwise F16.
   quant::Type own_type() const;
+  bool is_for_embeddings() const;
 
  private:
   struct Entry {

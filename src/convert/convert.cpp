@@ -7,10 +7,12 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/processors.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "convert/architecture.h"
 #include "convert/generation.h"
+#include "convert/mixture.h"
 #include "convert/vocabulary.h"
 #include "formats/gguf_writer.h"
 
@@ -113,11 +115,19 @@ void add_text_keys(const fs::path& folder, Plan& plan) {
   add_generation_settings(folder, plan.config, ids, plan.metadata);
 }
 
+void add_pooling(const fs::path& folder, ArchitectureKeys& keys) {
+  const Json pooling = Json::read_if_present(folder / kPoolingFile);
+  constexpr std::array kModes{"pooling_mode_mean_tokens", "pooling_mode_cls_token", "pooling_mode_lasttoken"};
+  for (size_t mode = 0; mode < kModes.size(); ++mode) {
+    if (pooling[kModes[mode]].boolean_or(false)) keys.set_count("pooling_type", mode + 1);
+  }
+}
+
 void add_general_keys(const fs::path& folder, Type type, formats::Metadata& metadata) {
   std::error_code error;
   metadata.set("general.type", std::string("model"));
   metadata.set("general.name", printable(fs::canonical(folder, error).filename().string()));
-  metadata.set("general.file_type", type == Type::F16 ? 1U : type == Type::Q8_0 ? 7U : 32U);
+  metadata.set("general.file_type", type == Type::F16 ? 1U : type == Type::Q8_0 ? 7U : type == Type::Q4_K ? 15U : 32U);
   metadata.set("general.quantization_version", 2U);
 }
 
@@ -143,16 +153,18 @@ void write_with_progress(const fs::path& output, const formats::Metadata& metada
 
 }  // namespace
 
+std::string_view output_type_name(Type type) { return type == Type::Q4_K ? "Q4_K_M" : quant::info(type).name; }
+
 std::optional<Type> parse_output_type(std::string_view name) {
-  for (const Type type : {Type::F16, Type::BF16, Type::Q8_0}) {
-    if (to_lower(name) == to_lower(quant::info(type).name)) return type;
+  for (const Type type : {Type::F16, Type::BF16, Type::Q8_0, Type::Q4_K}) {
+    if (to_lower(name) == to_lower(output_type_name(type))) return type;
   }
   return std::nullopt;
 }
 
 void convert_folder(const fs::path& folder, const fs::path& output, std::optional<Type> type) {
-  if (type && !parse_output_type(quant::info(*type).name)) {
-    fail("cannot convert to {}; choose f16, bf16 or q8_0", quant::info(*type).name);
+  if (type && !parse_output_type(output_type_name(*type))) {
+    fail("cannot convert to {}; choose f16, bf16, q8_0 or q4_k_m", quant::info(*type).name);
   }
   Plan plan = make_plan(folder);
   Checkpoint checkpoint(folder);
@@ -165,6 +177,7 @@ void convert_folder(const fs::path& folder, const fs::path& output, std::optiona
   const Type matrices = type.value_or(checkpoint.own_type());
   add_general_keys(folder, matrices, plan.metadata);
   add_text_keys(folder, plan);
+  add_pooling(folder, keys);
   if (vision_tensors > 0) log::info("leaving out the vision tensors ({}): the output takes text only", vision_tensors);
 
   std::vector<formats::TensorToWrite> tensors;
@@ -173,10 +186,15 @@ void convert_folder(const fs::path& folder, const fs::path& output, std::optiona
                          sink(std::as_bytes(divisors));
                        }});
   }
-  for (Weight& weight : weights) tensors.push_back(encode_weight(std::move(weight), matrices));
+  const Mixture mixture(matrices, weights);
+  ThreadPool threads(matrices == Type::Q4_K ? processors().cores : 1);
+  for (Weight& weight : weights) {
+    const Type stored = mixture.type_of(weight);
+    tensors.push_back(encode_weight(std::move(weight), stored, threads));
+  }
   write_with_progress(
       output, plan.metadata, std::move(tensors),
-      fmt::format("converting {} to {}", *plan.metadata.string("general.name"), quant::info(matrices).name));
+      fmt::format("converting {} to {}", *plan.metadata.string("general.name"), output_type_name(matrices)));
 }
 
 Type own_type(const fs::path& folder) { return Checkpoint(folder).own_type(); }

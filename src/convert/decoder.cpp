@@ -133,7 +133,9 @@ WeightMapper::WeightMapper(Checkpoint& checkpoint, const Decoder& decoder)
   const bool only_output = decoder.tied_embeddings && embeddings == nullptr && output != nullptr;
   copy(only_output ? "lm_head.weight" : "embed_tokens.weight", "token_embd.weight", dims);
   add_norm("norm", "output_norm", decoder.width);
-  if (decoder.tied_embeddings && (only_output || output == nullptr || have_same_bytes(*embeddings, *output))) {
+  // A model for embeddings may have no use for an output matrix.
+  const bool is_tied = decoder.tied_embeddings || (output == nullptr && checkpoint.is_for_embeddings());
+  if (is_tied && (only_output || output == nullptr || have_same_bytes(*embeddings, *output))) {
     checkpoint.drop_prefix("lm_head.weight");
   } else {
     copy("lm_head.weight", "output.weight", dims);

@@ -17,7 +17,7 @@ using formats::Json;
 
 constexpr double kMaxFactor = 1e6;
 constexpr int64_t kMaxSection = 1 << 12;
-constexpr int64_t kMaxContext = std::numeric_limits<int32_t>::max();
+constexpr int64_t kMaxOriginalContext = std::numeric_limits<int32_t>::max();
 
 /// As in transformers, the older spelling wins: it is the one that model cards tell users to add.
 Json scaling_of(const Config& config) {
@@ -27,7 +27,7 @@ Json scaling_of(const Config& config) {
 uint64_t original_context(const Config& config, uint64_t context) {
   constexpr std::string_view kName = "original_max_position_embeddings";
   const Json value = config[kName].or_else(scaling_of(config)[kName]);
-  return static_cast<uint64_t>(value.integer_or(static_cast<int64_t>(context), 1, kMaxContext));
+  return static_cast<uint64_t>(value.integer_or(static_cast<int64_t>(context), 1, kMaxOriginalContext));
 }
 
 void read_yarn(const Config& config, uint64_t context, ArchitectureKeys& keys) {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/sizes.h"
 #include "base/text.h"
 #include "quant/codec.h"
 
@@ -15,6 +16,7 @@ namespace {
 using quant::Type;
 
 constexpr size_t kPieceValues = size_t{1} << 17;  // Small enough to stay in the cache between passes.
+constexpr size_t kTaskValues = 2048;
 
 /// The least magnitude that `type` would turn into infinity.
 float overflow_threshold(Type type) {
@@ -22,6 +24,9 @@ float overflow_threshold(Type type) {
   switch (type) {
     case Type::F16: return kF16;
     case Type::Q8_0: return 127 * kF16;  // A block's scale is an F16.
+    case Type::Q5_0:
+    case Type::Q4_K:
+    case Type::Q6_K: return 16 * kF16;
     case Type::BF16: return std::bit_cast<float>(0x7F7F8000U);
     default: return std::numeric_limits<float>::infinity();
   }
@@ -55,8 +60,8 @@ void transform_values(std::span<float> values, float (*transform)(float), const 
 /// Gathers runs into pieces of whole blocks, and passes each on encoded.
 class Encoder {
  public:
-  Encoder(Type type, float (*transform)(float), const formats::ByteSink& sink)
-      : type_(type), transform_(transform), sink_(sink) {}
+  Encoder(Type type, float (*transform)(float), const formats::ByteSink& sink, ThreadPool& threads)
+      : type_(type), transform_(transform), sink_(sink), threads_(threads) {}
 
   void add(const formats::Tensor& source, uint64_t first, uint64_t count) {
     TANDEM_CHECK(first + count <= source.elements());
@@ -81,7 +86,11 @@ class Encoder {
 
   void flush() {
     if (filled_ == 0) return;
-    quant::encode(type_, std::span(values_).first(filled_), raw_.data());
+    threads_.for_each(ceil_div(filled_, kTaskValues), [&](size_t task, size_t /*thread*/) {
+      const size_t first = task * kTaskValues;
+      quant::encode(type_, std::span(values_).subspan(first, std::min(kTaskValues, filled_ - first)),
+                    &raw_[quant::bytes_for(type_, first)]);
+    });
     sink_(std::span(raw_).first(quant::bytes_for(type_, filled_)));
     filled_ = 0;
   }
@@ -90,24 +99,19 @@ class Encoder {
   Type type_;
   float (*transform_)(float);
   const formats::ByteSink& sink_;
+  ThreadPool& threads_;
   std::vector<float> values_ = std::vector<float>(kPieceValues);
   std::vector<std::byte> raw_ = std::vector<std::byte>(kPieceValues * sizeof(float));
   size_t filled_ = 0;
 };
 
-Type storage_type(const Weight& weight, Type wanted) {
-  if (weight.full_precision || weight.dims.size() < 2) return Type::F32;
-  return weight.dims.front() % quant::info(wanted).block_weights == 0 ? wanted : Type::F16;
-}
-
 }  // namespace
 
-formats::TensorToWrite encode_weight(Weight weight, Type type) {
-  const Type stored = storage_type(weight, type);
+formats::TensorToWrite encode_weight(Weight weight, Type stored, ThreadPool& threads) {
   return {
       std::move(weight.name), stored, std::move(weight.dims),
-      [stored, transform = weight.transform, runs = std::move(weight.runs)](const formats::ByteSink& sink) {
-        Encoder encoder(stored, transform, sink);
+      [stored, &threads, transform = weight.transform, runs = std::move(weight.runs)](const formats::ByteSink& sink) {
+        Encoder encoder(stored, transform, sink, threads);
         runs([&](const formats::Tensor& source, uint64_t first, uint64_t count) { encoder.add(source, first, count); });
         encoder.flush();
       }};

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "formats/gguf_writer.h"
 #include "formats/tensor.h"
 
@@ -23,8 +24,7 @@ struct Weight {
   float (*transform)(float) = nullptr;  ///< Applied to each value, if set.
 };
 
-/// How to write `weight` in a file whose matrices are `type`. Values that are not finite, or that the type cannot
-/// hold, are an Error.
-formats::TensorToWrite encode_weight(Weight weight, quant::Type type);
+/// How to write `weight` as `stored`. Values that are not finite, or that the type cannot hold, are an Error.
+formats::TensorToWrite encode_weight(Weight weight, quant::Type stored, ThreadPool& threads);
 
 }  // namespace tandem::convert

@@ -57,6 +57,8 @@ struct Survey {
 };
 
 // Each runtime defines these: the real one, that of builds without CUDA, and the tests' simulator.
+/// For --version. Empty if there is no back end.
+std::string runtime_name();
 Survey survey_gpus();
 std::unique_ptr<Gpu> open_gpu(size_t ordinal);
 

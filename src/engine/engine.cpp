@@ -35,6 +35,7 @@ Engine::~Engine() {
 }
 
 Generation Engine::submit(Request request) {
+  TANDEM_CHECK(!request.pooling || runner_.program().tap);
   auto sequence = std::make_unique<Sequence>(std::move(request), tokenizer_, context(), next_id_++, work_);
   Generation generation(sequence->channel());
   const std::lock_guard lock(mutex_);
@@ -102,9 +103,9 @@ std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& share
     for (const auto& [sequence, rows] : shares) {
       if (guessing_.add_tree(*sequence, batch_)) continue;
       const Holding& holding = sequence->holding();
-      ops::Span& span =
-          batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
-                           holding.lease.pages, rows == sequence->uncomputed() ? ops::Logits::Last : ops::Logits::None);
+      const bool wants_logits = rows == sequence->uncomputed() && sequence->pool() == nullptr;
+      ops::Span& span = batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
+                                         holding.lease.pages, wants_logits ? ops::Logits::Last : ops::Logits::None);
       span.state_slot = holding.state.slot;
       span.snapshots = holding.state.snapshots;
     }
@@ -130,6 +131,7 @@ void Engine::fail_with_current_exception(Sequence& sequence) {
 
 /// `logit_row` is the first of the span's logits, and moves past them.
 void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row) {
+  if (sequence.pool() != nullptr) return conclude_embedding(sequence, span);
   const size_t first_logits = logit_row;
   const bool ends_chain = !span.is_tentative && span.row_count == sequence.uncomputed();
   logit_row += span.is_tentative ? span.row_count : ends_chain ? 1 : 0;
@@ -149,6 +151,17 @@ void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_r
     fail_with_current_exception(sequence);
     cache_.abandon(sequence);
   }
+}
+
+void Engine::conclude_embedding(Sequence& sequence, const ops::Span& span) {
+  const ops::Program& program = runner_.program();
+  const size_t width = program.buffer_widths[program.tap->buffer];
+  for (size_t row = 0; row < span.row_count; ++row)
+    sequence.pool()->add(span.past_length + row, batch_.tapped.subspan((span.first_row + row) * width, width));
+  cache_.commit(sequence, span.row_count);
+  if (sequence.uncomputed() > 0) return;
+  sequence.channel()->post_embedding(sequence.pool()->result());
+  sequence.finish(Finish::MaxTokens);
 }
 
 void Engine::continue_from(Sequence& sequence, size_t logit_row) {

@@ -51,6 +51,7 @@ class Engine {
   std::optional<double> compute(const std::vector<Scheduler::Share>& shares);
   void fail_with_current_exception(Sequence& sequence);
   void conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row);
+  void conclude_embedding(Sequence& sequence, const ops::Span& span);
   void continue_from(Sequence& sequence, size_t logit_row);
   bool is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) const;
   void account(const std::vector<Scheduler::Share>& shares, double seconds);

@@ -16,12 +16,18 @@ void Channel::post(const Progress& progress, std::optional<GeneratedToken> token
   changed_.notify_one();
 }
 
+void Channel::post_embedding(std::vector<float> embedding) {
+  const std::lock_guard lock(mutex_);
+  pending_.embedding = std::move(embedding);
+}
+
 Update Channel::wait(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, patience, [&] { return has_news_ || failure_ || pending_.progress.finish; });
   if (failure_ && pending_.tokens.empty()) std::rethrow_exception(failure_);
   has_news_ = false;
-  return {std::exchange(pending_.tokens, {}), pending_.progress};
+  return {std::exchange(pending_.tokens, {}), pending_.progress,
+          pending_.progress.finish ? pending_.embedding : std::vector<float>()};
 }
 
 }  // namespace tandem::engine

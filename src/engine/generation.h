@@ -15,12 +15,14 @@ namespace tandem::engine {
 struct Update {
   std::vector<GeneratedToken> tokens;  ///< New since the last update.
   Progress progress;                   ///< The generation is over when this has a finish.
+  std::vector<float> embedding;        ///< Comes with the finish.
 };
 
 /// Carries one request's results from the engine's thread to the caller's. Posting never waits for the reader.
 class Channel {
  public:
   void post(const Progress& progress, std::optional<GeneratedToken> token = {}, std::exception_ptr failure = {});
+  void post_embedding(std::vector<float> embedding);
   Update wait(std::chrono::milliseconds patience);
 
   void cancel() { cancelled_ = true; }

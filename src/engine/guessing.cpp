@@ -37,7 +37,7 @@ void Guessing::draft(Shares shares) {
   size_t rows = 0;
   for (const auto& [sequence, count] : shares) {
     rows += count;
-    if (speculator_.drafter() != nullptr) subject_of(*sequence);
+    if (speculator_.drafter() != nullptr && sequence->pool() == nullptr) subject_of(*sequence);
     if (!sequence->is_decoding()) continue;
     decoding_.push_back(sequence);
     lengths_.push_back(sequence->tokens().size());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "engine/pooling.h"
 #include "sampling/logprobs.h"
 #include "sampling/settings.h"
 
@@ -43,6 +44,7 @@ struct Request {
   std::vector<Token> visible_control_tokens;  ///< Other control tokens add no text.
   std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.
   bool ignore_end = false;                    ///< Ban the tokens that end a generation.
+  std::optional<Pooling> pooling;  ///< If set, the result is an embedding, for which the program must have a tap.
   bool reuse_prompt = true;
   std::optional<ContextShift> shift;
 };

@@ -42,6 +42,13 @@ Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_
       fail("the prompt holds token {}, but this model's tokens run from 0 to {}", token, tokenizer.size() - 1);
     }
   }
+  if (request_.pooling) pool_.emplace(*request_.pooling, tokens_.size());
+  // The cache has no hidden states.
+  if (pool_ && request_.pooling != Pooling::Last) request_.reuse_prompt = false;
+  for (const std::string& stop : request_.stop_strings) {
+    if (const auto token = tokenizer.find(stop); token && tokenizer.is_control(*token))
+      request_.visible_control_tokens.push_back(*token);
+  }
   post();
 }
 

@@ -59,6 +59,8 @@ class Sequence {
   /// Call while it is paused.
   void shift();
 
+  /// Null unless it wants an embedding.
+  Pool* pool() { return pool_ ? &*pool_ : nullptr; }
   /// Chooses and posts the next token, which may finish the sequence. `scratch` is for a copy of the logits.
   void continue_from(std::span<const float> logits, std::vector<float>& scratch);
   /// What sampling alone would give. It changes nothing.
@@ -84,6 +86,7 @@ class Sequence {
   sampling::Sampler sampler_;
   TextStream text_;
   std::vector<Token> tokens_;
+  std::optional<Pool> pool_;
   size_t computed_ = 0;
   Holding holding_;
   std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();

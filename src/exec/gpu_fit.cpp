@@ -60,6 +60,7 @@ class Fitter {
         considered_(gpus_) {
     for (const ops::Matrix& matrix : request.program.matrices) {
       layers_ = std::max(layers_, placement::layer_of(matrix.tensor.name).value_or(0) + 1);
+      first_layer_ = std::min(first_layer_, placement::layer_of(matrix.tensor.name).value_or(SIZE_MAX));
     }
     for (const auto& [tensor, pin] : wishes_.pins) considered_.push_back(pin.device);
     std::erase(considered_, kHost);
@@ -84,7 +85,8 @@ class Fitter {
  private:
   bool is_automatic() const { return wishes_.fits && !wishes_.gpu_layers; }
   Layers last(size_t count, bool with_experts) const {
-    return Layers::shared(layers_, count, gpus_, shares_, with_experts);
+    return Layers::shared(layers_, std::min(count, layers_ + 1 - std::min(first_layer_, layers_)), gpus_, shares_,
+                          with_experts);
   }
   Layers as_asked() const { return last(wishes_.gpu_layers.value_or(SIZE_MAX), true); }
 
@@ -232,7 +234,7 @@ class Fitter {
       offer(fmt::format("-ngl {}", asked - *fewer));
     }
     offer("leaving out the placement flags");
-    fail(
+    fail<NoRoom>(
         "{} needs {} (weights {}, KV {} for {} tokens, state {}, scratch {}) and has {}, {} too little; what would "
         "fit: {}",
         request_.devices[gpu.device]->name(), format_bytes(gpu.needed()), format_bytes(gpu.weights + gpu.drafter.bytes),
@@ -247,6 +249,7 @@ class Fitter {
   std::vector<double> shares_;
   bool has_shares_ = false;
   size_t layers_ = 0;
+  size_t first_layer_ = SIZE_MAX;  ///< Those before it are on another rank.
 };
 
 }  // namespace

@@ -10,14 +10,15 @@
 namespace tandem::exec {
 namespace {
 
-constexpr uint64_t kHeadroom = 128 * kMiB;
+constexpr uint64_t kHostHeadroom = 128 * kMiB;
+constexpr uint64_t kModestCacheBytes = 2 * kGiB;
 
 // More would only lengthen the bookkeeping, and only tiny models reach these.
 constexpr size_t kMostSparePages = size_t{1} << 17;
 constexpr size_t kMostCheckpoints = 4096;
 
 /// Weights give way to a context of this size, and to no larger one.
-constexpr size_t kSmallContext = 4096;
+constexpr size_t kShortContext = 4096;
 
 /// Every token reads the dense matrices and few of the experts, so the dense ones come first.
 void choose_resident(const ops::Program& program, const ops::Footprint& footprint, uint64_t budget, MemoryPlan& plan) {
@@ -54,6 +55,13 @@ size_t tokens_fitting(uint64_t bytes, uint64_t page_bytes) {
   return tokens >= 256 ? tokens / 256 * 256 : tokens;
 }
 
+void MemoryPlan::limit(size_t most_sequences, size_t most_spare_pages, size_t most_checkpoints) {
+  allocation.state_slots = sequences = std::min(sequences, most_sequences);
+  allocation.pages -= less_or_zero(spare_pages, most_spare_pages);
+  spare_pages = std::min(spare_pages, most_spare_pages);
+  checkpoints = std::min(checkpoints, most_checkpoints);
+}
+
 std::string MemoryPlan::summary() const {
   const std::string mapped = mapped_bytes > 0 ? fmt::format(" (and {} mapped)", format_bytes(mapped_bytes)) : "";
   std::string text = fmt::format("weights {}{}, KV {} for {} tokens", format_bytes(resident_bytes), mapped,
@@ -81,17 +89,19 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   const uint64_t weights = std::accumulate(footprint.matrices.begin(), footprint.matrices.end(), uint64_t{0});
   const uint64_t disk_buffers = wishes.cache.uses_disk ? 2 * std::max(page_bytes, state_bytes) : 0;
   const uint64_t scratch = footprint.scratch + gpus.host_scratch + disk_buffers;
-  const uint64_t headroom = std::min(kHeadroom, available_bytes / 16);
+  const uint64_t headroom = std::min(kHostHeadroom, available_bytes / 16);
   const uint64_t fixed = scratch + footprint.state + headroom + wishes.drafter.bytes;
   const uint64_t room = less_or_zero(available_bytes, fixed);
-  const size_t small_context = std::min(kSmallContext, wishes.context.value_or(wishes.trained_context));
+  const size_t small_context = std::min(kShortContext, wishes.context.value_or(wishes.trained_context));
   const bool weights_fit = weights + kv_bytes(small_context) <= room;
   const bool mapping = !weights_fit && wishes.allow_mapping;
 
   // Mapped weights live in the page cache, so most of the room is left to it.
   const uint64_t kv_room = mapping ? room / 2 : less_or_zero(room, weights);
   const size_t most = tokens_fitting(kv_room, own_page);
-  const size_t comfortable = std::max(tokens_fitting(kv_room / 2, own_page), std::min(small_context, most));
+  const uint64_t parts = wishes.is_modest ? 4 : 2;
+  const size_t comfortable = std::max(tokens_fitting(kv_room / parts, own_page),
+                                      std::min(wishes.is_modest ? kLeastModestContext : small_context, most));
   MemoryPlan plan{.context = wishes.context.value_or(std::min(wishes.trained_context, comfortable)),
                   .page_bytes = page_bytes,
                   .state_bytes = state_bytes,
@@ -101,24 +111,25 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
                   .available_bytes = available_bytes,
                   .drafter = wishes.drafter};
   if (most == 0) {
-    fail("the model needs at least {} of memory and {} is available; {}",
-         format_bytes(fixed + (mapping ? 2 * own_page : weights + own_page)), format_bytes(available_bytes),
-         mapping ? "free some memory or use a smaller -ub" : "leave out --no-mmap to run it from the file");
+    fail<NoRoom>("the model needs at least {} of memory and {} is available; {}",
+                 format_bytes(fixed + (mapping ? 2 * own_page : weights + own_page)), format_bytes(available_bytes),
+                 mapping ? "free some memory or use a smaller -ub" : "leave out --no-mmap to run it from the file");
   }
   plan.kv_bytes = kv_bytes(plan.context);
   if (plan.kv_bytes > kv_room) {
     const auto gib = [](uint64_t bytes) { return static_cast<double>(bytes) / kGiB; };
-    fail(
+    fail<NoRoom>(
         "a context of {} tokens needs {:.2f} GiB of memory ({:.2f} GiB for its KV cache) and {:.2f} GiB is available, "
         "{} too little; -c {} would fit",
         plan.context, gib(fixed + plan.kv_bytes + (mapping ? room - kv_room : weights)), gib(plan.kv_bytes),
         gib(available_bytes), format_bytes(plan.kv_bytes - kv_room), most);
   }
   const uint64_t spare = mapping ? (room - plan.kv_bytes) / 8 : kv_room - plan.kv_bytes;
-  plan.sequences =
-      footprint.state == 0 ? wishes.sequences : std::min<uint64_t>(wishes.sequences, 1 + spare / 2 / footprint.state);
+  plan.sequences = footprint.state == 0 ? wishes.sequences
+                                        : std::min<uint64_t>(wishes.sequences, 1 + spare / parts / footprint.state);
   CacheWishes cache = wishes.cache;
   cache.keeps_pages = cache.keeps_pages && gpus.page_bytes == 0;  // They would take a GPU's memory, not the host's.
+  if (wishes.is_modest && !cache.bytes) cache.bytes = std::min(spare / 8, kModestCacheBytes);
   divide_cache(cache, spare - (plan.sequences - 1) * footprint.state, plan);
   plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens) + plan.spare_pages;
   plan.allocation.state_slots = plan.sequences;

@@ -8,6 +8,12 @@
 
 namespace tandem::exec {
 
+/// A plan does not fit.
+class NoRoom : public Error {
+ public:
+  using Error::Error;
+};
+
 /// What a drafter takes of a device. It has a page of its own for each of the model's.
 struct Reserve {
   uint64_t bytes = 0;
@@ -39,6 +45,9 @@ struct MemoryPlan {
            drafter.bytes;
   }
 
+  /// Gives up what is beyond these sizes, which another rank cannot match.
+  void limit(size_t most_sequences, size_t most_spare_pages, size_t most_checkpoints);
+
   /// One line for the log.
   std::string summary() const;
 };
@@ -58,7 +67,12 @@ struct MemoryWishes {
   size_t sequences = 1;
   CacheWishes cache;
   Reserve drafter;
+  bool is_modest = false;  ///< Other models will want memory too, so sizes that are not given take little.
 };
+
+/// The longest context that a modest plan chooses, and the least that it settles for while there is memory.
+inline constexpr size_t kModestContext = 32768;
+inline constexpr size_t kLeastModestContext = 8192;
 
 constexpr uint64_t less_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 

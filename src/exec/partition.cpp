@@ -28,7 +28,7 @@ class Partitioner {
       join();
       act(Drain{maker_of(program.tap->buffer), program.tap->buffer});
     }
-    result_.logits_device = holders_[program.logits].front();
+    if (!holders_[program.logits].empty()) result_.logits_device = maker_of(program.logits);
     for (ops::Program& part : result_.parts) part.buffer_widths.resize(widths_.size());
     if (kv_layers_.empty()) result_.parts[kHost].kv_layers = program.kv_layers;
   }
@@ -168,7 +168,7 @@ class Partitioner {
     for (const ops::BufferId id : buffers) {
       std::vector<size_t>& holders = holders_[id];
       if (std::ranges::count(holders, device) > 0) continue;
-      if (id == whole_.input) {
+      if (id == whole_.input && holders.empty()) {
         act(Feed{device, id});
         holders.push_back(device);
         continue;

@@ -10,21 +10,13 @@
 namespace tandem::exec {
 namespace {
 
-/// A mixture of experts divides its rows among them, and needs a larger batch before reading their weights pays.
-ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options) {
-  const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
-  const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
-                                options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
-  const size_t logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences + options.draft_rows));
-  return {rows, logit_rows, options.kv_types, options.draft_rows > 0 ? logit_rows : 0};
-}
-
 void report(const MemoryPlan& plan, const MemoryWishes& wishes) {
   if (!wishes.context && plan.context == wishes.trained_context) {
     log::info("context: {} tokens, the model's trained length (-c sets another)", plan.context);
   } else if (!wishes.context) {
-    log::info("context: {} tokens, the most that fits comfortably; the model was trained for {} (-c sets another)",
-              plan.context, wishes.trained_context);
+    log::info("context: {} tokens, {}; the model was trained for {} (-c sets another)", plan.context,
+              wishes.is_modest ? "which leaves room for other models" : "the most that fits comfortably",
+              wishes.trained_context);
   } else if (plan.context > wishes.trained_context) {
     log::warn(
         "a context of {} tokens is more than the {} that the model was trained for; for sequences that long, see "
@@ -58,6 +50,15 @@ void keep_mixers_where_they_run(const ops::Program& program, const Devices& devi
 
 }  // namespace
 
+/// A mixture of experts divides its rows among them, and needs a larger batch before reading their weights pays.
+ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options) {
+  const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
+  const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
+                                options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
+  const size_t logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences + options.draft_rows));
+  return {rows, logit_rows, options.kv_types, options.draft_rows > 0 ? logit_rows : 0};
+}
+
 uint64_t tap_bytes(const ops::Program& program, const ops::Capacity& capacity) {
   return program.tap ? capacity.rows * program.buffer_widths[program.tap->buffer] * sizeof(float) : 0;
 }
@@ -67,13 +68,14 @@ Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOption
   MemoryWishes& wishes = options.memory;
   wishes.sequences = std::min(wishes.sequences, capacity.logit_rows);  // Each needs a row of logits.
   keep_mixers_where_they_run(program, devices, options.placement);
-  GpuFit fit = devices.size() == 1 ? GpuFit{partition(program, {.device_of = [](const std::string&) { return kHost; }}),
-                                            {},
-                                            wishes.trained_context}
-                                   : fit_on_gpus({program, devices, capacity, options.placement, wishes.context,
-                                                  wishes.trained_context, wishes.sequences, options.drafter});
+  const size_t longest = std::min(wishes.trained_context, wishes.is_modest ? kModestContext : SIZE_MAX);
+  GpuFit fit = devices.size() == 1
+                   ? GpuFit{partition(program, {.device_of = [](const std::string&) { return kHost; }}), {}, longest}
+                   : fit_on_gpus({program, devices, capacity, options.placement, wishes.context, longest,
+                                  wishes.sequences, options.drafter});
 
-  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity) + tap_bytes(program, capacity)};
+  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity) + tap_bytes(program, capacity) +
+                                 options.other_scratch};
   wishes.drafter = options.drafter[kHost];
   for (const GpuPlan& gpu : fit.gpus) {
     if (gpu.drafter.page_bytes > 0) wishes.cache.keeps_pages = false;

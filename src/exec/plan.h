@@ -16,6 +16,7 @@ struct RunnerOptions {
   size_t logit_rows = 1;              ///< There is one for each sequence in any case.
   size_t draft_rows = 0;              ///< Guesses in one step, which need logits too.
   std::map<size_t, Reserve> drafter;  ///< By device.
+  uint64_t other_scratch = 0;         ///< What the caller will take of the host's memory.
   ops::KvTypes kv_types;
   placement::Wishes placement;
   size_t rows_to_stream = 16;  ///< From this many, uploading an expert takes less time than running it on the host.
@@ -35,6 +36,7 @@ struct Plan {
   bool uses(size_t device) const { return !partition.parts[device].steps.empty(); }
 };
 
+ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options);
 uint64_t tap_bytes(const ops::Program& program, const ops::Capacity& capacity);
 
 /// Allocates nothing and reads no weights. It logs where it departs from the options, and what cannot fit is an Error.

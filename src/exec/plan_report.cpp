@@ -39,11 +39,15 @@ std::string contents_of(const Partition& partition, size_t device) {
   const auto add = [&](bool is_there, const std::string& what) {
     text += !is_there ? "" : text.empty() ? what : "; " + what;
   };
-  add(partition.tensors.at(std::string(placement::kEmbeddings)) == device, "embeddings");
+  const auto holds = [&](std::string_view tensor) {
+    const auto found = partition.tensors.find(std::string(tensor));
+    return found != partition.tensors.end() && found->second == device;
+  };
+  add(holds(placement::kEmbeddings), "embeddings");
   add(!dense.empty(), "dense weights of layers " + in_ranges(dense));
   add(!experts.empty(), "experts of layers " + in_ranges(experts));
   add(!mixers.empty(), "KV or state of layers " + in_ranges(mixers));
-  add(partition.logits_device == device, "output");
+  add(holds(placement::kOutput), "output");
   return text.empty() ? "nothing" : text;
 }
 

@@ -2,41 +2,35 @@
 
 #include <memory>
 
-#include "base/memory.h"
 #include "exec/plan.h"
 
 namespace tandem::exec {
 
-/// A program, loaded on its devices as a plan says.
+/// A program that is ready to run.
 class Runner {
  public:
-  Runner(ops::Program program, Devices devices, Plan plan);
+  Runner() = default;
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
+  virtual ~Runner() = default;
 
-  const ops::Program& program() const { return program_; }
-  const ops::Capacity& capacity() const { return plan_.capacity; }
-  const MemoryPlan& plan() const { return plan_.host; }
-  const Plan& whole_plan() const { return plan_; }
-  const Devices& devices() const { return devices_; }
+  virtual const ops::Program& program() const = 0;
+  virtual const ops::Capacity& capacity() const = 0;
+  /// These three are of this process alone.
+  virtual const Plan& whole_plan() const = 0;
+  const MemoryPlan& plan() const { return whole_plan().host; }
+  virtual const Devices& devices() const = 0;
 
   /// The devices in use, for logs.
-  std::string description() const;
+  virtual std::string description() const = 0;
   /// Runners that give the same text here can use each other's pages and states.
-  std::string arithmetic() const;
+  virtual std::string arithmetic() const = 0;
 
-  ops::Executor& executor() { return *executor_; }
+  virtual ops::Executor& executor() = 0;
   /// Room for the plan's checkpoints, one after another.
-  std::byte* checkpoint_memory() { return checkpoints_.data(); }
+  virtual std::byte* checkpoint_memory() = 0;
   /// Room for a batch's rows of the program's tap.
-  std::span<float> tap_memory() { return {tap_.as<float>(), tap_bytes(program_, capacity()) / sizeof(float)}; }
-
- private:
-  ops::Program program_;
-  Devices devices_;
-  Plan plan_;
-  Region checkpoints_, tap_;
-  std::unique_ptr<ops::Executor> executor_;
+  virtual std::span<float> tap_memory() = 0;
 };
 
 }  // namespace tandem::exec

@@ -78,7 +78,7 @@ bool is_intact(const fs::path& gguf) {
 }
 
 std::string converted_name(std::string_view name, quant::Type type) {
-  return fmt::format("{}-{}.gguf", name, quant::info(type).name);
+  return fmt::format("{}-{}.gguf", name, convert::output_type_name(type));
 }
 
 std::optional<quant::Type> recorded_type(const fs::path& version) {

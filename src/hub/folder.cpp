@@ -29,6 +29,20 @@ std::vector<std::string> names_in(const fs::path& folder) {
   return names;
 }
 
+/// KTransformers looks in subfolders too.
+std::vector<std::string> paths_below(const fs::path& folder) {
+  constexpr int kDeepest = 3;
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (entry.depth() == kDeepest) entry.disable_recursion_pending();
+    paths.push_back(entry->path().lexically_relative(folder).string());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
 bool is_weights(std::string_view name) { return name.ends_with(".safetensors") || name == formats::kSafetensorsIndex; }
 
 /// Hashing all weights would take as long as converting them. Samples catch what a copy that keeps times would hide.
@@ -80,9 +94,10 @@ fs::path convert_once(const fs::path& folder, const std::vector<std::string>& na
 
 fs::path resolve_folder(const fs::path& folder) {
   const std::vector<std::string> names = names_in(folder);
-  const std::vector<GgufSet> models = find_models(names);
+  std::vector<GgufSet> models = find_models(names);
   const bool has_config = std::ranges::count(names, "config.json") > 0;
   if (std::ranges::any_of(names, is_weights) && (has_config || models.empty())) return convert_once(folder, names);
+  if (models.empty()) models = find_models(paths_below(folder));
   if (models.empty()) {
     fail("the folder {} holds neither safetensors nor a GGUF model; name a .gguf file or a checkpoint's folder",
          folder.string());

@@ -128,7 +128,7 @@ fs::path fetch_model(Client& client, const Listing& listing, const Reference& re
   }
   std::string choices = list_quants(models);
   if (convertible)
-    choices.append(models.empty() ? "" : "; or ").append("F16, BF16, Q8_0, converted from its safetensors");
+    choices.append(models.empty() ? "" : "; or ").append("F16, BF16, Q8_0, Q4_K_M, converted from its safetensors");
   fail("{} has no quant {}; choose one of {}", listing.repository, quote(reference.quant), choices);
 }
 

@@ -6,8 +6,8 @@ namespace tandem::model {
 namespace {
 
 // Far beyond any real model, and small enough that no product of them overflows.
-constexpr size_t kMostHeads = 4096;
-constexpr size_t kLargestHead = 4096;
+constexpr size_t kMostDeltaHeads = 4096;
+constexpr size_t kLargestDeltaHead = 4096;
 constexpr size_t kMostTaps = 64;
 
 /// Where each head lies among the input projection's rows.
@@ -74,15 +74,15 @@ std::vector<ops::DeltaHead> read_heads(Reader& reader, const std::string& block,
 }  // namespace
 
 ops::DeltaNetShape read_delta_net_shape(const Reader& reader) {
-  ops::DeltaNetShape shape{.key_heads = reader.count("ssm.group_count", kMostHeads),
-                           .value_heads = reader.count("ssm.time_step_rank", kMostHeads),
-                           .key_size = reader.count("ssm.state_size", kLargestHead),
+  ops::DeltaNetShape shape{.key_heads = reader.count("ssm.group_count", kMostDeltaHeads),
+                           .value_heads = reader.count("ssm.time_step_rank", kMostDeltaHeads),
+                           .key_size = reader.count("ssm.state_size", kLargestDeltaHead),
                            .taps = reader.count("ssm.conv_kernel", kMostTaps)};
   if (shape.value_heads % shape.key_heads != 0) {
     reader.reject("ssm.group_count",
                   fmt::format("is {}, which does not divide the {} value heads", shape.key_heads, shape.value_heads));
   }
-  const size_t values = reader.count("ssm.inner_size", shape.value_heads * kLargestHead);
+  const size_t values = reader.count("ssm.inner_size", shape.value_heads * kLargestDeltaHead);
   if (values % shape.value_heads != 0) {
     reader.reject("ssm.inner_size",
                   fmt::format("is {}, which is no multiple of the {} value heads", values, shape.value_heads));

@@ -18,9 +18,15 @@ class Lowering {
     program_.logits = buffer(spec.output.matrix.rows);
   }
 
-  ops::Program model(const ModelSpec& spec, bool taps_hidden) {
-    emit(ops::Embed{spec.embedding, residual_});
-    for (const Layer& layer : spec.layers) add(layer, &layer == &spec.layers.back() && !taps_hidden);
+  ops::Program model(const ModelSpec& spec, bool taps_hidden, LayerRange range) {
+    if (range.first == 0) emit(ops::Embed{spec.embedding, residual_});
+    if (range.first > 0) program_.input = residual_;
+    for (size_t layer = range.first; layer < std::min(range.end, spec.layers.size()); ++layer)
+      add(spec.layers[layer], layer + 1 == spec.layers.size() && !taps_hidden);
+    if (range.end < spec.layers.size()) {
+      program_.tap = {program_.steps.size(), residual_};
+      return take();
+    }
     emit(ops::Normalise{residual_, spec.output_norm, normed_});
     if (taps_hidden) {
       tap_hidden();
@@ -94,6 +100,10 @@ class Lowering {
 
   ops::Program finish(const Projection& output) {
     emit(ops::Linear{normed_, {{bind(output), program_.logits}}});
+    return take();
+  }
+
+  ops::Program take() {
     program_.kv_layers = std::max<size_t>(program_.kv_layers, 1);  // Pages are still counted with no attention.
     return std::move(program_);
   }
@@ -167,8 +177,8 @@ class Lowering {
 
 }  // namespace
 
-ops::Program lower(const ModelSpec& spec, ops::KvType key_type, bool taps_hidden) {
-  return Lowering(spec, key_type).model(spec, taps_hidden);
+ops::Program lower(const ModelSpec& spec, ops::KvType key_type, bool taps_hidden, LayerRange layers) {
+  return Lowering(spec, key_type).model(spec, taps_hidden, layers);
 }
 
 ops::Program lower(const Predictor& predictor, const ModelSpec& spec, ops::KvType key_type) {

@@ -5,8 +5,14 @@
 
 namespace tandem::model {
 
-/// With `taps_hidden`, the program's tap is every row's hidden state, after the output norm.
-ops::Program lower(const ModelSpec& spec, ops::KvType key_type = ops::KvType::F16, bool taps_hidden = false);
+struct LayerRange {
+  size_t first = 0, end = SIZE_MAX;
+};
+
+/// With `taps_hidden`, the program's tap is every row's hidden state, after the output norm. A program for only some
+/// layers has the residual before them as its input, and that after them as its tap, in place of the logits.
+ops::Program lower(const ModelSpec& spec, ops::KvType key_type = ops::KvType::F16, bool taps_hidden = false,
+                   LayerRange layers = {});
 
 /// Its input is the two normalised vectors, and its tap is its own hidden state, for the rows that want logits.
 ops::Program lower(const Predictor& predictor, const ModelSpec& spec, ops::KvType key_type);

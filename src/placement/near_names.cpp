@@ -34,7 +34,7 @@ std::string suggest_names(std::string_view pattern, std::span<const std::string>
     if (shared == 0 || !seen.insert(pairs).second) continue;
     ranked.emplace_back(static_cast<double>(shared) / static_cast<double>(pairs.size() + wanted.size()), &name);
   }
-  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) { return entry.first; });
+  std::ranges::sort(ranked, {}, [](const auto& entry) { return std::pair(-entry.first, entry.second); });
   std::string text;
   for (size_t i = 0; i < std::min(kSuggestions, ranked.size()); ++i)
     text += (i == 0 ? "; near names: " : ", ") + *ranked[i].second;

@@ -17,10 +17,18 @@ enum class Key { Needed, NotNeeded };
 
 struct Route {
   std::string_view method;
-  std::string_view path;  ///< One that ends in a slash takes everything below it.
-  void (*answer)(const Service&, Call&);
+  std::string_view path;                  ///< One that ends in a slash takes everything below it.
+  void (*answer)(const Service&, Call&);  ///< Null for a route that only a registry has.
   Key key = Key::Needed;
+  void (*answer_for_all)(Registry&, Call&) = nullptr;
 };
+
+/// Looking at a model loads none, and keeps none loaded.
+template <void (*kAnswer)(const Service&, Call&)>
+constexpr Route watching(std::string_view path) {
+  return {"GET", path, kAnswer, Key::Needed,
+          [](Registry& registry, Call& call) { kAnswer(*watch_model(registry, call), call); }};
+}
 
 constexpr std::array kRoutes{
     Route{"POST", "/chat/completions", post_chat_completions},
@@ -34,13 +42,21 @@ constexpr std::array kRoutes{
     Route{"POST", "/infill", post_infill},
     Route{"POST", "/tokenize", post_tokenize},
     Route{"POST", "/detokenize", post_detokenize},
-    Route{"GET", "/health", get_health, Key::NotNeeded},
-    Route{"GET", "/models", get_models, Key::NotNeeded},
-    Route{"GET", "/models/", get_model, Key::NotNeeded},
+    Route{"POST", "/v1/embeddings", post_embeddings},
+    Route{"POST", "/embeddings", post_native_embeddings},
+    Route{"POST", "/embedding", post_native_embeddings},
+    Route{"POST", "/models/load", nullptr, Key::Needed, post_load},
+    Route{"POST", "/models/unload", nullptr, Key::Needed, post_unload},
+    Route{"POST", "/backend/shutdown", nullptr, Key::Needed, post_unload},
+    Route{"GET", "/health", get_health, Key::NotNeeded, get_registry_health},
+    Route{"GET", "/healthz", get_health, Key::NotNeeded, get_registry_health},
+    Route{"GET", "/readyz", get_health, Key::NotNeeded, get_registry_health},
+    Route{"GET", "/models", get_models, Key::NotNeeded, get_registry_models},
+    Route{"GET", "/models/", get_model, Key::NotNeeded, get_registry_model},
     Route{"GET", "/props", get_props},
-    Route{"GET", "/slots", get_slots},
-    Route{"GET", "/metrics", get_metrics},
-    Route{"GET", "/status", get_status},
+    watching<get_slots>("/slots"),
+    watching<get_metrics>("/metrics"),
+    watching<get_status>("/status"),
 };
 
 /// Every route answers with and without "/v1". The first that matches wins.
@@ -53,8 +69,13 @@ const Route* find_route(std::string_view path) {
   return found == kRoutes.end() ? nullptr : found;
 }
 
-Dialect dialect_of(const http::Request& request) {
-  const bool is_messages = request.path.starts_with("/v1/messages") || request.path.starts_with("/messages");
+/// Empty for a path outside the prefix.
+std::string_view inner_path(const Options& options, std::string_view path) {
+  return path.starts_with(options.prefix) ? path.substr(options.prefix.size()) : "";
+}
+
+Dialect dialect_of(std::string_view path) {
+  const bool is_messages = path.starts_with("/v1/messages") || path.starts_with("/messages");
   return is_messages ? Dialect::Anthropic : Dialect::OpenAi;
 }
 
@@ -68,9 +89,9 @@ http::Response page_response(const webui::Asset& asset) {
            {"Cache-Control", "no-cache"}}};
 }
 
-/// `service` is null while the model loads.
-void dispatch(const Options& options, const Service* service, Call& call) {
+void dispatch(const Options& options, const Served& served, Call& call) {
   const http::Request& request = call.request();
+  const std::string_view path = inner_path(options, request.path);
   const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
   if (!is_from_allowed_site(options.access, request)) {
     const std::string site = fmt::format("http://{}", request.header("Host").value_or(""));
@@ -79,51 +100,50 @@ void dispatch(const Options& options, const Service* service, Call& call) {
   }
   if (method == "OPTIONS") return call.respond({.status = 204});
   if (method == "GET" && options.web_page) {
-    if (const auto asset = webui::find_asset(request.path)) return call.respond(page_response(*asset));
+    if (const auto asset = webui::find_asset(path)) return call.respond(page_response(*asset));
+    if (request.path == options.prefix)
+      return call.respond({.status = 308, .headers = {{"Location", options.prefix + "/"}}});
   }
-  const Route* route = find_route(request.path);
+  const Route* route = find_route(path);
   if ((route == nullptr || route->key == Key::Needed) && !has_valid_key(options.access, request)) {
     throw Refusal(401, "Invalid API Key");
   }
   if (route == nullptr) throw Refusal(404, fmt::format("there is no route {}", quote(request.path)));
   if (route->method != method) {
-    http::Response response = Failure{405, fmt::format("use {} here", route->method)}.response(dialect_of(request));
+    http::Response response = Failure{405, fmt::format("use {} here", route->method)}.response(dialect_of(path));
     response.headers.emplace_back("Allow", route->method);
     return call.respond(std::move(response));
   }
-  if (service == nullptr) throw Refusal(503, "Loading model");
-  route->answer(*service, call);
+  if (served.registry != nullptr) {
+    if (route->answer_for_all != nullptr) return route->answer_for_all(*served.registry, call);
+    return route->answer(*use_model(*served.registry, call), call);
+  }
+  if (route->answer == nullptr) throw Refusal(501, "this server has one model, always loaded; see --models-path");
+  if (served.model == nullptr) throw Refusal(503, "Loading model");
+  route->answer(*served.model, call);
 }
 
-void answer(const Options& options, const Service* service, http::Exchange& exchange) {
+}  // namespace
+
+void answer(const Options& options, const Served& served, http::Exchange& exchange) {
   const http::Request& request = exchange.request();
   http::Headers headers = cors_headers(options.access, request);
   headers.emplace_back("X-Content-Type-Options", "nosniff");
   Call call(exchange, std::move(headers));
   try {
-    dispatch(options, service, call);
+    dispatch(options, served, call);
   } catch (const std::exception&) {
     if (exchange.responded()) throw;
     const Failure failure = Failure::current();
-    call.respond(failure.response(dialect_of(request)));
+    call.respond(failure.response(dialect_of(inner_path(options, request.path))));
     // The message is left out, since it may quote the prompt.
-    if (service != nullptr && !exchange.client_gone()) {
+    const bool is_waiting = failure.status == 503 && (served.model == nullptr || request.method == "GET");
+    if (!is_waiting && !exchange.client_gone()) {
       log::info("{} {} is refused with {}{}", request.method, quote(request.path), failure.status,
                 failure.overflow ? ": " + failure.message : "");
     }
   }
 }
-
-}  // namespace
-
-Api::Api(engine::Engine& engine, const formats::Gguf& model, Options options)
-    : service_(std::make_unique<Service>(engine, model, std::move(options))) {}
-
-Api::~Api() = default;
-
-void Api::handle(http::Exchange& exchange) const { answer(service_->options, service_.get(), exchange); }
-
-void handle_while_loading(const Options& options, http::Exchange& exchange) { answer(options, nullptr, exchange); }
 
 http::Response transport_error(int status, std::string_view message) {
   return Failure{status, std::string(message)}.response(Dialect::OpenAi);

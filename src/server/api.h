@@ -1,33 +1,25 @@
 #pragma once
 
-#include <memory>
 #include <string_view>
 
-#include "engine/engine.h"
-#include "formats/gguf.h"
+#include "engine/request.h"
 #include "http/server.h"
 #include "server/options.h"
 
 namespace tandem::server {
 
 struct Service;
+class Registry;
 
-/// Every route, for one model.
-class Api {
- public:
-  /// The engine and the model must outlive this. A default that cannot be used is an Error.
-  Api(engine::Engine& engine, const formats::Gguf& model, Options options);
-  ~Api();
-
-  /// Safe to call from many threads.
-  void handle(http::Exchange& exchange) const;
-
- private:
-  std::unique_ptr<const Service> service_;
+/// One model, or a registry of them. With neither, the model is still loading: the web page is served, and every other
+/// route answers 503.
+struct Served {
+  const Service* model = nullptr;
+  Registry* registry = nullptr;
 };
 
-/// Stands in for Api::handle until there is one: the web page is served, and every other route answers 503.
-void handle_while_loading(const Options& options, http::Exchange& exchange);
+/// Every route. Of `options`, only those that concern the whole server count.
+void answer(const Options& options, const Served& served, http::Exchange& exchange);
 
 /// For http::ServerOptions::make_error.
 http::Response transport_error(int status, std::string_view message);

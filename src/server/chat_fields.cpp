@@ -42,7 +42,10 @@ chat::Thinking read_thinking(const Options& options, const Field& body) {
     if (const Field budget = body[name]) thinking.budget = budget.limit();
   }
   if (thinking.budget == SIZE_MAX) thinking.budget.reset();
-  if (!thinking.enabled.has_value() && thinking.effort.empty()) thinking.enabled = options.thinking;
+  if (!thinking.enabled.has_value() && thinking.effort.empty()) {
+    thinking.enabled = options.thinking;
+    thinking.effort = options.thinking_effort;
+  }
   return thinking;
 }
 
@@ -78,6 +81,15 @@ chat::Conversation read_conversation_settings(const Service& service, const Fiel
     kwargs["enable_thinking"].boolean_or(false);
     conversation.template_kwargs = kwargs.object();
   }
+  return conversation;
+}
+
+chat::Conversation with_system_prompt(const Service& service, chat::Conversation conversation) {
+  const auto instructs = [](const chat::Message& message) {
+    return message.role == "system" || message.role == "developer";
+  };
+  if (service.options.system_prompt && std::ranges::none_of(conversation.messages, instructs))
+    conversation.messages.insert(conversation.messages.begin(), {"system", *service.options.system_prompt});
   return conversation;
 }
 

@@ -11,6 +11,9 @@ namespace tandem::server {
 /// server's defaults.
 chat::Conversation read_conversation_settings(const Service& service, const Field& body);
 
+/// Adds --system-prompt, unless the conversation has a system message.
+chat::Conversation with_system_prompt(const Service& service, chat::Conversation conversation);
+
 chat::OutputFormat read_output_format(const Service& service, const Field& body);
 
 /// "auto", "none", "required" or "any", or an object of such a type, or one that names a tool.

@@ -78,7 +78,7 @@ chat::Conversation read_chat_request(const Service& service, Call& call) {
   conversation.add_generation_prompt = body["add_generation_prompt"].boolean_or(true);
   // As in llama-server, a last message from the assistant is continued, unless the request says what should follow it.
   conversation.continue_final_message = body["continue_final_message"].boolean_or(!body["add_generation_prompt"]);
-  return conversation;
+  return with_system_prompt(service, std::move(conversation));
 }
 
 }  // namespace tandem::server

@@ -71,7 +71,7 @@ chat::Conversation read_messages_request(const Service& service, Call& call) {
   if (choice.json().is_object() && choice["disable_parallel_tool_use"].boolean_or(false)) {
     conversation.parallel_calls = false;
   }
-  return conversation;
+  return with_system_prompt(service, std::move(conversation));
 }
 
 }  // namespace tandem::server

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/pooling.h"
 #include "sampling/settings.h"
 
 namespace tandem::server {
@@ -23,6 +24,8 @@ struct Options {
   std::string version;
 
   size_t longest_reply = SIZE_MAX;
+  std::vector<std::string> stop_strings;   ///< Besides a request's own.
+  std::optional<engine::Pooling> pooling;  ///< Empty: no embeddings are served.
 
   // Defaults, for what a request leaves out.
   sampling::Settings sampling;
@@ -38,9 +41,12 @@ struct Options {
   std::string template_kwargs;               ///< A JSON object's text, or empty.
   std::optional<bool> thinking;              ///< Empty: left to the template.
   std::optional<size_t> thinking_budget;
+  std::string thinking_effort;
+  std::optional<std::string> system_prompt;
   std::string reasoning_format = "auto";
 
   Access access;
+  std::string prefix;  ///< Of every path.
   bool web_page = true;
   bool metrics = false;
   bool slots = true;

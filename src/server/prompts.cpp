@@ -51,13 +51,13 @@ Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, to
   return tokens;
 }
 
-std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer) {
+std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer, size_t most) {
   if (!field) field.reject("is missing; give a string or a list of tokens");
   const Json& value = field.json();
   const bool is_list = value.is_array() && !value.empty() &&
                        std::none_of(value.begin(), value.end(), [](const Json& item) { return item.is_number(); });
   std::vector<Tokens> prompts;
-  for (const Field& prompt : is_list ? field.items(kMaxChoices) : std::vector{field}) {
+  for (const Field& prompt : is_list ? field.items(most) : std::vector{field}) {
     prompts.push_back(read_tokens(prompt, tokenizer, {}));
   }
   return prompts;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "server/request_limits.h"
 #include "server/settings.h"
 
 /// Prompts that no chat template shapes.
@@ -13,7 +14,7 @@ using Tokens = std::vector<Token>;
 Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, tokenizer::EncodeOptions options);
 
 /// One prompt as above, or a list of them.
-std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer);
+std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer, size_t most = kMaxChoices);
 
 struct Gap {
   Field prefix;

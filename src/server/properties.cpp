@@ -13,7 +13,25 @@ Json model_size(const Service& service, std::string_view key) {
   return metadata.integer(fmt::format("{}.{}", architecture, key), 0, INT64_MAX).value_or(0);
 }
 
-/// OpenAI's fields and Anthropic's, with the context under each name that some client reads.
+std::string_view spelling(const Service& service, std::optional<Token> token) {
+  return token ? service.tokenizer().piece(*token, true) : "";
+}
+
+}  // namespace
+
+/// OpenAI's fields and Anthropic's.
+Json describe_model(const std::string& id, int64_t created) {
+  return {{"id", id},
+          {"object", "model"},
+          {"type", "model"},
+          {"display_name", id},
+          {"created", created},
+          {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say that the release date is unknown
+          {"lifecycle", "active"},
+          {"owned_by", "tandem"}};
+}
+
+/// With the context under each name that some client reads.
 Json describe_model(const Service& service) {
   uint64_t parameters = 0;
   uint64_t bytes = 0;
@@ -22,48 +40,40 @@ Json describe_model(const Service& service) {
     bytes += tensor.bytes();
   }
   const size_t context = service.engine.context();
-  return {{"id", service.options.model_id},
-          {"object", "model"},
-          {"type", "model"},
-          {"display_name", service.options.model_id},
-          {"created", service.started_at},
-          {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say that the release date is unknown
-          {"lifecycle", "active"},
-          {"owned_by", "tandem"},
-          {"aliases", service.options.aliases},
-          {"context_length", context},
-          {"max_model_len", context},
-          {"meta",
-           {{"n_ctx", context},
-            {"n_ctx_train", model_size(service, "context_length")},
-            {"n_vocab", service.tokenizer().size()},
-            {"n_embd", model_size(service, "embedding_length")},
-            {"n_params", parameters},
-            {"size", bytes}}}};
+  Json entry = describe_model(service.options.model_id, service.started_at);
+  entry.update({{"aliases", service.options.aliases},
+                {"context_length", context},
+                {"max_model_len", context},
+                {"meta",
+                 {{"n_ctx", context},
+                  {"n_ctx_train", model_size(service, "context_length")},
+                  {"n_vocab", service.tokenizer().size()},
+                  {"n_embd", model_size(service, "embedding_length")},
+                  {"n_params", parameters},
+                  {"size", bytes}}}});
+  return entry;
 }
 
-std::string_view spelling(const Service& service, std::optional<Token> token) {
-  return token ? service.tokenizer().piece(*token, true) : "";
+Json model_list(Json entries) {
+  Json for_ollama = Json::array();
+  for (const Json& entry : entries) {
+    for_ollama.push_back({{"name", entry["id"]},
+                          {"model", entry["id"]},
+                          {"capabilities", {"completion"}},
+                          {"details", {{"format", "gguf"}}}});
+  }
+  const Json first = entries.empty() ? Json() : entries.front()["id"];
+  const Json last = entries.empty() ? Json() : entries.back()["id"];
+  return {{"object", "list"},  {"data", std::move(entries)}, {"models", std::move(for_ollama)},
+          {"has_more", false}, {"first_id", first},          {"last_id", last}};
 }
-
-}  // namespace
 
 void get_health(const Service& service, Call& call) {
   if (const std::string fault = service.engine.status().fault; !fault.empty()) throw Refusal(503, fault);
   call.reply({{"status", "ok"}});
 }
 
-void get_models(const Service& service, Call& call) {
-  const std::string& id = service.options.model_id;
-  const Json ollama_entry{
-      {"name", id}, {"model", id}, {"capabilities", {"completion"}}, {"details", {{"format", "gguf"}}}};
-  call.reply({{"object", "list"},
-              {"data", Json::array({describe_model(service)})},
-              {"models", Json::array({ollama_entry})},
-              {"has_more", false},
-              {"first_id", id},
-              {"last_id", id}});
-}
+void get_models(const Service& service, Call& call) { call.reply(model_list(Json::array({describe_model(service)}))); }
 
 // Like the routes that generate, it takes any name for the one model.
 void get_model(const Service& service, Call& call) { call.reply(describe_model(service)); }

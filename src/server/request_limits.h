@@ -11,6 +11,7 @@ inline constexpr size_t kMaxJsonValues = 2'000'000;
 inline constexpr size_t kMaxObjectMembers = 4096;
 
 inline constexpr size_t kMaxChoices = 64;  ///< `n` times the number of prompts.
+inline constexpr size_t kMaxEmbeddings = 2048;
 inline constexpr size_t kMaxTopLogprobs = 1024;
 inline constexpr size_t kMaxHeldLogprobs = 500'000;  ///< In a reply that is not streamed.
 inline constexpr size_t kMaxStopStrings = 256;

@@ -91,7 +91,7 @@ chat::Conversation read_responses_request(const Service& service, Call& call, co
     input.reject("must be a string or a list of items");
   }
   choose_tools(body["tool_choice"], tools, conversation);
-  return conversation;
+  return with_system_prompt(service, std::move(conversation));
 }
 
 }  // namespace tandem::server

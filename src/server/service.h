@@ -10,6 +10,7 @@ namespace tandem::server {
 
 /// What the routes work with. It does not change while they run.
 struct Service {
+  /// A default that cannot be used is an Error.
   Service(engine::Engine& running, const formats::Gguf& file, Options chosen);
 
   const tokenizer::Tokenizer& tokenizer() const { return engine.tokenizer(); }

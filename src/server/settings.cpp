@@ -149,6 +149,7 @@ Settings::Settings(const Service& service, Call& call)
              .discarded = body["n_discard"] ? static_cast<size_t>(body["n_discard"].integer(0, INT32_MAX)) : 0};
   }
   stop_strings = read_strings(body["stop_sequences"].or_else(body["stop"]), kMaxStopStrings, kMaxStopBytes);
+  stop_strings.insert(stop_strings.end(), service.options.stop_strings.begin(), service.options.stop_strings.end());
   if (const Field count = body["n_cmpl"].or_else(body["n"]))
     choices = static_cast<size_t>(count.integer(1, kMaxChoices));
   ignore_eos = body["ignore_eos"].boolean_or(service.options.ignore_eos);

@@ -18,12 +18,13 @@ namespace {
 constexpr uint64_t kMaxTextSize = kGiB;
 
 bool is_sentencepiece(const formats::Metadata& metadata) {
-  constexpr std::string_view kKey = "tokenizer.ggml.model";
-  const auto model = metadata.string(kKey);
-  if (!model) metadata.reject(kKey, "is missing");
+  constexpr std::string_view kModelKey = "tokenizer.ggml.model";
+  const auto model = metadata.string(kModelKey);
+  if (!model) metadata.reject(kModelKey, "is missing");
   if (*model != "gpt2" && *model != "llama") {
-    metadata.reject(kKey, fmt::format("is {}, but only gpt2 (byte-level BPE) and llama (SentencePiece) are supported",
-                                      quote(*model)));
+    metadata.reject(
+        kModelKey,
+        fmt::format("is {}, but only gpt2 (byte-level BPE) and llama (SentencePiece) are supported", quote(*model)));
   }
   return *model == "llama";
 }

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,11 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 @pytest.fixture
 def environment(tmp_path):
     """Without the user's cache, tokens or settings, and without GPUs, since tests compare bits."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "LLAMA_"))}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("HF_", "LLAMA_", "LOCALAI_", "API_KEY", "MODELS_PATH"))
+    }
     return kept | {"TANDEM_CACHE": str(tmp_path / "cache"), "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -67,6 +72,15 @@ class Server:
         with DIRECT.open(request, timeout=PATIENCE_SECONDS) as response:
             return json.load(response)
 
+    def refusal(self, path, body=None):
+        """The status and the message of an error."""
+        with pytest.raises(urllib.error.HTTPError) as caught:
+            self.call(path, body)
+        return caught.value.code, json.load(caught.value)["error"]["message"]
+
+    def warnings(self):
+        return [line for line in self.log().splitlines() if line.startswith("warning")]
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(PATIENCE_SECONDS) == 0, self.log()
@@ -77,7 +91,7 @@ class Server:
         self.process.wait()
 
     def is_ready(self):
-        address = re.search(r"listening on (http://\S+:\d+)", self.log())
+        address = re.search(r"listening on (http://\S+:\d+\S*)\n", self.log())
         if not address:
             return False
         self.url = address[1]
@@ -93,12 +107,16 @@ def serve(environment, tmp_path):
     """Starts servers on free loopback ports. Each must exit 0 on SIGTERM, so a sanitizer's report fails the test."""
     servers = []
 
-    def start(model, *flags, env=None):
+    def start(model, *flags, env=None, program=None, cwd=None):
         log_path = tmp_path / f"server-{len(servers)}.log"
         with log_path.open("wb") as log:
-            command = [BINARY, "serve", "-m", str(model), "--port", "0", *map(str, flags)]
+            command = [
+                *map(str, [*(program or [BINARY]), "serve", *(["-m", model] if model else []), *flags]),
+                "--port",
+                "0",
+            ]
             process = subprocess.Popen(
-                command, env=environment | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command, env=environment | (env or {}), stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=cwd
             )
         server = Server(process, log_path)
         servers.append(server)

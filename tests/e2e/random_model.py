@@ -47,13 +47,13 @@ def hybrid_layer(layer, attends):
     }
 
 
-def decay_tensors():
+def decay_tensors(layers):
     """The state fades over thousands of tokens, so that a wrong one shows."""
     tensors = {"ssm_a": np.full(VALUE_HEADS, -0.002), "ssm_dt.bias": np.zeros(VALUE_HEADS)}
-    return {f"blk.{index}.{name}": values for index in range(0, LAYERS, 2) for name, values in tensors.items()}
+    return {f"blk.{index}.{name}": values for index in range(0, layers, 2) for name, values in tensors.items()}
 
 
-def tensor_shapes(has_experts, is_hybrid):
+def tensor_shapes(has_experts, is_hybrid, layers=LAYERS):
     """Outermost dimension first, as numpy has it."""
     shapes = {"token_embd": (len(TOKENS), WIDTH), "output_norm": (WIDTH,), "output": (len(TOKENS), WIDTH)}
     layer = {
@@ -71,7 +71,7 @@ def tensor_shapes(has_experts, is_hybrid):
         shared = {f"{name}_shexp": shape for name, shape in (feed_forward | {"ffn_gate_inp": (1, WIDTH)}).items()}
         feed_forward = {f"{name}_exps": (EXPERTS, *shape) for name, shape in feed_forward.items()}
         feed_forward |= {"ffn_gate_inp": (EXPERTS, WIDTH)} | (shared if is_hybrid else {})
-    for index in range(LAYERS):
+    for index in range(layers):
         mixer = hybrid_layer(layer, index % 2 == 1) if is_hybrid else layer
         shapes |= {f"blk.{index}.{name}": shape for name, shape in (mixer | feed_forward).items()}
     return {f"{name}.weight": shape for name, shape in shapes.items()}
@@ -115,18 +115,20 @@ def metadata(architecture):
     }
 
 
-def write_model(path, architecture="qwen3", keys=None, tensors=None, tensors_per_shard=0, with_weights=True):
+def write_model(
+    path, architecture="qwen3", keys=None, tensors=None, tensors_per_shard=0, with_weights=True, layers=LAYERS
+):
     """`keys` and `tensors` replace the usual ones, and None removes one. Returns the path of the first file."""
     random = np.random.default_rng(1)
     is_hybrid = architecture.startswith("qwen35")
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=tensors_per_shard)
-    for key, value in (metadata(architecture) | (keys or {})).items():
+    for key, value in (metadata(architecture) | {f"{architecture}.block_count": layers} | (keys or {})).items():
         if value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     weights = {
         name: random.normal(1, 0.1, shape) if len(shape) == 1 else random.normal(0, 1.5 * shape[-1] ** -0.5, shape)
-        for name, shape in tensor_shapes(architecture.endswith("moe"), is_hybrid).items()
-    } | (decay_tensors() if is_hybrid else {})
+        for name, shape in tensor_shapes(architecture.endswith("moe"), is_hybrid, layers).items()
+    } | (decay_tensors(layers) if is_hybrid else {})
     for name, values in (weights | (tensors or {})).items():
         if with_weights and values is not None:
             writer.add_tensor(name, values.astype(np.float32 if values.ndim == 1 else np.float16))

@@ -300,7 +300,7 @@ def test_safetensors_are_converted_once_and_not_kept(hub, pull, cache):
         assert file_type(path_of(pull(quant=quant))) == quant.lower()
         assert file_type(path_of(pull("--offline", quant=quant))) == quant.lower()
     assert path_of(pull("--offline")) == path
-    assert_error(pull(quant="Q4_K_M"), "F16, BF16, Q8_0")
+    assert_error(pull(quant="Q5_K_M"), "F16, BF16, Q8_0, Q4_K_M")
 
 
 @pytest.mark.parametrize(

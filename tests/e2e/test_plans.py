@@ -7,32 +7,9 @@ import shlex
 import pytest
 
 from shapes import SHAPES, write_model
+from test_setups import LINE_B, LINE_C, LINE_E, RULES_E, SECOND_LINE_C
 
 GIB = 2**30
-SETUP_B = """--host 0.0.0.0 --port 8085 --jinja --alias qwen3.6-35b --ctx-size 131072 --n-gpu-layers 999 --n-cpu-moe 32
---cache-type-k turbo3 --cache-type-v turbo3 --flash-attn on --batch-size 1024 --ubatch-size 512 --parallel 1 --threads 6
---cont-batching --metrics"""
-SETUP_C = r"""--alias Qwen3-Coder-480B-A35B-Instruct-GGUF:UD-Q4_K_XL --no-webui --numa numactl --threads 32
---ctx-size 400000 --n-gpu-layers 63 -ot "blk\.(3|4|5|6|7|8|9|10|11|12|13)\.ffn_.*=CUDA0" -ot exps=CPU -ub 4096 -b 4096
---cache-type-k q4_1 --cache-type-v q4_1 --seed 3407 --prio 3 --temp 0.7 --top-p 0.8 --top-k 20 --repeat-penalty 1.05
---min-p 0.0 --log-colors --flash-attn --host 0.0.0.0 --jinja --port 11434"""
-SETUP_C_FOUR_GPUS = """--no-webui --numa numactl --prio 2 --slots --jinja --no-mmap --threads 16 --ctx-size 262144
---no-context-shift --batch-size 4096 --ubatch-size 4096 --cache-type-k q8_0 --cache-type-v q8_0 --cache-reuse 256
---flash-attn --seed 3407 -b 4096 -ub 4096 -ngl 63 --parallel 1 --temp 0.7 --min-p 0.0 --top-p 0.8 --top-k 20
---repeat-penalty 1.05 -ts 10,10,3,1"""
-SETUP_E = """--architectures Qwen3MoeForCausalLM --cpu_infer 18 --max_batch_size 4 --backend_type balance_serve
---port 8000 --chunk_size 1024 --cache_lens 16384 --max_new_tokens 4096"""
-RULES_E = r"""
-- match:
-    name: "^model\\.layers\\.(0|[1-9]|1[0-9]|2[0-3])\\.mlp\\.experts$"
-  replace:
-    class: ktransformers.operators.experts.KTransformersExpertsV2
-    kwargs:
-      generate_device: "cuda"
-      generate_op: "KExpertsMarlin"
-      prefill_device: "cuda"
-      prefill_op: "KExpertsTorch"
-"""
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +26,7 @@ def headers(tmp_path_factory):
 @pytest.fixture
 def plan(tandem):
     def run(model, gpus, ram, flags=""):
-        result = tandem("plan", "-m", model, "--assume-gpu", gpus, "--assume-ram", ram, "--json", *shlex.split(flags))
+        result = tandem("plan", *shlex.split(flags), "-m", model, "--assume-gpu", gpus, "--assume-ram", ram, "--json")
         assert result.returncode == 0, result.stderr
         planned = json.loads(result.stdout)
         for device in planned["devices"].values():
@@ -67,28 +44,28 @@ def places(planned, stem):
 
 
 def test_a_hybrid_on_8_gib(plan, headers):
-    planned = plan(headers("qwen3.6-35b-a3b", 40), "8GiB", "31GiB", SETUP_B)
+    planned = plan(headers("qwen3.6-35b-a3b", 40), "8GiB", "31GiB", LINE_B)
     assert places(planned, "ffn_down_exps") == ["CPU"] * 32 + ["CUDA0"] * 8
     assert set(places(planned, "(?:attn_q|attn_qkv|ffn_gate_inp|ffn_up_shexp)")) == {"CUDA0"}
     assert planned["context"] == 131072
 
 
 def test_the_480b_on_96_gib(plan, headers):
-    planned = plan(headers("qwen3-coder-480b", 62), "96GiB", "512GiB", SETUP_C)
+    planned = plan(headers("qwen3-coder-480b", 62), "96GiB", "512GiB", LINE_C)
     assert places(planned, "ffn_up_exps") == ["CPU"] * 3 + ["CUDA0"] * 11 + ["CPU"] * 48
     assert set(places(planned, "attn_k")) == {"CUDA0"}
     assert planned["devices"]["CPU"]["kv_bytes"] == 0
 
 
 def test_four_unequal_gpus(plan, headers):
-    planned = plan(headers("qwen3-30b-a3b", 48, "Q8_0"), "32GiB,32GiB,24GiB,24GiB", "64GiB", SETUP_C_FOUR_GPUS)
+    planned = plan(headers("qwen3-30b-a3b", 48, "Q8_0"), "32GiB,32GiB,24GiB,24GiB", "64GiB", SECOND_LINE_C)
     assert places(planned, "ffn_up_exps") == ["CUDA0"] * 21 + ["CUDA1"] * 20 + ["CUDA2"] * 6 + ["CUDA3"]
     assert planned["tensors"]["output.weight"] == "CUDA3"
 
 
 def test_a_rule_file_on_16_gib(plan, headers, tmp_path):
     (tmp_path / "rules.yaml").write_text(RULES_E)
-    flags = f"{SETUP_E} --optimize_config_path {tmp_path / 'rules.yaml'}"
+    flags = LINE_E.replace("rules.yaml", str(tmp_path / "rules.yaml"))
     planned = plan(headers("qwen3-30b-a3b", 48), "16GiB", "32GiB", flags)
     assert places(planned, "ffn_up_exps")[:25] == ["CUDA0"] * 24 + ["CPU"]
     assert set(places(planned, "attn_q")) == {"CUDA0"}

@@ -6,13 +6,12 @@ import re
 import resource
 import shutil
 import struct
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import xxhash
 
-from conftest import PATIENCE_SECONDS
+from api_kit import wait_until
 
 
 def conversation(seed, count=6):
@@ -44,13 +43,6 @@ def shared_tokens(server):
 
 def entries(folder):
     return sorted(path for path in folder.rglob("*") if path.suffix in (".page", ".state"))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture

@@ -275,3 +275,18 @@ def test_markdown(page, visit):
     # A model that is stuck repeats itself. That must neither overflow the stack nor hang the page.
     repeats = [unit * 20_000 + "end" for unit in ("> ", "- ", "*a ", "[", "[a](", "`a``", "http://(", " ", "|-")]
     assert all("end" in html for html in render(repeats))
+
+
+def test_switching_models(serve, page, tmp_path):
+    write_scripted_model(tmp_path / "first.gguf", ["From the first."])
+    write_scripted_model(tmp_path / "<b>second.gguf", ["From the second."])
+    page.goto(serve(None, "--models-path", tmp_path, "-t", 1).url)
+    for name, reply in (("first", "From the first."), ("<b>second", "From the second.")):
+        page.get_by_label("Model").select_option(name)
+        expect(page.locator("#notice")).to_contain_text(f"{name} is not loaded")
+        assert send(page, "Hi")["model"] == name
+        expect(page.locator("article").last).to_contain_text(reply)
+        expect(button(page, "Send")).to_be_visible()
+    page.get_by_role("link", name="Status").click()
+    expect(page.locator("#status")).to_contain_text("<b>second on CPU")
+    page.goto("about:blank")

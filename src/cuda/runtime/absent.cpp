@@ -5,6 +5,8 @@
 
 namespace tandem::cuda {
 
+std::string runtime_name() { return ""; }
+
 Survey survey_gpus() { return {.absence = "this build has no CUDA back end"}; }
 
 std::unique_ptr<Gpu> open_gpu(size_t ordinal) { fail("there is no CUDA{}: {}", ordinal, survey_gpus().absence); }

@@ -168,6 +168,8 @@ class RealGpu final : public Gpu {
 
 }  // namespace
 
+std::string runtime_name() { return fmt::format("CUDA {}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10); }
+
 Survey survey_gpus() {
   int driver = 0;
   if (cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0) return {.absence = "no NVIDIA driver is installed"};

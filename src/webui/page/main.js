@@ -3,13 +3,14 @@
 import { messageOf, request, sleep } from "./api.js";
 import { showChat, startChat } from "./chat.js";
 import { byId, patch } from "./dom.js";
+import { chosenModel, refreshModels, startModels } from "./models.js";
 import { Throughput } from "./plot.js";
 import { statusTrees } from "./status.js";
 
 const POLL_MS = 1000;
 
 const statusView = byId("status", HTMLElement);
-const throughput = new Throughput();
+let throughput = new Throughput();
 /** @type {import("./status.js").Status | null} */
 let status = null;
 
@@ -32,17 +33,32 @@ function notify(text) {
   patch(byId("notice", HTMLElement), text ? [text] : []);
 }
 
+function forgetStatus() {
+  status = null;
+  throughput = new Throughput();
+  patch(statusView, []);
+}
+
 async function poll() {
-  const response = await request("status", { onLoading: () => notify("Loading the model…") });
+  const onLoading = () => notify("Loading the model…");
+  const absence = await refreshModels(onLoading);
+  if (absence) {
+    forgetStatus();
+    return notify(absence);
+  }
+  const model = chosenModel();
+  const response = await request(model ? `status?${new URLSearchParams({ model })}` : "status", { onLoading });
   const answer = await response.json();
+  if (model !== chosenModel()) return;
   throughput.add(answer);
   status = answer;
-  patch(byId("model", HTMLElement), [answer.model]);
+  patch(byId("model", HTMLElement), model ? [] : [answer.model]);
   notify("");
   drawStatus();
 }
 
 startChat();
+startModels(forgetStatus);
 showView();
 addEventListener("hashchange", showView);
 // Polling goes on under the chat view, so that the plot has a past to show.

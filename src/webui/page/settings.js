@@ -1,6 +1,7 @@
 // The settings form. An empty field leaves the choice to the server.
 
 import { byId } from "./dom.js";
+import { chosenModel } from "./models.js";
 import { asText, load, save } from "./storage.js";
 
 const form = byId("settings", HTMLFormElement);
@@ -34,6 +35,7 @@ export function requestBody(messages) {
   const { system, temperature, maxTokens, thinking } = values();
   return {
     messages: system.trim() ? [{ role: "system", content: system }, ...messages] : messages,
+    ...(chosenModel() && { model: chosenModel() }),
     stream: true,
     stream_options: { include_usage: true },
     return_progress: true,

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "config/manual.h"
 #include "support/errors.h"
 
 namespace tandem::config {

@@ -104,7 +104,7 @@ TEST_F(Convert, ChoosesEachTensorsType) {
   EXPECT_EQ(tensor_of(gguf, "blk.0.ffn_up.weight").type, Type::Q8_0);
   EXPECT_EQ(tensor_of(gguf, "blk.0.ffn_down.weight").type, Type::F16);
   EXPECT_EQ(tensor_of(gguf, "blk.0.attn_norm.weight").type, Type::F32);
-  EXPECT_THAT(error(Type::Q4_K), mentions("Q4_K", "q8_0"));
+  EXPECT_THAT(error(Type::Q5_K), mentions("Q5_K", "q8_0"));
 }
 
 TEST_F(Convert, StreamsATensorOfSeveralPieces) {

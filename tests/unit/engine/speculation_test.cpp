@@ -59,7 +59,7 @@ class Speculating : public testing::TestWithParam<Case> {
   static Request narrow(std::vector<Token> tokens, size_t max_tokens, float temperature) {
     Request made = request(std::move(tokens), max_tokens);
     made.sampling.temperature = temperature;
-    for (const Token token : {'a', 'b', 'c'}) made.sampling.logit_bias.push_back({token, 50});
+    for (const Token token : {Token{'a'}, Token{'b'}, Token{'c'}}) made.sampling.logit_bias.push_back({token, 50});
     return made;
   }
 

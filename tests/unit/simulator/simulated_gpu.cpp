@@ -184,6 +184,8 @@ class SimulatedGpu final : public cuda::Gpu {
 
 namespace tandem::cuda {
 
+std::string runtime_name() { return "CUDA (simulated)"; }
+
 Survey survey_gpus() {
   Survey survey;
   for (const uint64_t bytes : simulator::machine().gpus) survey.gpus.push_back({"simulated", bytes});

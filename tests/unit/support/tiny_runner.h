@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "cpu/device.h"
 #include "cpu/isa.h"
-#include "exec/runner.h"
+#include "exec/local_runner.h"
 #include "model/architectures.h"
 #include "model/lower.h"
 
@@ -39,7 +39,7 @@ inline std::unique_ptr<exec::Runner> make_runner(ops::Program program, const Run
                                      .draft_rows = setup.draft_rows,
                                      .kv_types = setup.kv_types,
                                      .placement = setup.placement});
-  return std::make_unique<exec::Runner>(std::move(program), std::move(devices), std::move(plan));
+  return std::make_unique<exec::LocalRunner>(std::move(program), std::move(devices), std::move(plan));
 }
 
 inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {},

@@ -1,4 +1,4 @@
-#include "exec/runner.h"
+#include "exec/local_runner.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace tandem::exec {
 
-Runner::Runner(ops::Program program, Devices devices, Plan plan)
+LocalRunner::LocalRunner(ops::Program program, Devices devices, Plan plan)
     : program_(std::move(program)),
       devices_(std::move(devices)),
       plan_(std::move(plan)),
@@ -34,7 +34,7 @@ Runner::Runner(ops::Program program, Devices devices, Plan plan)
       std::make_unique<SplitExecutor>(plan_.partition, plan_.capacity, std::move(members), plan_.rows_to_stream);
 }
 
-std::string Runner::description() const {
+std::string LocalRunner::description() const {
   std::string text = devices_[kHost]->description();
   for (const GpuPlan& gpu : plan_.gpus)
     text += plan_.uses(gpu.device) ? " and " + devices_[gpu.device]->description() : "";
@@ -42,7 +42,7 @@ std::string Runner::description() const {
 }
 
 /// A page's layout depends on the device of each layer's KV.
-std::string Runner::arithmetic() const {
+std::string LocalRunner::arithmetic() const {
   std::string text = devices_[kHost]->arithmetic();
   if (std::ranges::none_of(plan_.gpus, [&](const GpuPlan& gpu) { return plan_.uses(gpu.device); })) return text;
   uint32_t layout = 0;
