@@ -8,8 +8,10 @@ target_include_directories(gpu_simulator PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(gpu_simulator PUBLIC tandem_cuda Boost::context)
 tandem_program(tandem_simulated gpu_simulator)
 
-# The tests' own code needs no speed, and compiles several times faster unoptimised.
+# The tests' own code needs no speed, and compiles several times faster unoptimised and with GoogleTest read once.
 add_compile_options(-O0)
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
