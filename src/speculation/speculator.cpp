@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
 #include "sampling/candidates.h"
 #include "sampling/logprobs.h"
 
@@ -30,8 +29,13 @@ constexpr size_t kBacklogPiece = 64;
 
 }  // namespace
 
-Speculator::Speculator(const Settings& settings, Drafter* drafter, const ops::Program& program, size_t most_rows)
-    : settings_(settings), drafter_(drafter), vocabulary_(program.vocabulary_size()), cost_(program, most_rows + 1) {}
+Speculator::Speculator(const Settings& settings, Drafter* drafter, const ops::Program& program, size_t most_rows,
+                       Clock clock)
+    : settings_(settings),
+      drafter_(drafter),
+      clock_(std::move(clock)),
+      vocabulary_(program.vocabulary_size()),
+      cost_(program, most_rows + 1) {}
 
 size_t Speculator::longest_chain(const Subject& subject) const {
   return std::min({settings_.longest_chain(), subject.tokens_left - 1, most_rows_ - sequences_});
@@ -98,10 +102,10 @@ void Speculator::consult_drafter(Subject& subject, Choice choice) {
   const size_t backlog = drafter_->backlog(subject);
   const bool is_paid_for = settings_.is_fixed || (pays(choice, odds) && backlog <= kBacklogPiece);
   if (!is_paid_for && credit_ <= 0) return;
-  const Stopwatch watch;
+  const double start = clock_();
   if (backlog > kSmallBacklog) drafter_->catch_up(subject, settings_.is_fixed ? 8 * kBacklogPiece : kBacklogPiece);
   if (drafter_->backlog(subject) <= kSmallBacklog) run_drafter(subject, choice);
-  if (!is_paid_for) credit_ -= watch.seconds() / cost_.unit_seconds();
+  if (!is_paid_for) credit_ -= (clock_() - start) / cost_.unit_seconds();
 }
 
 void Speculator::run_drafter(Subject& subject, Choice choice) {
@@ -109,14 +113,14 @@ void Speculator::run_drafter(Subject& subject, Choice choice) {
   DraftTree::Node node = DraftTree::kRoot;
   for (bool goes_on = true; goes_on && guesses.size() < longest_chain(subject);) {
     if (!subject.reserve(subject.tokens.size() + guesses.size() + 1)) break;
-    const Stopwatch watch;
+    const double start = clock_();
     const std::span<const float> logits = drafter_->next(subject, guesses);
     subject.tokens.insert(subject.tokens.end(), guesses.begin(), guesses.end());
     goes_on = add_guess(subject, logits, node);
     subject.tokens.resize(subject.tokens.size() - guesses.size());
     guesses.push_back(subject.tree[node].token);
     if (cost_.unit_seconds() > 0) {
-      const double cost = watch.seconds() / cost_.unit_seconds();
+      const double cost = (clock_() - start) / cost_.unit_seconds();
       guess_cost_ = guess_cost_ == 0 ? cost : std::lerp(guess_cost_, std::min(cost, 2 * guess_cost_), 0.2);
     }
     const size_t rows = std::min(sequences_ + choice.count, most_rows_);

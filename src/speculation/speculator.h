@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/stopwatch.h"
 #include "speculation/drafter.h"
 #include "speculation/step_cost.h"
 
@@ -12,9 +13,11 @@ namespace tandem::speculation {
 class Speculator {
  public:
   using Subjects = std::span<Subject* const>;
+  using Clock = std::function<double()>;  ///< In seconds.
 
   /// `drafter` may be null. No step has more than `most_rows` for decoding.
-  Speculator(const Settings& settings, Drafter* drafter, const ops::Program& program, size_t most_rows);
+  Speculator(const Settings& settings, Drafter* drafter, const ops::Program& program, size_t most_rows,
+             Clock clock = std::bind_front(&Stopwatch::seconds, Stopwatch()));
 
   Drafter* drafter() const { return drafter_; }
 
@@ -48,6 +51,7 @@ class Speculator {
 
   Settings settings_;
   Drafter* drafter_;
+  Clock clock_;
   size_t vocabulary_;
   StepCost cost_;
   double guess_cost_ = 0;  ///< Of one call to the drafter, in steps of one row, as are the next two.
