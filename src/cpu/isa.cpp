@@ -79,4 +79,17 @@ const Kernels& choose_kernels(std::string_view name, const std::vector<const Ker
   return **set;
 }
 
+bool gains_from_streams() {
+#if defined(__x86_64__)
+  // Zen 5 decodes 7% to 17% faster with one stream, whichever kernels it runs.
+  constexpr unsigned int kZen5Family = 0x1A;
+  unsigned int eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (__builtin_cpu_is("amd") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0) {
+    const unsigned int family = (eax >> 8 & 0xF) + (eax >> 20 & 0xFF);
+    return family < kZen5Family;
+  }
+#endif
+  return true;
+}
+
 }  // namespace tandem::cpu

@@ -14,4 +14,7 @@ std::vector<const Kernels*> runnable_kernels();
 /// A set that disagrees with the last one gives way to the next, with a warning.
 const Kernels& choose_kernels(std::string_view name, const std::vector<const Kernels*>& sets = runnable_kernels());
 
+/// Whether a core reads weights faster in several streams than in one. See PanelWalk.
+bool gains_from_streams();
+
 }  // namespace tandem::cpu

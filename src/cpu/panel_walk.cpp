@@ -1,5 +1,7 @@
 #include "cpu/panel_walk.h"
 
+#include "cpu/isa.h"
+
 namespace tandem::cpu {
 namespace {
 
@@ -11,7 +13,8 @@ constexpr size_t kFewestPanels = 8 * kStreams;
 }  // namespace
 
 bool PanelWalk::wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels, const Team& team) {
-  return tokens <= kMostTokens && panels >= kFewestPanels * team.threads && matrix.is_resident() &&
+  static const bool kGains = gains_from_streams();  // A virtual machine traps each CPUID.
+  return kGains && tokens <= kMostTokens && panels >= kFewestPanels * team.threads && matrix.is_resident() &&
          matrix.encoding() != Encoding::Float;
 }
 
