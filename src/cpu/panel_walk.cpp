@@ -13,8 +13,8 @@ constexpr size_t kFewestPanels = 8 * kStreams;
 }  // namespace
 
 bool PanelWalk::wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels, const Team& team) {
-  static const bool kGains = gains_from_streams();  // A virtual machine traps each CPUID.
-  return kGains && tokens <= kMostTokens && panels >= kFewestPanels * team.threads && matrix.is_resident() &&
+  static const bool gains = gains_from_streams();  // A virtual machine traps each CPUID.
+  return gains && tokens <= kMostTokens && panels >= kFewestPanels * team.threads && matrix.is_resident() &&
          matrix.encoding() != Encoding::Float;
 }
 
