@@ -16,7 +16,7 @@ struct Panel {
 
 /// The order in which a team visits its panels of a matrix, and what each visit prefetches.
 ///
-/// Most cores read several long streams faster than one, since the hardware fetches ahead in each. So when a few tokens
+/// Some cores read several long streams faster than one, since the hardware fetches ahead in each. So when a few tokens
 /// leave memory as the limit, the panels are cut into kStreams runs, and visited in rounds that take one from each.
 class PanelWalk {
  public:
