@@ -10,8 +10,6 @@ tandem_program(tandem_simulated gpu_simulator)
 
 # The tests' own code needs no speed, and compiles several times faster unoptimised and with GoogleTest read once.
 add_compile_options(-O0)
-set(CMAKE_UNITY_BUILD ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -17,6 +17,10 @@ function(tandem_kernels isa)
     TANDEM_SIGNED_DOTS=$<BOOL:${set_SIGNED}> TANDEM_SIMD_HEADER="cpu/kernels/simd_${set_SIMD}.h")
   # Vectors never cross a library's boundary, so how they would be passed does not matter.
   target_compile_options(tandem_kernels_${isa} PRIVATE -Wno-psabi ${set_FLAGS})
+  # GCC's inlining budget is per source, so a unity source would change the tuned code.
+  if(CMAKE_BUILD_TYPE STREQUAL "Release")
+    set_target_properties(tandem_kernels_${isa} PROPERTIES UNITY_BUILD OFF)
+  endif()
 endfunction()
 
 set(sets portable)
