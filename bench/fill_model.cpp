@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "formats/gguf.h"
-#include "formats/gguf_writer.h"
-#include "quant/random.h"
+#include "weights/formats/gguf.h"
+#include "weights/formats/gguf_writer.h"
+#include "weights/quant/random.h"
 
 namespace tandem {
 namespace {

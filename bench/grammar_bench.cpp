@@ -10,9 +10,9 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
-#include "formats/gguf.h"
-#include "grammar/matcher.h"
-#include "tokenizer/tokenizer.h"
+#include "text/grammar/matcher.h"
+#include "text/tokenizer/tokenizer.h"
+#include "weights/formats/gguf.h"
 
 namespace tandem {
 namespace {

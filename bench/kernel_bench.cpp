@@ -4,10 +4,10 @@
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
-#include "cpu/isa.h"
-#include "cpu/products.h"
-#include "quant/panel.h"
+#include "compute/cpu/isa.h"
+#include "compute/cpu/products.h"
 #include "support/random_weights.h"
+#include "weights/quant/panel.h"
 
 namespace tandem::cpu {
 namespace {

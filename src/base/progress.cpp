@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "base/text.h"
 
 namespace tandem {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "base/processors.h"
+#include "base/os/processors.h"
 
 namespace tandem {
 

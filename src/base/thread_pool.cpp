@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/processors.h"
+#include "base/os/processors.h"
 #include "base/stopwatch.h"
 
 namespace tandem {

@@ -3,9 +3,9 @@
 #include <chrono>
 #include <span>
 
-#include "disk/writer.h"
+#include "engine/cache/disk_writer.h"
 #include "engine/sequence.h"
-#include "exec/memory_plan.h"
+#include "runtime/plan/memory_plan.h"
 
 namespace tandem::engine {
 
@@ -15,7 +15,7 @@ struct CacheStorage {
   ops::SequenceMemory& device;
   std::byte* checkpoints = nullptr;
   disk::Store* store = nullptr;
-  disk::Shelf shelf;
+  disk::Namespace shelf;
 };
 
 /// Moves pages and checkpoints between memory and a store. A place is the end of so many pages of a sequence.

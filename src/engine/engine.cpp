@@ -35,7 +35,7 @@ Engine::~Engine() {
 }
 
 Generation Engine::submit(Request request) {
-  TANDEM_CHECK(!request.pooling || runner_.program().tap);
+  TANDEM_CHECK(!request.pooling || runner_.program().hidden_output);
   auto sequence = std::make_unique<Sequence>(std::move(request), tokenizer_, context(), next_id_++, work_);
   Generation generation(sequence->channel());
   const std::lock_guard lock(mutex_);
@@ -99,7 +99,7 @@ std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& share
   try {
     guessing_.draft(shares);
     batch_.clear();
-    batch_.tapped = runner_.tap_memory();
+    batch_.hidden_states = runner_.hidden_memory();
     for (const auto& [sequence, rows] : shares) {
       if (guessing_.add_tree(*sequence, batch_)) continue;
       const Holding& holding = sequence->holding();
@@ -133,12 +133,12 @@ void Engine::fail_with_current_exception(Sequence& sequence) {
 void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row) {
   if (sequence.pool() != nullptr) return conclude_embedding(sequence, span);
   const size_t first_logits = logit_row;
-  const bool ends_chain = !span.is_tentative && span.row_count == sequence.uncomputed();
-  logit_row += span.is_tentative ? span.row_count : ends_chain ? 1 : 0;
-  path_.resize(span.is_tentative ? 1 : span.row_count);
+  const bool ends_chain = !span.is_draft && span.row_count == sequence.uncomputed();
+  logit_row += span.is_draft ? span.row_count : ends_chain ? 1 : 0;
+  path_.resize(span.is_draft ? 1 : span.row_count);
   std::iota(path_.begin(), path_.end(), 0);
   try {
-    if (span.is_tentative) {
+    if (span.is_draft) {
       do {
         continue_from(sequence, first_logits + path_.back());
       } while (guessing_.accept(sequence, path_));
@@ -155,9 +155,9 @@ void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_r
 
 void Engine::conclude_embedding(Sequence& sequence, const ops::Span& span) {
   const ops::Program& program = runner_.program();
-  const size_t width = program.buffer_widths[program.tap->buffer];
+  const size_t width = program.buffer_widths[program.hidden_output->buffer];
   for (size_t row = 0; row < span.row_count; ++row)
-    sequence.pool()->add(span.past_length + row, batch_.tapped.subspan((span.first_row + row) * width, width));
+    sequence.pool()->add(span.past_length + row, batch_.hidden_states.subspan((span.first_row + row) * width, width));
   cache_.commit(sequence, span.row_count);
   if (sequence.uncomputed() > 0) return;
   sequence.channel()->post_embedding(sequence.pool()->result());

@@ -11,8 +11,8 @@
 #include "engine/guessing.h"
 #include "engine/scheduler.h"
 #include "engine/status.h"
-#include "exec/runner.h"
-#include "tokenizer/tokenizer.h"
+#include "runtime/exec/runner.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace tandem::engine {
 
@@ -21,7 +21,7 @@ struct EngineOptions {
   /// Called on the engine's thread for each request that finishes.
   std::function<void(const Progress&)> on_finish;
   disk::Store* store = nullptr;  ///< For a disk tier. It must outlive the engine.
-  disk::Shelf shelf;
+  disk::Namespace shelf;
   speculation::Settings speculation;
   speculation::Drafter* drafter = nullptr;  ///< It must outlive the engine.
 };

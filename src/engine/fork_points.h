@@ -3,7 +3,7 @@
 #include <span>
 
 #include "engine/holding.h"
-#include "tokenizer/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace tandem::engine {
 

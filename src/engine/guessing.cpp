@@ -33,7 +33,7 @@ void Guessing::draft(Shares shares) {
   lengths_.clear();
   keeping_seconds_ = 0;
   const ops::Capacity& capacity = runner_.capacity();
-  if (capacity.tentative_rows == 0) return;
+  if (capacity.draft_rows == 0) return;
   size_t rows = 0;
   for (const auto& [sequence, count] : shares) {
     rows += count;
@@ -43,7 +43,7 @@ void Guessing::draft(Shares shares) {
     lengths_.push_back(sequence->tokens().size());
     subjects_.push_back(&subject_of(*sequence));
   }
-  speculator_.draft(subjects_, std::min(capacity.rows - rows, capacity.tentative_rows - shares.size()));
+  speculator_.draft(subjects_, std::min(capacity.rows - rows, capacity.draft_rows - shares.size()));
 }
 
 bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
@@ -55,7 +55,7 @@ bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
                          .row_count = tree.chosen(),
                          .past_length = sequence.computed(),
                          .pages = holding.lease.pages,
-                         .is_tentative = true,
+                         .is_draft = true,
                          .state_slot = holding.state.slot});
   tree.lay_out(batch.rows);
   for (DraftTree::Node node = 1; node < tree.size(); ++node) sequence.note_drafts(tree[node].is_draft ? 1 : 0, 0);
@@ -91,10 +91,10 @@ size_t Guessing::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t
 
 void Guessing::follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path) {
   if (speculator_.drafter() == nullptr || !sequence.holding().subject || path.empty()) return;
-  const std::optional<ops::Tap>& tap = runner_.program().tap;
+  const std::optional<ops::HiddenOutput>& tap = runner_.program().hidden_output;
   hidden_.clear();
   for (const uint32_t row : path)
-    hidden_.push_back(tap ? &batch.tapped[(span.first_row + row) * runner_.program().buffer_widths[tap->buffer]]
+    hidden_.push_back(tap ? &batch.hidden_states[(span.first_row + row) * runner_.program().buffer_widths[tap->buffer]]
                           : nullptr);
   speculator_.drafter()->follow(subject_of(sequence), span.past_length, hidden_);
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/scheduler.h"
-#include "exec/runner.h"
-#include "speculation/speculator.h"
+#include "engine/speculation/speculator.h"
+#include "runtime/exec/runner.h"
 
 namespace tandem::engine {
 

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "cache/checkpoints.h"
-#include "cache/page_cache.h"
-#include "disk/store.h"
-#include "speculation/subject.h"
+#include "engine/cache/checkpoints.h"
+#include "engine/cache/disk_store.h"
+#include "engine/cache/page_cache.h"
+#include "engine/speculation/subject.h"
 
 /// What a running sequence has of the prompt cache. Places are counted in pages from the sequence's start.
 namespace tandem::engine {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "ops/work.h"
+#include "compute/ops/work.h"
 
 namespace tandem::engine {
 

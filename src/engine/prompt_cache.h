@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "cache/page_cache.h"
-#include "cache/state_slots.h"
+#include "engine/cache/page_cache.h"
+#include "engine/cache/state_slots.h"
 #include "engine/disk_tier.h"
 #include "engine/sequence.h"
 #include "engine/state_keeper.h"

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/batch.h"
+#include "compute/ops/batch.h"
 
 namespace tandem::engine {
 

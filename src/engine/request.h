@@ -3,30 +3,17 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.h"
 #include "engine/pooling.h"
-#include "sampling/logprobs.h"
-#include "sampling/settings.h"
+#include "text/sampling/constraint.h"
+#include "text/sampling/logprobs.h"
+#include "text/sampling/settings.h"
 
 namespace tandem::engine {
-
-/// Limits which tokens may come next. It is called on the engine's thread, and may throw an Error.
-class Constraint {
- public:
-  virtual ~Constraint() = default;
-
-  /// Asked of the token that was sampled freely.
-  virtual bool allows(Token token) = 0;
-  /// Called only after a refusal, for sampling again: sets the logit of each token not allowed to minus infinity.
-  virtual void mask(std::span<float> logits) = 0;
-  /// Told of each generated token, except one that ends the generation.
-  virtual void accept(Token token) = 0;
-};
 
 /// What to do in place of stopping at a full context. What remains is read again, so the result is that of a new
 /// request.
@@ -39,7 +26,7 @@ struct Request {
   std::vector<Token> prompt;
   size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only read into the cache.
   sampling::Settings sampling;
-  std::unique_ptr<Constraint> constraint;
+  std::unique_ptr<sampling::Constraint> constraint;
   std::vector<std::string> stop_strings;      ///< The first to appear ends the text, and is left out of it.
   std::vector<Token> visible_control_tokens;  ///< Other control tokens add no text.
   std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/metadata.h"
-#include "sampling/settings.h"
-#include "tokenizer/tokenizer.h"
+#include "text/sampling/settings.h"
+#include "text/tokenizer/tokenizer.h"
+#include "weights/formats/metadata.h"
 
 /// The sampling settings that depend on the model.
 namespace tandem::engine {

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "base/stopwatch.h"
+#include "compute/ops/work.h"
 #include "engine/generation.h"
 #include "engine/holding.h"
 #include "engine/text_stream.h"
-#include "ops/work.h"
-#include "sampling/sampler.h"
-#include "tokenizer/tokenizer.h"
+#include "text/sampling/sampler.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace tandem::engine {
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "cache/checkpoints.h"
+#include "engine/cache/checkpoints.h"
 #include "engine/disk_tier.h"
 #include "engine/sequence.h"
 

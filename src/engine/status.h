@@ -4,7 +4,7 @@
 #include <deque>
 #include <vector>
 
-#include "cache/page_cache.h"
+#include "engine/cache/page_cache.h"
 #include "engine/request.h"
 
 namespace tandem::engine {

@@ -53,13 +53,13 @@ ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope) {
        known);
 }
 
-std::optional<Predictor> read_predictor(const formats::Gguf& gguf, const ModelSpec& spec) {
+std::optional<MtpHead> read_mtp_head(const formats::Gguf& gguf, const ModelSpec& spec) {
   const std::string block = fmt::format("blk.{}.", spec.layers.size());
   if (gguf.find(block + "nextn.eh_proj.weight") == nullptr) return std::nullopt;
   if (gguf.metadata().string("general.architecture") != spec.architecture) return std::nullopt;
   Reader reader(gguf, spec.architecture);
-  return read_predictor_block(reader, std::ranges::find(kArchitectures, spec.architecture, &Architecture::name)->traits,
-                              spec, block);
+  return read_mtp_block(reader, std::ranges::find(kArchitectures, spec.architecture, &Architecture::name)->traits, spec,
+                        block);
 }
 
 }  // namespace tandem::model

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "formats/gguf.h"
 #include "model/rope_options.h"
 #include "model/spec.h"
+#include "weights/formats/gguf.h"
 
 namespace tandem::model {
 
@@ -11,6 +11,6 @@ ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope = {});
 
 /// The first multi-token prediction block for `spec`, if `gguf` has one. It is the model's file, or one with the block
 /// alone.
-std::optional<Predictor> read_predictor(const formats::Gguf& gguf, const ModelSpec& spec);
+std::optional<MtpHead> read_mtp_head(const formats::Gguf& gguf, const ModelSpec& spec);
 
 }  // namespace tandem::model

@@ -18,30 +18,30 @@ class Lowering {
     program_.logits = buffer(spec.output.matrix.rows);
   }
 
-  ops::Program model(const ModelSpec& spec, bool taps_hidden, LayerRange range) {
+  ops::Program model(const ModelSpec& spec, bool outputs_hidden, LayerRange range) {
     if (range.first == 0) emit(ops::Embed{spec.embedding, residual_});
     if (range.first > 0) program_.input = residual_;
     for (size_t layer = range.first; layer < std::min(range.end, spec.layers.size()); ++layer)
-      add(spec.layers[layer], layer + 1 == spec.layers.size() && !taps_hidden);
+      add(spec.layers[layer], layer + 1 == spec.layers.size() && !outputs_hidden);
     if (range.end < spec.layers.size()) {
-      program_.tap = {program_.steps.size(), residual_};
+      program_.hidden_output = {program_.steps.size(), residual_};
       return take();
     }
     emit(ops::Normalise{residual_, spec.output_norm, normed_});
-    if (taps_hidden) {
-      tap_hidden();
+    if (outputs_hidden) {
+      output_hidden();
       emit(ops::SelectRows{{normed_}});
     }
     return finish(spec.output);
   }
 
-  ops::Program predictor(const Predictor& block) {
+  ops::Program mtp_head(const MtpHead& block) {
     program_.delta_net = {};
     program_.input = buffer(block.join.matrix.columns);
     emit(ops::Linear{*program_.input, {{bind(block.join), residual_}}});
     add(block.layer, true);
     emit(ops::Normalise{residual_, block.output_norm, normed_});
-    tap_hidden();
+    output_hidden();
     return finish(block.output);
   }
 
@@ -96,7 +96,7 @@ class Lowering {
     emit(ops::Linear{in, {{bind(projection), residual_, true}}});
   }
 
-  void tap_hidden() { program_.tap = {program_.steps.size(), normed_}; }
+  void output_hidden() { program_.hidden_output = {program_.steps.size(), normed_}; }
 
   ops::Program finish(const Projection& output) {
     emit(ops::Linear{normed_, {{bind(output), program_.logits}}});
@@ -177,12 +177,12 @@ class Lowering {
 
 }  // namespace
 
-ops::Program lower(const ModelSpec& spec, ops::KvType key_type, bool taps_hidden, LayerRange layers) {
-  return Lowering(spec, key_type).model(spec, taps_hidden, layers);
+ops::Program lower(const ModelSpec& spec, ops::KvType key_type, bool outputs_hidden, LayerRange layers) {
+  return Lowering(spec, key_type).model(spec, outputs_hidden, layers);
 }
 
-ops::Program lower(const Predictor& predictor, const ModelSpec& spec, ops::KvType key_type) {
-  return Lowering(spec, key_type).predictor(predictor);
+ops::Program lower(const MtpHead& mtp_head, const ModelSpec& spec, ops::KvType key_type) {
+  return Lowering(spec, key_type).mtp_head(mtp_head);
 }
 
 }  // namespace tandem::model

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "formats/gguf.h"
 #include "model/spec.h"
+#include "weights/formats/gguf.h"
 
 namespace tandem::model {
 

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "ops/program.h"
+#include "compute/ops/program.h"
 
 namespace tandem::model {
 
@@ -58,7 +58,7 @@ struct Layer {
 
 /// A multi-token prediction block. From a token's embedding and the model's hidden state at the token before, each
 /// normalised and then joined, it guesses the token after.
-struct Predictor {
+struct MtpHead {
   ops::Matrix embedding;
   ops::RmsNorm embedding_norm, hidden_norm;
   Projection join;

@@ -176,8 +176,8 @@ ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, cons
   return spec;
 }
 
-Predictor read_predictor_block(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec,
-                               const std::string& block) {
+MtpHead read_mtp_block(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec,
+                       const std::string& block) {
   LayerReader layers(reader, traits, spec);
   const std::string head_norm = block + "nextn.shared_head_norm";
   return {spec.embedding,

@@ -19,7 +19,7 @@ struct TransformerTraits {
 };
 
 ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, const RopeOptions& rope);
-Predictor read_predictor_block(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec,
-                               const std::string& block);
+MtpHead read_mtp_block(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec,
+                       const std::string& block);
 
 }  // namespace tandem::model

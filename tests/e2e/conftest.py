@@ -15,7 +15,7 @@ import pytest
 from random_model import write_model
 
 BINARY = os.environ.get("TANDEM_BINARY", str(Path(__file__).parents[2] / "build" / "tandem"))
-SIMULATED_BINARY = str(Path(__file__).parents[2] / "build" / "tandem_simulated")
+SIMULATED_BINARY = f"{BINARY}_simulated"
 PATIENCE_SECONDS = 120
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

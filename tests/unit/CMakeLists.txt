@@ -3,37 +3,42 @@ find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
 
 # A runtime for the CUDA back end, which runs the kernels' own source on the CPU.
 file(GLOB sources CONFIGURE_DEPENDS simulator/*.cpp)
-add_library(gpu_simulator OBJECT ${sources} ${PROJECT_SOURCE_DIR}/src/cuda/kernels/table.cpp)
+add_library(gpu_simulator OBJECT ${sources} ${PROJECT_SOURCE_DIR}/src/compute/cuda/kernels/table.cpp)
 target_include_directories(gpu_simulator PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(gpu_simulator PUBLIC tandem_cuda Boost::context)
+tandem_always_optimise(gpu_simulator)
 tandem_program(tandem_simulated gpu_simulator)
-
-# The tests' own code needs no speed, and compiles several times faster unoptimised and with GoogleTest read once.
-add_compile_options(-O0)
-
-add_library(test_support INTERFACE)
-target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support INTERFACE GTest::gmock GTest::gtest_main nlohmann_json::nlohmann_json)
-
-# One program for each folder, which tests the library of the same name.
-add_custom_target(unit_tests)
-file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-foreach(folder IN LISTS folders)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources AND TARGET tandem_${folder})
-    add_executable(${folder}_test ${sources})
-    target_link_libraries(${folder}_test PRIVATE tandem_${folder} test_support)
-    add_dependencies(unit_tests ${folder}_test)
-    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
-  endif()
-endforeach()
-
-# These run whole models.
-target_link_libraries(exec_test PRIVATE tandem_cpu tandem_model)
-target_link_libraries(cuda_test PRIVATE tandem_cpu tandem_doctor tandem_exec tandem_model gpu_simulator)
-target_link_libraries(engine_test PRIVATE tandem_cpu tandem_model)
 
 tandem_kernels(wide SIMD wide LANES 16 DOTS BASE portable)
 target_include_directories(tandem_kernels_wide PRIVATE .)
-target_sources(cpu_test PRIVATE $<TARGET_OBJECTS:tandem_kernels_wide>)
-target_sources(exec_test PRIVATE $<TARGET_OBJECTS:tandem_kernels_wide>)
+set_target_properties(tandem_kernels_wide PROPERTIES UNITY_BUILD ON)
+
+add_library(test_support INTERFACE)
+target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support INTERFACE GTest::gmock)
+# The tests' own code needs no speed, and compiles several times faster unoptimised.
+target_compile_options(test_support INTERFACE -O0)
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC test_support)
+
+# Makes the program LAYER_test from the tests under that folder, as one unity source, and links the given libraries.
+add_custom_target(unit_tests)
+function(tandem_tests layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  add_executable(${layer}_test ${sources})
+  target_link_libraries(${layer}_test PRIVATE test_main ${ARGN})
+  add_dependencies(unit_tests ${layer}_test)
+  add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+endfunction()
+
+tandem_tests(base tandem_base)
+tandem_tests(weights tandem_hub)
+tandem_tests(text tandem_chat)
+tandem_tests(compute tandem_checks tandem_cpu tandem_exec tandem_model tandem_kernels_wide gpu_simulator)
+tandem_tests(model tandem_model)
+tandem_tests(runtime tandem_cluster tandem_cpu tandem_kernels_wide)
+tandem_tests(engine tandem_engine tandem_cpu)
+tandem_tests(app tandem_config tandem_http)
+
+add_test(NAME empty_filter COMMAND base_test --gtest_filter=NoSuchTest)
+set_tests_properties(empty_filter PROPERTIES WILL_FAIL ON)

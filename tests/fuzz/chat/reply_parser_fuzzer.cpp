@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <random>
 
-#include "chat/replies.h"
+#include "text/chat/replies.h"
 
 using namespace tandem;
 

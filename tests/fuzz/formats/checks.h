@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "formats/tensor.h"
+#include "weights/formats/tensor.h"
 
 namespace tandem::fuzz {
 

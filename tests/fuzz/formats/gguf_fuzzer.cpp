@@ -1,6 +1,6 @@
 #include "formats/checks.h"
-#include "formats/gguf.h"
 #include "support/temp_dir.h"
+#include "weights/formats/gguf.h"
 
 namespace tandem::fuzz {
 namespace {

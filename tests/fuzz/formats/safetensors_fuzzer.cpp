@@ -1,6 +1,6 @@
 #include "formats/checks.h"
-#include "formats/safetensors.h"
 #include "support/temp_dir.h"
+#include "weights/formats/safetensors.h"
 
 namespace tandem::fuzz {
 namespace {

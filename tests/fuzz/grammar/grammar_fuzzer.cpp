@@ -1,8 +1,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "grammar/characters.h"
-#include "grammar/walks.h"
+#include "text/grammar/characters.h"
+#include "text/grammar/walks.h"
 
 namespace tandem::grammar {
 namespace {

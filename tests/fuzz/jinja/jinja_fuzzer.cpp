@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "jinja/template.h"
+#include "text/jinja/template.h"
 
 namespace {
 

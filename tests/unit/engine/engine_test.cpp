@@ -15,7 +15,7 @@ using test::error_of;
 using test::mentions;
 
 /// Allows only the next of the given tokens. It can also hold up the engine's thread.
-class Dictation : public Constraint {
+class Dictation : public sampling::Constraint {
  public:
   explicit Dictation(std::vector<Token> tokens, std::shared_future<void> gate = {})
       : tokens_(std::move(tokens)), gate_(std::move(gate)) {}
@@ -114,7 +114,7 @@ TEST_F(Serving, EndsForEachReason) {
 
 // Were the second draw to reuse the random number that led to the refusal, 'b' would get three quarters.
 TEST_F(Serving, AConstraintKeepsTheOddsOfWhatItAllows) {
-  struct NoLetterA : Constraint {
+  struct NoLetterA : sampling::Constraint {
     bool allows(Token token) override { return token != 'a'; }
     void mask(std::span<float> logits) override { logits['a'] = -INFINITY; }
     void accept(Token /*token*/) override {}

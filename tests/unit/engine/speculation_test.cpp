@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "engine/replies.h"
-#include "speculation/draft_model.h"
-#include "speculation/prediction_block.h"
+#include "engine/speculation/draft_model.h"
+#include "engine/speculation/prediction_block.h"
 #include "support/tiny_model.h"
 #include "support/tiny_runner.h"
 
@@ -192,9 +192,9 @@ TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
   const test::RunnerSetup setup{.batch_rows = 16, .kv_types = {ops::KvType::F32, ops::KvType::F32}};
   const formats::Gguf gguf = both.open();
   const model::ModelSpec spec = model::read_model(gguf, {});
-  const model::Predictor predictor = model::read_predictor(gguf, spec).value();
-  const auto runner = test::make_runner(model::lower(predictor, spec, ops::KvType::F32), setup);
-  speculation::PredictionBlock block(*runner, predictor);
+  const model::MtpHead mtp_head = model::read_mtp_head(gguf, spec).value();
+  const auto runner = test::make_runner(model::lower(mtp_head, spec, ops::KvType::F32), setup);
+  speculation::PredictionBlock block(*runner, mtp_head);
   const std::vector<ops::PageId> pages{3, 1};
   Subject subject{.tokens = test::random_tokens(random, 40), .pages = &pages};
   block.follow(subject, 0, std::vector<const float*>(39, signs.data()));

@@ -1,7 +1,7 @@
 #include "model/architectures.h"
 
+#include "compute/ops/work.h"
 #include "model/lower.h"
-#include "ops/work.h"
 #include "support/errors.h"
 #include "support/tiny_model.h"
 

@@ -4,7 +4,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "cuda/kernels/table.h"
+#include "compute/cuda/kernels/table.h"
 
 /// Runs a kernel's threads as fibers. Each runs until it must meet others, and each warp until it must meet the block,
 /// in a random order. So threads are as far apart as CUDA allows, and a missing barrier shows.

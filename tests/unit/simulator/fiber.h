@@ -2,7 +2,7 @@
 
 #include <boost/context/detail/fcontext.hpp>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)

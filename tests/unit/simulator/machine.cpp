@@ -1,6 +1,6 @@
 #include "simulator/machine.h"
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "base/sizes.h"
 #include "base/text.h"
 

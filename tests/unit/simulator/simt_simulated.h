@@ -8,8 +8,8 @@
 #include <cstring>
 #include <utility>
 
-#include "quant/half.h"
 #include "simulator/block.h"
+#include "weights/quant/half.h"
 
 #define TANDEM_DEVICE inline
 #define TANDEM_UNROLL

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/text.h"
-#include "cuda/gpu.h"
+#include "compute/cuda/gpu.h"
 #include "simulator/allocation.h"
 #include "simulator/block.h"
 #include "simulator/machine.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/processors.h"
+#include "base/os/processors.h"
 
 namespace tandem::test {
 

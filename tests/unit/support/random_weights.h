@@ -4,9 +4,9 @@
 #include <cstring>
 #include <vector>
 
-#include "quant/codec.h"
-#include "quant/half.h"
-#include "quant/random.h"
+#include "weights/quant/codec.h"
+#include "weights/quant/half.h"
+#include "weights/quant/random.h"
 
 namespace tandem::test {
 

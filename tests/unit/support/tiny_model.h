@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/token.h"
-#include "formats/gguf.h"
-#include "formats/gguf_writer.h"
 #include "support/random_weights.h"
 #include "support/temp_dir.h"
+#include "weights/formats/gguf.h"
+#include "weights/formats/gguf_writer.h"
 
 namespace tandem::test {
 

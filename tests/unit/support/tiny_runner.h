@@ -3,11 +3,11 @@
 #include <memory>
 
 #include "base/log.h"
-#include "cpu/device.h"
-#include "cpu/isa.h"
-#include "exec/local_runner.h"
+#include "compute/cpu/device.h"
+#include "compute/cpu/isa.h"
 #include "model/architectures.h"
 #include "model/lower.h"
+#include "runtime/exec/local_runner.h"
 
 namespace tandem::test {
 
@@ -20,8 +20,8 @@ struct RunnerSetup {
   ops::KvTypes kv_types;
   model::RopeOptions rope;
   size_t sequences = 1;
-  exec::CacheWishes cache;
-  placement::Wishes placement;
+  exec::CacheOptions cache;
+  placement::Options placement;
   size_t draft_rows = 0;
 };
 

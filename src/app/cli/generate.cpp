@@ -1,0 +1,55 @@
+#include "app/cli/generate.h"
+
+#include "base/os/process.h"
+#include "base/text.h"
+
+namespace tandem::cli {
+
+engine::Request make_request(const config::Config& config, const LoadedModel& model, std::vector<Token> prompt) {
+  engine::Request request{.prompt = std::move(prompt),
+                          .max_tokens = config.generation.max_tokens,
+                          .sampling = model.sampling,
+                          .ignore_end = config.generation.ignore_end};
+  if (config.generation.shifts_context) request.shift = {.kept = config.generation.kept_tokens};
+  for (const std::string& stop : config.run.stop_strings) {
+    request.stop_strings.push_back(config.prompt.escape ? unescape(stop) : stop);
+  }
+  return request;
+}
+
+engine::Progress generate(engine::Engine& engine, engine::Request request,
+                          const std::function<void(std::string_view)>& show) {
+  engine::Generation generation = engine.submit(std::move(request));
+  const InterruptTrap interrupt;
+  while (true) {
+    if (interrupt.sprung()) generation.cancel();
+    const engine::Update update = generation.wait(std::chrono::milliseconds(100));
+    for (const engine::GeneratedToken& token : update.tokens) show(token.text);
+    if (update.progress.finish) return update.progress;
+  }
+}
+
+void show_text(std::string_view text) { write_stdout(stdout_is_terminal() ? printable_lines(text) : text); }
+
+void log_statistics(const engine::Progress& progress, const speculation::Settings& speculation) {
+  if (progress.finish == engine::Finish::ContextFull)
+    log::warn("stopped because the context is full; raise -c, or add --context-shift");
+  log::info("read {} tokens at {:.1f} tokens/s; generated {} at {:.1f} tokens/s; seed {}",
+            progress.read_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
+            progress.generation_speed(), progress.seed);
+  if (progress.drafted_tokens > 0)
+    log::info("accepted {} of {} guesses", progress.accepted_tokens, progress.drafted_tokens);
+  if (!speculation.uses_lookahead) return;
+  // As llama-lookahead spells them, for scripts that read its output.
+  log::info("encoded {:4} tokens in {:8.3f} seconds, speed: {:8.3f} t/s", progress.prompt_tokens,
+            progress.prompt_seconds, progress.prompt_speed());
+  log::info("decoded {:4} tokens in {:8.3f} seconds, speed: {:8.3f} t/s", progress.generated_tokens,
+            progress.generation_seconds, progress.generation_speed());
+  log::info("W = {:2}", speculation.lookahead.window);
+  log::info("N = {:2}", speculation.lookahead.length);
+  log::info("G = {:2}", speculation.lookahead.guesses);
+  log::info("n_predict = {}", progress.generated_tokens);
+  log::info("n_accept  = {}", progress.accepted_tokens);
+}
+
+}  // namespace tandem::cli

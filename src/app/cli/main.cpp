@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <array>
+#include <new>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "app/cli/commands.h"
+#include "app/cli/cpu_setup.h"
+#include "app/cli/gpu_setup.h"
+#include "app/cli/membership.h"
+#include "app/config/manual.h"
+#include "base/error.h"
+#include "base/log_setup.h"
+#include "base/os/process.h"
+#include "base/text.h"
+#include "base/version/version.h"
+#include "compute/cpu/isa.h"
+
+namespace tandem::cli {
+namespace {
+
+using Configs = std::span<const config::Config>;
+
+struct Command {
+  config::Syntax syntax;
+  void (*action)(Configs);
+};
+
+void write_manual(const config::Config& config);
+
+template <void (*Action)(const config::Config&)>
+void single(Configs configs) {
+  Action(configs.front());
+}
+
+constexpr std::array kCommands{
+    Command{{"run", config::kRun, "-m MODEL [-p TEXT]", "continue a text, or chat in the terminal"}, single<run>},
+    Command{
+        {"serve", config::kServe, "-m MODEL | --models-path DIR", "serve the OpenAI, Anthropic and llama-server APIs"},
+        single<serve>},
+    Command{{"plan", config::kPlan | config::kServe, "-m MODEL",
+             "show where serve would put a model, and what it would take"},
+            single<plan>},
+    Command{{"doctor", config::kDoctor, "", "show the hardware, and check every kernel on it"},
+            single<examine_machine>},
+    Command{{"bench", config::kBench, "-m MODEL", "measure the speed of reading and generating"}, bench},
+    Command{{"perplexity", config::kPerplexity, "-m MODEL -f FILE", "measure how well a model predicts a text"},
+            single<perplexity>},
+    Command{{"inspect", config::kInspect, "MODEL", "show a model's metadata and tensors", "-m"}, single<inspect>},
+    Command{{"tokenize", config::kTokenize, "-m MODEL -p TEXT", "turn a text into tokens"}, single<tokenize>},
+    Command{{"pull", config::kPull, "USER/REPO[:QUANT]", "download a model, and print its path", "-hf"}, single<pull>},
+    Command{{"convert", config::kConvert, "FOLDER -o OUT.gguf", "write a Hugging Face checkpoint as a GGUF", "-m"},
+            single<convert>},
+    Command{{"manual", config::kManual, "man|bash|markdown",
+             "print the man page, bash's completion or the table of flags", "--format"},
+            single<write_manual>},
+};
+
+void write_manual(const config::Config& config) {
+  std::vector<config::Syntax> commands;
+  std::ranges::transform(kCommands, std::back_inserter(commands), &Command::syntax);
+  switch (config.manual) {
+    case config::Manual::Man: return write_stdout(config::man_page(commands, version::number()));
+    case config::Manual::Bash: return write_stdout(config::bash_completion(commands));
+    case config::Manual::Markdown: return write_stdout(config::flags_as_markdown(commands));
+  }
+}
+
+std::string version_text() {
+  std::vector<std::string_view> kernels;
+  std::ranges::transform(cpu::runnable_kernels(), std::back_inserter(kernels), &cpu::Kernels::name);
+  std::string back_ends = fmt::format("CPU ({})", fmt::join(kernels, ", "));
+  for (const std::string& name : {cuda::runtime_name(), std::string(cluster::wire_name())})
+    back_ends += name.empty() ? "" : ", " + name;
+  return fmt::format("tandem {}\ncommit: {}\nback ends: {}\n", version::number(), version::commit(), back_ends);
+}
+
+std::string overview() {
+  std::string text = "Tandem runs GGUF language models.\n\nUsage: tandem COMMAND [options]\n\nCommands:\n";
+  for (const Command& command : kCommands)
+    text += fmt::format("  {:12} {}\n", command.syntax.name, command.syntax.summary);
+  return text + "\n`tandem COMMAND --help` lists a command's options, and `tandem --version` prints the version.\n";
+}
+
+const Command& find_command(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Command& command : kCommands) {
+    if (command.syntax.name == name) return command;
+    names.push_back(command.syntax.name);
+  }
+  if (name.starts_with('-')) fail<UsageError>("name a command before {}, such as run or serve", quote(name));
+  const auto near = nearest_word(name, names);
+  fail<UsageError>("unknown command {}; {}", quote(name),
+                   near ? fmt::format("did you mean {}?", *near) : "see `tandem --help`");
+}
+
+void dispatch(std::span<const std::string_view> words) {
+  if (words.empty()) fail<UsageError>("name a command, such as run or serve; see `tandem --help`");
+  if (words[0] == "-h" || words[0] == "--help" || words[0] == "help") return write_stdout(overview());
+  if (words[0] == "--version") return write_stdout(version_text());
+  if (words[0] == "--list-devices") return write_stdout(list_devices());
+  const Command& command = find_command(words[0]);
+  const config::CommandLine line = config::parse_command_line(command.syntax, words.subspan(1));
+  if (line.wants_help) {
+    return write_stdout(fmt::format("tandem {0}: {1}\n\nUsage: tandem {0} {2} [options]\n{3}", command.syntax.name,
+                                    command.syntax.summary, command.syntax.usage,
+                                    config::options_help(command.syntax.command)));
+  }
+  const config::Config& first = line.configs.front();
+  log::set_level(first.log_level);
+  if (first.log_colours) log::set_colours(*first.log_colours);
+  if (!first.log_file.empty()) log::copy_to(first.log_file);
+  if (first.shows_version) return write_stdout(version_text());
+  if (first.gpu.lists_devices) return write_stdout(list_devices());
+  if (command.syntax.name != "plan") apply_priority(first.cpu);
+  if ((command.syntax.command & config::kComputing) != 0) join_cluster(first);
+  if (cluster_link() != nullptr && cluster_link()->rank() > 0) follow_rank_zero(line.configs);
+  command.action(line.configs);
+}
+
+/// Returns the exit status.
+int run_command(std::span<const std::string_view> words) {
+  try {
+    dispatch(words);
+    return 0;
+  } catch (const UsageError& error) {
+    log::error("{}", error.what());
+    return 2;
+  } catch (const Error& error) {
+    log::error("{}", error.what());
+  } catch (const std::bad_alloc&) {
+    log::error("out of memory; close other programs, or use a smaller -c or model");
+  } catch (const std::filesystem::filesystem_error& error) {
+    log::error("{}: {}", error.path1().string(), error.code().message());
+  } catch (const std::exception& error) {
+    log::error("internal error, please report it: {}", error.what());
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace tandem::cli
+
+int main(int argc, char** argv) {
+  tandem::tame_fatal_signals();
+  const int status = tandem::cli::run_command(std::vector<std::string_view>(argv + std::min(argc, 1), argv + argc));
+  tandem::cli::leave_cluster(status);
+  return status;
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "app/config/config.h"
+#include "app/server/registry.h"
+
+namespace tandem::cli {
+
+/// For a server::Registry: the models that the flags name, as they are at each call. Their plans fit together.
+std::function<std::vector<server::Offer>()> offers_from(const config::Config& flags);
+
+}  // namespace tandem::cli

@@ -1,0 +1,108 @@
+#include <cmath>
+
+#include "app/cli/commands.h"
+#include "app/cli/load.h"
+#include "app/cli/prompt.h"
+#include "app/cli/scores.h"
+#include "base/error.h"
+#include "base/os/process.h"
+#include "runtime/exec/lone_sequence.h"
+#include "text/sampling/logprobs.h"
+#include "weights/formats/logits_file.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr size_t kDefaultChunk = 512;
+constexpr size_t kSmallestChunk = 4;
+constexpr size_t kLogitRows = 64;
+
+/// Takes a position's logits, what to subtract from them for log-probabilities, and the token that follows.
+using Observer = std::function<void(std::span<const float>, double, Token)>;
+
+/// As in llama-perplexity, the first half of a chunk is only context, so every scored token has some.
+void score_chunk(exec::Runner& runner, std::span<const Token> chunk, const Observer& observe) {
+  exec::LoneSequence sequence(runner);
+  sequence.append(chunk.first(chunk.size() / 2), ops::Logits::None);
+  for (size_t first = chunk.size() / 2; first + 1 < chunk.size();) {
+    const size_t count = std::min(runner.capacity().logit_rows, chunk.size() - 1 - first);
+    sequence.append(chunk.subspan(first, count), ops::Logits::All);
+    for (size_t i = 0; i < count; ++i) {
+      observe(sequence.logits(i), sampling::log_sum_exp(sequence.logits(i)), chunk[first + i + 1]);
+    }
+    first += count;
+  }
+}
+
+void score(const LoadedModel& model, std::span<const Token> tokens, size_t size, size_t chunks,
+           const Observer& observe) {
+  log::info("the text has {} tokens; scoring the second half of {} chunk(s) of {}", tokens.size(), chunks, size);
+  Mean loss;
+  for (size_t index = 0; index < chunks; ++index) {
+    const std::span<const Token> part = tokens.subspan(index * size, size);
+    std::vector<Token> chunk(part.begin(), part.end());
+    if (model.tokenizer.adds_bos()) chunk[0] = tokens[0];
+    score_chunk(*model.runner, chunk, [&](std::span<const float> logits, double log_sum, Token next) {
+      loss.add(log_sum - logits[static_cast<size_t>(next)]);
+      observe(logits, log_sum, next);
+    });
+    write_stdout(fmt::format("[{}]{:.4f}{}", index + 1, std::exp(loss.value()), index + 1 < chunks ? "," : "\n"));
+  }
+  const double perplexity = std::exp(loss.value());
+  write_stdout(
+      fmt::format("Final estimate: PPL = {:.4f} +/- {:.5f}\n", perplexity, perplexity * loss.standard_error()));
+}
+
+void score_text(config::Config config) {
+  const config::PerplexityConfig& flags = config.perplexity;
+  config.prompt.escape = false;
+  if (!config.wants_trained_context)
+    config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
+  const std::string text = require_prompt(config.prompt);
+  const LoadedModel model(config, {.logit_rows = kLogitRows});
+
+  const std::vector<Token> tokens = model.tokenizer.encode(text, {.parse_special = false});
+  const size_t size = std::min(model.runner->plan().context, tokens.size());
+  if (size < kSmallestChunk) {
+    fail("perplexity needs chunks of at least {} tokens, but the text has {} and -c is {}", kSmallestChunk,
+         tokens.size(), model.runner->plan().context);
+  }
+  const size_t chunks = std::min(tokens.size() / size, flags.chunks.value_or(SIZE_MAX));
+  std::optional<formats::LogitsWriter> saved;
+  if (!flags.base_file.empty())
+    saved.emplace(flags.base_file, formats::LogitsShape{size, model.tokenizer.size(), chunks}, tokens);
+  score(model, tokens, size, chunks, [&](std::span<const float> logits, double log_sum, Token /*next*/) {
+    if (saved) saved->add(logits, log_sum);
+  });
+  if (saved) saved->commit();
+}
+
+void compare_with_base(config::Config config) {
+  const config::PerplexityConfig& flags = config.perplexity;
+  if (flags.base_file.empty()) fail<UsageError>("--kl-divergence needs --kl-divergence-base FILE, from an earlier run");
+  formats::LogitsReader base(flags.base_file);
+  const auto [size, vocabulary, chunks] = base.shape();
+  if (config.runner.memory.context.value_or(size) != size)
+    log::warn("-c has no effect: {} has chunks of {} tokens", flags.base_file, size);
+  config.runner.memory.context = size;
+  config.wants_trained_context = false;
+  const LoadedModel model(config, {.logit_rows = kLogitRows});
+  if (vocabulary != model.tokenizer.size()) {
+    fail("{} is from a model with {} tokens, and this one has {}; write it again with the same model", flags.base_file,
+         vocabulary, model.tokenizer.size());
+  }
+  Divergence divergence;
+  score(model, base.tokens(), size, std::min(chunks, flags.chunks.value_or(SIZE_MAX)),
+        [&](std::span<const float> logits, double log_sum, Token next) {
+          divergence.add(base.next(), logits, log_sum, next);
+        });
+  write_stdout(divergence.report());
+}
+
+}  // namespace
+
+void perplexity(const config::Config& config) {
+  config.perplexity.compares ? compare_with_base(config) : score_text(config);
+}
+
+}  // namespace tandem::cli

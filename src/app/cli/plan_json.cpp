@@ -1,0 +1,74 @@
+#include "app/cli/plan_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/placement/tensor_names.h"
+#include "runtime/plan/plan_report.h"
+
+namespace tandem::cli {
+namespace {
+
+using PlanJson = nlohmann::ordered_json;
+
+void add_devices(const exec::Plan& plan, const exec::Devices& devices, const formats::Gguf& gguf, bool is_whole,
+                 PlanJson& json) {
+  for (const exec::DeviceReport& device : exec::report_devices(plan, devices)) {
+    json["devices"][device.name] = {{"planned_bytes", device.planned},
+                                    {"available_bytes", device.available},
+                                    {"weights_bytes", device.weights},
+                                    {"mapped_bytes", device.mapped},
+                                    {"kv_bytes", device.kv},
+                                    {"state_bytes", device.state},
+                                    {"scratch_bytes", device.scratch},
+                                    {"prompt_cache_bytes", device.prompt_cache},
+                                    {"expert_cache_bytes", device.expert_cache},
+                                    {"drafter_bytes", device.drafter},
+                                    {"read_per_token_bytes", device.read_per_token}};
+  }
+  for (const formats::Tensor& tensor : gguf.tensors()) {
+    const auto device = exec::device_of_tensor(plan.partition, tensor.name);
+    if (device && (is_whole || placement::layer_of(tensor.name) || plan.partition.tensors.contains(tensor.name)))
+      json["tensors"][tensor.name] = devices[*device]->name();
+  }
+}
+
+std::string as_text(const PlanJson& json) {
+  return json.dump(2, ' ', false, PlanJson::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+std::string rank_as_json(size_t rank, const std::string& host, model::LayerRange layers, const exec::Plan& plan,
+                         const exec::Devices& devices, const formats::Gguf& gguf) {
+  PlanJson json{{"rank", rank},
+                {"host", host},
+                {"first_layer", layers.first},
+                {"last_layer", layers.end - 1},
+                {"summary", exec::describe(plan, devices)}};
+  add_devices(plan, devices, gguf, false, json);
+  return as_text(json);
+}
+
+std::string plan_as_json(const PlannedModel& model, const formats::Gguf& gguf) {
+  PlanJson json{{"context", model.plan.host.context},
+                {"sequences", model.plan.host.sequences},
+                {"batch", model.plan.capacity.rows}};
+  if (model.rank_reports.empty()) add_devices(model.plan, model.devices, gguf, true, json);
+  for (const std::string& report : model.rank_reports) json["ranks"].push_back(PlanJson::parse(report));
+  return as_text(json);
+}
+
+std::vector<std::string> plan_in_words(const PlannedModel& model) {
+  if (model.rank_reports.empty()) return exec::describe(model.plan, model.devices);
+  std::vector<std::string> lines;
+  for (const std::string& text : model.rank_reports) {
+    const PlanJson report = PlanJson::parse(text);
+    lines.push_back(fmt::format("rank {} ({}): layers {} to {}", report["rank"].dump(),
+                                report["host"].get<std::string>(), report["first_layer"].dump(),
+                                report["last_layer"].dump()));
+    for (const PlanJson& line : report["summary"]) lines.push_back("  " + line.get<std::string>());
+  }
+  return lines;
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,32 @@
+#include "app/cli/commands.h"
+#include "app/cli/load.h"
+#include "app/cli/prompt.h"
+#include "base/os/process.h"
+#include "base/text.h"
+
+namespace tandem::cli {
+namespace {
+
+/// A piece that is no whole text is shown as its bytes.
+std::string show_piece(std::string_view piece) {
+  if (valid_utf8(piece) == piece) return fmt::format("'{}'", piece);
+  return fmt::format("'{}' (not UTF-8 on its own)", printable(piece));
+}
+
+}  // namespace
+
+void tokenize(const config::Config& config) {
+  const tokenizer::Tokenizer tokenizer(open_model(config).metadata());
+  const config::TokenizeConfig& options = config.tokenize;
+  const std::vector<Token> tokens = tokenizer.encode(
+      require_prompt(config.prompt), {.add_special = options.add_special, .parse_special = options.parse_special});
+  std::string out;
+  for (const Token token : tokens) {
+    out += options.ids_only ? fmt::format("{}{}", out.empty() ? "" : ", ", token)
+                            : fmt::format("{:6} -> {}\n", token, show_piece(tokenizer.piece(token, true)));
+  }
+  write_stdout(options.ids_only ? fmt::format("[{}]\n", out) : out);
+  if (options.show_count) write_stdout(fmt::format("Total number of tokens: {}\n", tokens.size()));
+}
+
+}  // namespace tandem::cli

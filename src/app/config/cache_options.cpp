@@ -1,0 +1,36 @@
+#include "app/config/config.h"
+#include "app/config/option_groups.h"
+#include "base/sizes.h"
+
+namespace tandem::config {
+namespace {
+
+std::optional<uint64_t> count_unless_fitted(const Argument& a, uint64_t unit) {
+  return a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0) * unit);
+}
+
+void set_folder(Config& config, const Argument& a) {
+  if (a.text.empty()) a.reject("a folder");
+  config.server.cache.folder = a.text;
+}
+
+constexpr Option kCacheOptions[] = {
+    {"--cache-prompt", "", kServe, "reuse what earlier prompts computed (the default)",
+     [](Config& c, const Argument&) { c.server.cache_prompt = true; }},
+    {"--no-cache-prompt", "", kServe, "only where a request sets cache_prompt",
+     [](Config& c, const Argument&) { c.server.cache_prompt = false; }},
+    {"-cram --cache-ram", "MIB", kServe, "memory for reuse beyond that of -c (default: -1, half of what is spare)",
+     [](Config& c, const Argument& a) { c.server.cache.memory_bytes = count_unless_fitted(a, kMiB); }},
+    {"-ctxcp --ctx-checkpoints --swa-checkpoints", "N", kServe,
+     "the most checkpoints of recurrent state, for all clients (default: -1, fitted)",
+     [](Config& c, const Argument& a) { c.server.cache.checkpoints = count_unless_fitted(a, 1); }},
+    {"--cache-dir", "DIR", kServe, "keep prompts on disk too, across restarts", set_folder},
+    {"--cache-disk", "MIB", kServe, "the most that the folder may hold (default: 16384)",
+     [](Config& c, const Argument& a) { c.server.cache.disk_bytes = a.count(0) * kMiB; }},
+};
+
+}  // namespace
+
+std::span<const Option> cache_options() { return kCacheOptions; }
+
+}  // namespace tandem::config

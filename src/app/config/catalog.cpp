@@ -1,0 +1,228 @@
+#include "app/config/catalog.h"
+
+#include <algorithm>
+
+#include "app/config/presets.h"
+#include "app/config/yaml_settings.h"
+#include "base/os/file.h"
+#include "base/text.h"
+#include "weights/hub/names.h"
+
+namespace tandem::config {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Dotfiles are LocalAI's records of installs, and editors' copies.
+std::vector<std::string> visible_names(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (std::string name = entry->path().filename(); !name.starts_with('.')) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_yaml(const std::string& name) { return to_lower(name).ends_with(".yaml") || to_lower(name).ends_with(".yml"); }
+
+std::string revision_of(const fs::path& path) {
+  try {
+    return InputFile(path).revision();
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+/// Without the lines, so that a comment or another model in the file reloads nothing.
+void append_contents(const yaml::Node& node, std::string& text) {
+  text += fmt::format("{}:{}={}:{}[", node.key.size(), node.key, node.text.size(), node.text);
+  for (const yaml::Node& child : node.children) append_contents(child, text);
+  text += ']';
+}
+
+/// What clients will ask for a file's models by, although it does not parse.
+std::vector<std::string> names_in_broken_file(const fs::path& path, std::string_view text) {
+  std::vector<std::string> names;
+  for (std::string_view line : split(text, '\n')) {
+    line.remove_prefix(std::min(line.find_first_not_of("\xEF\xBB\xBF \t-"), line.size()));
+    if (!line.starts_with("name:")) continue;
+    line = line.substr(0, line.find(" #")).substr(5);
+    constexpr std::string_view kAround = " \t\r\"'";
+    if (const size_t first = line.find_first_not_of(kAround); first != std::string_view::npos)
+      names.emplace_back(line.substr(first, line.find_last_not_of(kAround) + 1 - first));
+  }
+  names.push_back(path.stem());
+  return names;
+}
+
+std::string name_of_file(const std::string& file) {
+  constexpr size_t kShardSuffix = std::string_view("-00001-of-00002").size();
+  const std::string stem = fs::path(file).stem();
+  const bool is_shard = stem.size() > kShardSuffix && stem.substr(stem.size() - kShardSuffix).starts_with("-00001-of-");
+  return is_shard ? stem.substr(0, stem.size() - kShardSuffix) : stem;
+}
+
+}  // namespace
+
+Catalog::Catalog(const Config& flags) : flags_(std::make_shared<Config>(flags)), defaults_(flags) {
+  defaults_.source = {.token = flags.source.token, .offline = flags.source.offline};
+  defaults_.server.aliases.clear();
+  defaults_.gpu.rules.clear();
+  std::error_code error;
+  if (const std::string& folder = flags.catalog.folder; !folder.empty()) {
+    const fs::directory_iterator listing(folder, error);
+    if (error) fail_with_errno("read the models' folder", folder, error.value());
+  }
+  for (const std::string& file : {flags.catalog.list_file, flags.catalog.preset_file}) {
+    if (!file.empty()) read_config_text(file);
+  }
+}
+
+Catalog::Defined Catalog::define(const yaml::Node& mapping, const fs::path& path) const {
+  const yaml::Node* name = mapping.find("name");
+  Defined model{{.names = {name != nullptr && !name->text.empty() ? name->text : path.stem().string()}}};
+  append_contents(mapping, model.entry.revision);
+  try {
+    auto config = std::make_shared<Config>(defaults_);
+    const bool is_in_folder = !defaults_.catalog.folder.empty() && path != defaults_.catalog.preset_file;
+    const Identity identity =
+        apply_yaml(*config, mapping, {path, is_in_folder ? fs::path(defaults_.catalog.folder) : path.parent_path()});
+    if (!identity.name.empty()) model.entry.names = {identity.name};
+    model.target = identity.target;
+    model.is_disabled = identity.is_disabled;
+    // The first rule that matches wins, so the defaults come last.
+    config->gpu.rules.insert(config->gpu.rules.end(), flags_->gpu.rules.begin(), flags_->gpu.rules.end());
+    model.entry.names.insert(model.entry.names.end(), config->server.aliases.begin(), config->server.aliases.end());
+    config->server.aliases = model.entry.names;
+    if (!config->names_model() && path == defaults_.catalog.preset_file && !defaults_.catalog.folder.empty()) {
+      std::error_code error;
+      const fs::path folder = fs::path(defaults_.catalog.folder) / identity.name;
+      config->source.path = fs::is_directory(folder, error) ? folder.string() : folder.string() + ".gguf";
+    }
+    if (!config->names_model() && model.target.empty() && !model.is_disabled)
+      fail("{}:{}: the config names no file; add `model: FILE.gguf` under `parameters`", path.string(), mapping.line);
+    model.entry.config = std::move(config);
+  } catch (const std::exception& error) {
+    model.entry.fault = error.what();
+  }
+  return model;
+}
+
+std::vector<Catalog::Defined> Catalog::read(const fs::path& path) const {
+  std::vector<Defined> models;
+  std::string text;
+  try {
+    const InputFile regular(path);  // A pipe would hold up every request.
+    text = read_config_text(path);
+    for (const yaml::Node& document :
+         path == defaults_.catalog.preset_file ? parse_presets(text, path) : yaml::parse(text, path)) {
+      const bool is_list = document.kind == yaml::Node::Kind::List;
+      for (const yaml::Node& mapping : is_list ? document.children : std::span(&document, 1))
+        models.push_back(define(mapping, path));
+    }
+    if (models.empty()) log::warn("{} holds no model", path.string());
+  } catch (const std::exception& error) {
+    models = {{{.names = names_in_broken_file(path, text), .fault = error.what()}}};
+  }
+  for (const Defined& model : models) {
+    if (!model.entry.fault.empty())
+      log::warn("{} cannot be served: {}", quote(model.entry.names[0]), model.entry.fault);
+  }
+  return models;
+}
+
+const std::vector<Catalog::Defined>& Catalog::models_of(const fs::path& path) {
+  ReadFile& file = files_[path];
+  if (std::string revision = revision_of(path); revision != file.revision) file = {std::move(revision), read(path)};
+  return file.models;
+}
+
+/// One that a config uses stays usable by its name, and is not listed twice.
+void Catalog::add_bare_files(std::vector<CatalogEntry>& entries, const std::vector<Defined>& defined) const {
+  const fs::path folder = defaults_.catalog.folder;
+  const auto add = [&](std::vector<std::string> names, const fs::path& path) {
+    auto config = std::make_shared<Config>(defaults_);
+    config->source.path = path;
+    config->server.aliases = names;
+    config->gpu.rules = flags_->gpu.rules;
+    const bool is_used = std::ranges::any_of(defined, [&](const Defined& model) {
+      return model.entry.config &&
+             (fs::path(model.entry.config->source.path).lexically_normal() == path.lexically_normal() ||
+              fs::path(model.entry.config->speculation.draft.path) == path);
+    });
+    const bool is_hidden =
+        std::ranges::count(entries, names[0], [](const CatalogEntry& entry) { return entry.names[0]; }) > 0;
+    if (is_hidden) names.erase(names.begin());
+    if (!names.empty())
+      entries.push_back({.names = std::move(names), .config = std::move(config), .is_listed = !is_used});
+  };
+  const std::vector<std::string> names = visible_names(folder);
+  for (const hub::GgufSet& set : hub::find_models(names)) {
+    if (!set.paths.empty()) add({name_of_file(set.paths[0]), set.paths[0]}, folder / set.paths[0]);
+  }
+  for (const std::string& name : names) {
+    const std::vector<hub::GgufSet> sets = hub::find_models(visible_names(folder / name));
+    if (sets.size() == 1 && !sets[0].paths.empty()) add({name}, folder / name / sets[0].paths[0]);
+  }
+}
+
+std::vector<CatalogEntry> Catalog::entries() {
+  const CatalogConfig& sources = defaults_.catalog;
+  std::vector<fs::path> paths;
+  for (const std::string& name : visible_names(sources.folder)) {
+    if (is_yaml(name)) paths.push_back(fs::path(sources.folder) / name);
+  }
+  for (const std::string& file : {sources.list_file, sources.preset_file}) {
+    if (!file.empty()) paths.emplace_back(file);
+  }
+  std::erase_if(files_, [&](const auto& file) { return std::ranges::count(paths, file.first) == 0; });
+
+  std::vector<Defined> defined;
+  for (const fs::path& path : paths) {
+    for (const Defined& model : models_of(path)) {
+      // As in LocalAI, the later of two with one name counts. A broken one displaces none that works.
+      const auto same =
+          std::ranges::find(defined, model.entry.names[0], [](const Defined& d) { return d.entry.names[0]; });
+      if (same == defined.end()) {
+        defined.push_back(model);
+      } else if (model.entry.config) {
+        *same = model;
+      }
+    }
+  }
+
+  std::vector<CatalogEntry> entries;
+  if (flags_->names_model()) {
+    const std::string file = fs::path(flags_->source.path).filename();
+    entries.push_back({.names = flags_->server.aliases, .config = flags_});
+    if (entries[0].names.empty())
+      entries[0].names = {file.empty() ? flags_->source.path + flags_->source.repository : file};
+  }
+  for (const Defined& model : defined) {
+    if (model.is_disabled) {
+      entries.push_back({.names = model.entry.names, .fault = "its config has `disabled: true`", .is_listed = false});
+    } else if (model.target.empty()) {
+      entries.push_back(model.entry);
+    }
+  }
+  if (!sources.folder.empty()) add_bare_files(entries, defined);
+  for (CatalogEntry& entry : entries) {
+    if (entry.config && !entry.config->source.path.empty()) entry.revision += revision_of(entry.config->source.path);
+  }
+  for (const Defined& model : defined) {
+    if (model.target.empty() || model.is_disabled) continue;
+    const auto target = std::ranges::find_if(
+        entries, [&](const CatalogEntry& entry) { return std::ranges::count(entry.names, model.target) > 0; });
+    if (target != entries.end()) {
+      target->names.push_back(model.entry.names[0]);
+    } else {
+      entries.push_back(
+          {.names = model.entry.names,
+           .fault = fmt::format("it is an alias of {}, and there is no such model", quote(model.target))});
+    }
+  }
+  return entries;
+}
+
+}  // namespace tandem::config

@@ -1,0 +1,59 @@
+// Serving many models.
+
+#include <cmath>
+
+#include "app/config/config.h"
+#include "app/config/option_groups.h"
+#include "base/text.h"
+
+namespace tandem::config {
+namespace {
+
+/// As Go writes them: "15m", "1h30m", "90s".
+double seconds_of(const Argument& a) {
+  double seconds = 0;
+  std::string_view rest = a.text;
+  do {
+    const size_t letter = rest.find_first_of("hms");
+    const std::optional<double> number = parse_real(rest.substr(0, letter));
+    if (letter == std::string_view::npos || !number || !(*number >= 0 && *number < 1e9))
+      a.reject("a duration, such as 90s, 15m or 1h30m");
+    seconds += *number * (rest[letter] == 'h' ? 3600 : rest[letter] == 'm' ? 60 : 1);
+    rest.remove_prefix(letter + 1);
+  } while (!rest.empty());
+  return seconds;
+}
+
+const std::string& path_in(const Argument& a) {
+  if (a.text.empty()) a.reject("a path");
+  return a.text;
+}
+
+constexpr Option kCatalogOptions[] = {
+    {kConfigFlag, "FILE", kListening, "a YAML file of these flags, or a model's config; flags given here win",
+     [](Config&, const Argument&) {}},
+    {"--models-path --models-dir", "DIR", kListening, "serve a folder of YAML configs and GGUF files",
+     [](Config& c, const Argument& a) { c.catalog.folder = path_in(a); }},
+    {"--models-config-file", "FILE", kListening, "serve the models of one more YAML file",
+     [](Config& c, const Argument& a) { c.catalog.list_file = path_in(a); }},
+    {"--models-preset", "FILE", kListening, "serve the models of llama-server's INI file",
+     [](Config& c, const Argument& a) { c.catalog.preset_file = path_in(a); }},
+    {"--models-max --max-active-backends", "N", kListening, "the most that are loaded at once (default: 0, what fits)",
+     [](Config& c, const Argument& a) { c.catalog.most_loaded = a.count(0) == 0 ? SIZE_MAX : a.count(1); }},
+    {"--single-active-backend", "", kListening, "the same as --models-max 1",
+     [](Config& c, const Argument&) { c.catalog.most_loaded = 1; }},
+    {"--sleep-idle-seconds", "N", kServe, "unload a model that is idle so long; -1 is never (default: 900 in a folder)",
+     [](Config& c, const Argument& a) { c.catalog.idle_seconds = a.real(-1, 1e9) <= 0 ? HUGE_VAL : a.real(0, 1e9); }},
+    {"--watchdog-idle-timeout", "DURATION", kServe, "the same, as 90s or 15m",
+     [](Config& c, const Argument& a) { c.catalog.idle_seconds = seconds_of(a); }},
+    {"--enable-watchdog-idle --watchdog-idle", kOptionalBoolean, kServe, "with off, no model is unloaded for idleness",
+     [](Config& c, const Argument& a) { c.catalog.unloads_idle = a.boolean(); }},
+    {"--pinned", "", kServe, "never unload the model to make room, or for idleness",
+     [](Config& c, const Argument&) { c.catalog.is_pinned = true; }},
+};
+
+}  // namespace
+
+std::span<const Option> catalog_options() { return kCatalogOptions; }
+
+}  // namespace tandem::config

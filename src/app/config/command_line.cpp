@@ -1,0 +1,125 @@
+#include "app/config/command_line.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "app/config/environment.h"
+#include "app/config/yaml_settings.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace tandem::config {
+namespace {
+
+[[noreturn]] void reject_flag(const Syntax& syntax, const std::string& flag) {
+  if (find_option(flag, kEveryCommand) != nullptr) {
+    fail<UsageError>("{} does not apply to `tandem {}`; see `tandem {} --help`", flag, syntax.name, syntax.name);
+  }
+  if (const auto near = nearest_word(flag, flags_of(syntax.command))) {
+    fail<UsageError>("unknown flag {}; did you mean {}?", quote(flag), *near);
+  }
+  fail<UsageError>("unknown flag {}; see `tandem {} --help`", quote(flag), syntax.name);
+}
+
+struct Setting {
+  const Option* option;
+  Argument argument;
+};
+
+/// Takes a flag and its value from the front of `words`.
+Setting take_flag(const Syntax& syntax, std::span<const std::string_view>& words) {
+  const std::string_view word = words.front();
+  words = words.subspan(1);
+  const size_t equals = word.starts_with("--") ? word.find('=') : std::string_view::npos;
+  std::string flag(word.substr(0, equals));
+  if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
+  const Option* option = find_option(flag, syntax.command);
+  if (option == nullptr) reject_flag(syntax, flag);
+  // At once, since some of these have taken two values.
+  if (option->fate == Fate::Refused && option->harmless_values.empty()) option->refuse({flag, ""});
+  if (equals != std::string_view::npos) {
+    if (option->value.empty()) fail<UsageError>("{} takes no value", flag);
+    return {option, {flag, std::string(word.substr(equals + 1))}};
+  }
+  if (option->value.empty() || (option->value == kOptionalBoolean && (words.empty() || !is_boolean_word(words[0])))) {
+    return {option, {flag, ""}};
+  }
+  if (words.empty()) fail<UsageError>("{} needs a value: {} {}", flag, flag, option->value);
+  const std::string value(words.front());
+  words = words.subspan(1);
+  return {option, {flag, value}};
+}
+
+/// A swept option that is repeated adds to its list, as in llama-bench.
+void join_repeated_sweeps(std::vector<Setting>& settings) {
+  std::vector<Setting> joined;
+  for (Setting& setting : settings) {
+    const auto earlier = std::ranges::find(joined, setting.option, &Setting::option);
+    if (setting.option->sweeps && earlier != joined.end()) {
+      earlier->argument.text += "," + setting.argument.text;
+    } else {
+      joined.push_back(std::move(setting));
+    }
+  }
+  settings = std::move(joined);
+}
+
+void sweep(const Setting& setting, std::vector<Config>& configs) {
+  std::vector<Config> combinations;
+  for (const Config& config : configs) {
+    for (const std::string_view value : split(setting.argument.text, ',')) {
+      setting.option->apply_to(combinations.emplace_back(config), {setting.argument.flag, std::string(value)});
+    }
+  }
+  configs = std::move(combinations);
+}
+
+Config defaults_for(const Syntax& syntax, std::span<const Setting> settings) {
+  Config config;
+  for (const Setting& setting : settings) {
+    if (setting.argument.flag == kConfigFlag) apply_config_file(config, setting.argument.text);
+  }
+  const auto is_given = [&](auto test) {
+    return std::ranges::any_of(settings, [&](const Setting& setting) { return test(*setting.option); });
+  };
+  const bool names_model = is_given([](const Option& option) { return option.names_model(); });
+  if (names_model) config.source = {.token = config.source.token, .offline = config.source.offline};
+  if ((syntax.command & (kGenerating | kPerplexity)) == 0) return config;
+  apply_environment(config, syntax.command, [&](const Option& option) {
+    const bool is_source = option.names_model() || option.names.starts_with("--models-path");
+    return (names_model && is_source) || is_given([&](const Option& given) { return &given == &option; });
+  });
+  return config;
+}
+
+}  // namespace
+
+CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string_view> words) {
+  std::vector<Setting> settings;
+  bool takes_positional = !syntax.positional_flag.empty();
+  while (!words.empty()) {
+    if (words[0] == "-h" || words[0] == "--help") return {.wants_help = true};
+    if (words[0].starts_with('-')) {
+      settings.push_back(take_flag(syntax, words));
+    } else if (std::exchange(takes_positional, false)) {
+      settings.push_back({find_option(syntax.positional_flag, syntax.command),
+                          {std::string(syntax.positional_flag), std::string(words[0])}});
+      words = words.subspan(1);
+    } else {
+      fail<UsageError>("unexpected word {}; put a text with spaces in quotes, or see `tandem {} --help`",
+                       quote(words[0]), syntax.name);
+    }
+  }
+  if (syntax.command == kBench) join_repeated_sweeps(settings);
+  std::vector configs{defaults_for(syntax, settings)};
+  for (const Setting& setting : settings) {
+    if (syntax.command == kBench && setting.option->sweeps) {
+      sweep(setting, configs);
+    } else {
+      for (Config& config : configs) setting.option->apply_to(config, setting.argument);
+    }
+  }
+  return {.configs = std::move(configs)};
+}
+
+}  // namespace tandem::config

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "app/config/config.h"
+#include "app/config/option.h"
+
+namespace tandem::config {
+
+struct Syntax {
+  std::string_view name;  ///< "run"
+  Commands command;
+  std::string_view usage;
+  std::string_view summary;
+  std::string_view positional_flag;  ///< The flag that a bare word stands for, if the command takes one.
+};
+
+struct CommandLine {
+  bool wants_help = false;
+  /// One, except that `bench` has one for each combination of its lists.
+  std::vector<Config> configs;
+};
+
+/// Reads the words after the command's name, spelt as llama.cpp spells them, over the environment's variables, over the
+/// file of --config. Any fault in the words is a UsageError.
+CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string_view> words);
+
+}  // namespace tandem::config

@@ -1,0 +1,117 @@
+// The options that belong to one or two commands, and logging.
+
+#include <algorithm>
+#include <array>
+
+#include "app/config/config.h"
+#include "app/config/option_groups.h"
+#include "base/text.h"
+#include "weights/convert/convert.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr Commands kReadingText = kRun | kTokenize | kPerplexity;
+
+void append(std::vector<size_t>& list, const Argument& a) {
+  for (const size_t value : a.counts(0)) list.push_back(value);
+}
+
+constexpr Option kCommandOptions[] = {
+    {"-p --prompt", "TEXT", kReadingText, "the text", [](Config& c, const Argument& a) { c.prompt.text = a.text; }},
+    {"-f --file", "PATH", kReadingText, "read the text from a file",
+     [](Config& c, const Argument& a) { c.prompt.file = a.text; }},
+    {"--stdin", "", kReadingText, "read the text from standard input",
+     [](Config& c, const Argument&) { c.prompt.from_stdin = true; }},
+    {"-e --escape", "", kRun | kTokenize, R"(read \n, \t, \xNN and the like in the text (default))",
+     [](Config& c, const Argument&) { c.prompt.escape = true; }},
+    {"--no-escape", "", kReadingText, "take backslashes as they are",
+     [](Config& c, const Argument&) { c.prompt.escape = false; }},
+
+    {"-cnv --conversation", "", kRun, "chat, with the text as the first message (default without a text)",
+     [](Config& c, const Argument&) { c.run.chat = true; }},
+    {"-no-cnv --no-conversation", "", kRun, "continue the text as it is (default with a text)",
+     [](Config& c, const Argument&) { c.run.chat = false; }},
+    {"-st --single-turn", "", kRun, "chat, and stop after one answer",
+     [](Config& c, const Argument&) { c.run.single_turn = true; }},
+    {"-sys --system-prompt", "TEXT", kGenerating, "the system message, for a chat that has none",
+     [](Config& c, const Argument& a) { c.run.system_prompt = a.text; }},
+    {"-r --reverse-prompt --stop", "TEXT", kGenerating, "stop at this text; may be repeated",
+     [](Config& c, const Argument& a) { c.run.stop_strings.push_back(a.text); }},
+    {"--no-display-prompt", "", kRun, "print only what is generated",
+     [](Config& c, const Argument&) { c.run.echo_prompt = false; }},
+
+    {"-p --n-prompt", "N[,N...]", kBench, "time reading a prompt of this many tokens (default: 512)",
+     [](Config& c, const Argument& a) { append(c.bench.prompts, a); }},
+    {"-n --n-gen", "N[,N...]", kBench, "time generating this many tokens (default: 128)",
+     [](Config& c, const Argument& a) { append(c.bench.generations, a); }},
+    {"-d --n-depth", "N[,N...]", kBench, "after this many tokens, which are not timed (default: 0)",
+     [](Config& c, const Argument& a) { append(c.bench.depths, a); }},
+    {"-r --repetitions", "N", kBench, "runs of each test (default: 5)",
+     [](Config& c, const Argument& a) { c.bench.repetitions = a.count(1); }},
+    {"-o --output", "md|json", kBench, "the format of the results (default: md)",
+     [](Config& c, const Argument& a) { c.bench.json = a.choice(std::array<std::string_view, 2>{"md", "json"}) == 1; }},
+    {"--no-warmup", "", kBench, "do not run each test once before timing it",
+     [](Config& c, const Argument&) { c.bench.warm_up = false; }},
+
+    {"--chunks", "N", kPerplexity, "use only the first N chunks of -c tokens (default: -1, all)",
+     [](Config& c, const Argument& a) {
+       c.perplexity.chunks = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(1));
+     }},
+    {"--kl-divergence-base --save-all-logits", "FILE", kPerplexity, "save the text's log-probabilities there",
+     [](Config& c, const Argument& a) { c.perplexity.base_file = a.text; }},
+    {"--kl-divergence", "", kPerplexity, "read that file instead, and compare this run with it",
+     [](Config& c, const Argument&) { c.perplexity.compares = true; }},
+
+    {"--format", "man|bash|markdown", kManual, "a man page, completion for bash, or the table of flags",
+     [](Config& c, const Argument& a) {
+       c.manual = static_cast<Manual>(a.choice(std::array<std::string_view, 3>{"man", "bash", "markdown"}));
+     }},
+
+    {"--tensors", "", kInspect, "list every tensor", [](Config& c, const Argument&) { c.list_tensors = true; }},
+
+    {"--ids", "", kTokenize, "print only the ids, as [1, 2, 3]",
+     [](Config& c, const Argument&) { c.tokenize.ids_only = true; }},
+    {"--no-bos", "", kTokenize, "add no BOS token", [](Config& c, const Argument&) { c.tokenize.add_special = false; }},
+    {"--no-parse-special", "", kTokenize, "treat control tokens' spellings as text",
+     [](Config& c, const Argument&) { c.tokenize.parse_special = false; }},
+    {"--show-count", "", kTokenize, "print the number of tokens",
+     [](Config& c, const Argument&) { c.tokenize.show_count = true; }},
+
+    {"-o --outfile", "PATH", kConvert, "the GGUF file to write",
+     [](Config& c, const Argument& a) { c.convert.output = a.text; }},
+    {"--type --outtype", "f16|bf16|q8_0|q4_k_m", kConvert,
+     "the weights' type (default: the checkpoint's own 16-bit type)",
+     [](Config& c, const Argument& a) {
+       c.convert.type = convert::parse_output_type(a.text);
+       if (!c.convert.type && a.text != "auto") a.reject("f16, bf16, q8_0 or q4_k_m");
+     }},
+};
+
+constexpr Commands kLogging = kEveryCommand | kWholeProcess;
+
+constexpr Option kLogOptions[] = {
+    {"-v --verbose --log-verbose", "", kLogging, "log more",
+     [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
+    {"-lv --verbosity --log-verbosity", "N", kLogging, "1 is errors, 2 warnings, 3 information (default) and 4 all",
+     [](Config& c, const Argument& a) {
+       c.log_level = static_cast<log::Level>(4 - std::clamp<size_t>(a.count(0), 1, 4));
+     }},
+    {"--log-file", "FILE", kLogging, "append the log to a file as well",
+     [](Config& c, const Argument& a) { c.log_file = a.text; }},
+    {"--version", "", kLogging, "print the version, the commit and the back ends, and stop",
+     [](Config& c, const Argument&) { c.shows_version = true; }},
+    {"--log-colors", kOptionalBoolean, kLogging, "colour the log (default: auto, on a terminal)",
+     [](Config& c, const Argument& a) {
+       c.log_colours = to_lower(a.text) == "auto" ? std::nullopt : std::optional(a.boolean());
+     }},
+    {"--log-disable", "", kLogging, "log only errors",
+     [](Config& c, const Argument&) { c.log_level = log::Level::Error; }},
+};
+
+}  // namespace
+
+std::span<const Option> command_options() { return kCommandOptions; }
+std::span<const Option> log_options() { return kLogOptions; }
+
+}  // namespace tandem::config

@@ -1,0 +1,135 @@
+// Which model to load, and how.
+
+#include <array>
+
+#include "app/config/config.h"
+#include "app/config/option_groups.h"
+#include "base/sizes.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr Commands kFetching = kOpening | kPull;
+constexpr Commands kWithContext = kGenerating | kPerplexity;
+constexpr size_t kLargestBatch = size_t{1} << 20;
+
+constexpr Option kModelOptions[] = {
+    {"-m --model --gguf-path --kt-weight-path", "PATH", kOpening | kConvert,
+     "a GGUF file, any shard of a split set, or a folder of safetensors",
+     [](Config& c, const Argument& a) { c.source.path = a.text; }, true},
+    {"-hf -hfr --hf-repo", "USER/REPO[:QUANT]", kFetching,
+     "a model on Hugging Face (default quant: Q4_K_M or the nearest)",
+     [](Config& c, const Argument& a) { c.source.repository = a.text; }},
+    {"-hff --hf-file", "NAME", kFetching, "a file of that repository, in place of a quant",
+     [](Config& c, const Argument& a) { c.source.file = a.text; }},
+    {"-hft --hf-token", "TOKEN", kFetching, "the access token (default: HF_TOKEN)",
+     [](Config& c, const Argument& a) { c.source.token = a.text; }},
+    {"--offline", "", kFetching, "use only what has been downloaded",
+     [](Config& c, const Argument&) { c.source.offline = true; }},
+    {"--override-kv", "KEY=TYPE:VALUE", kOpening, "replace metadata; TYPE is int, float, bool or str; may be repeated",
+     [](Config& c, const Argument& a) {
+       for (formats::Override& change : formats::parse_overrides(a.text)) c.overrides.push_back(std::move(change));
+     }},
+};
+
+ops::KvType kv_type(const Argument& a) { return static_cast<ops::KvType>(a.choice(ops::kKvTypeNames)); }
+
+constexpr Option kMemoryOptions[] = {
+    {"-c --ctx-size --context-size --cache-lens", "N", kWithContext,
+     "tokens of KV cache; 0 is the trained length (default: that, or what fits)",
+     [](Config& c, const Argument& a) {
+       const size_t tokens = a.count(0);
+       c.wants_trained_context = tokens == 0;
+       c.runner.memory.context = tokens == 0 ? std::nullopt : std::optional(tokens);
+     }},
+    {"-ub --ubatch-size --chunk-size", "N", kComputing,
+     "tokens in one forward pass (default: 512, or 2048 with experts)",
+     [](Config& c, const Argument& a) { c.runner.batch_rows = a.count(1, kLargestBatch); }, true},
+    {"-b --batch-size", "N", kComputing, "an upper limit on -ub",
+     [](Config& c, const Argument& a) { c.runner.most_batch_rows = a.count(1); }, true},
+    {"-ctk --cache-type-k", "TYPE", kComputing,
+     "f32, f16 (default), bf16, q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, turbo4, turbo3, turbo2",
+     [](Config& c, const Argument& a) { c.runner.kv_types.keys = kv_type(a); }, true},
+    {"-ctv --cache-type-v", "TYPE", kComputing, "the same, for values",
+     [](Config& c, const Argument& a) { c.runner.kv_types.values = kv_type(a); }, true},
+    {"--force-cache-types", "", kComputing, "never keep keys as q8_0 in place of a turbo type",
+     [](Config& c, const Argument&) { c.forces_kv_types = true; }},
+    {"--context-shift", "", kGenerating, "when the context is full, drop half of it and go on",
+     [](Config& c, const Argument&) { c.generation.shifts_context = true; }},
+    {"--no-context-shift", "", kGenerating, "stop instead (the default)",
+     [](Config& c, const Argument&) { c.generation.shifts_context = false; }},
+    {"--keep", "N", kGenerating, "the prompt's first tokens, which a shift keeps; -1 is all (default: 0)",
+     [](Config& c, const Argument& a) { c.generation.kept_tokens = a.integer(-1) < 0 ? SIZE_MAX : a.count(0); }},
+    {"-t --threads --cpu-infer --kt-cpuinfer", "N", kComputing | kDoctor,
+     "threads; 0 is every hardware thread (default: one for each core)",
+     [](Config& c, const Argument& a) { c.cpu.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); },
+     true},
+    {"--isa", "NAME", kComputing | kDoctor,
+     "the kernels' instruction set: auto (default), avx512, avxvnni, avx2, neon or portable",
+     [](Config& c, const Argument& a) { c.cpu.isa = a.text; }, true},
+    {"--numa", "distribute|isolate|numactl", kComputing,
+     "give each NUMA node a slice of the weights, or with isolate stay on one",
+     [](Config& c, const Argument& a) {
+       constexpr std::array<std::string_view, 3> kNames{"distribute", "isolate", "numactl"};
+       c.cpu.numa = static_cast<Numa>(a.choice(kNames));
+     }},
+    {"--kt-threadpool-count", "N", kServe, "more than 1 is --numa distribute",
+     [](Config& c, const Argument& a) { c.cpu.numa = a.count(1) > 1 ? Numa::Distribute : c.cpu.numa; }},
+    {"--prio", "N", kComputing | kWholeProcess, "priority: -1 is low, 0 as inherited (default), and 1 to 3 ever higher",
+     [](Config& c, const Argument& a) { c.cpu.priority = static_cast<int>(a.integer(-1, 3)); }},
+    {"--mlock", "", kComputing, "keep the weights out of swap",
+     [](Config& c, const Argument&) { c.cpu.locks_weights = true; }},
+    {"--max-memory", "MIB", kComputing, "plan as if no more memory than this were available",
+     [](Config& c, const Argument& a) { c.runner.memory_limit = a.count(1) * kMiB; }},
+    {"--no-mmap", "", kComputing, "refuse a model that does not fit in memory, and do not run it from the file",
+     [](Config& c, const Argument&) { c.runner.memory.allow_mapping = false; }},
+    {"--mmap", "", kComputing, "undo --no-mmap",
+     [](Config& c, const Argument&) { c.runner.memory.allow_mapping = true; }},
+};
+
+constexpr double kLargestRopeValue = 1e12;
+
+/// For these flags, llama.cpp takes 0 to mean the file's value.
+std::optional<double> unless_zero(const Argument& a, double min) {
+  return a.real(0, kLargestRopeValue) == 0 ? std::nullopt : std::optional(a.real(min, kLargestRopeValue));
+}
+
+/// And for these, any negative number.
+std::optional<double> unless_negative(const Argument& a, double min, double max) {
+  return a.real(-kLargestRopeValue, kLargestRopeValue) < 0 ? std::nullopt : std::optional(a.real(min, max));
+}
+
+constexpr Option kRopeOptions[] = {
+    {"--rope-scaling", "none|linear|yarn", kComputing, "the kind of scaling (default: the file's, or linear)",
+     [](Config& c, const Argument& a) {
+       constexpr std::array<std::string_view, 3> kNames{"none", "linear", "yarn"};
+       c.rope.scaling = static_cast<model::RopeScaling>(a.choice(kNames));
+     }},
+    {"--rope-scale", "F", kComputing, "stretch the context by this factor",
+     [](Config& c, const Argument& a) { c.rope.factor = a.real(1e-6, 1e6); }},
+    {"--rope-freq-scale", "S", kComputing, "the same as --rope-scale 1/S",
+     [](Config& c, const Argument& a) {
+       const std::optional<double> scale = unless_zero(a, 1e-6);
+       c.rope.factor = scale ? std::optional(1 / *scale) : std::nullopt;
+     }},
+    {"--rope-freq-base", "N", kComputing, "the base of the frequencies",
+     [](Config& c, const Argument& a) { c.rope.base = unless_zero(a, 1.001); }},
+    {"--yarn-orig-ctx", "N", kComputing, "the context that the model had before scaling",
+     [](Config& c, const Argument& a) { c.rope.original_context = unless_zero(a, 1); }},
+    {"--yarn-ext-factor", "F", kComputing, "how much of YaRN's blend applies (default with yarn: 1)",
+     [](Config& c, const Argument& a) { c.rope.extrapolation = unless_negative(a, 0, 1); }},
+    {"--yarn-attn-factor", "F", kComputing, "scale cosines and sines, where YaRN's own factor does not apply",
+     [](Config& c, const Argument& a) { c.rope.attention_factor = unless_negative(a, 1e-6, 1e6); }},
+    {"--yarn-beta-fast", "F", kComputing, "pairs that turn more often than this stay unscaled (default: 32)",
+     [](Config& c, const Argument& a) { c.rope.beta_fast = unless_negative(a, 1e-6, 1e6); }},
+    {"--yarn-beta-slow", "F", kComputing, "pairs that turn less often than this are fully scaled (default: 1)",
+     [](Config& c, const Argument& a) { c.rope.beta_slow = unless_negative(a, 1e-6, 1e6); }},
+};
+
+}  // namespace
+
+std::span<const Option> model_options() { return kModelOptions; }
+std::span<const Option> memory_options() { return kMemoryOptions; }
+std::span<const Option> rope_options() { return kRopeOptions; }
+
+}  // namespace tandem::config

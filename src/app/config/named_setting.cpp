@@ -1,0 +1,60 @@
+#include "app/config/named_setting.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace tandem::config {
+namespace {
+
+struct Spelling {
+  std::string flag;
+  const Option* option;
+};
+
+Spelling spelling_of(std::string_view name, Commands commands) {
+  std::string flag = "--" + to_lower(name);
+  std::ranges::replace(flag, '_', '-');
+  if (const Option* option = find_option(flag.substr(1), commands)) return {flag.substr(1), option};
+  return {flag, find_option(flag, commands)};
+}
+
+/// --x for --no-x, and the reverse, if that is a switch.
+const Option* opposite_of(const std::string& flag, Commands commands) {
+  if (!flag.starts_with("--")) return nullptr;
+  const Option* option =
+      find_option(flag.starts_with("--no-") ? "--" + flag.substr(5) : "--no-" + flag.substr(2), commands);
+  return option != nullptr && (option->value.empty() || option->value == kOptionalBoolean) ? option : nullptr;
+}
+
+}  // namespace
+
+const Option* find_named(std::string_view name, Commands commands) {
+  const Spelling spelling = spelling_of(name, commands);
+  return spelling.option != nullptr ? spelling.option : opposite_of(spelling.flag, commands);
+}
+
+void apply_named(Config& config, std::string_view name, Commands commands, Argument a,
+                 const std::filesystem::path& folder) {
+  const auto [flag, option] = spelling_of(name, commands);
+  if (option != nullptr && !option->value.empty()) {
+    if (option->takes_path() && !a.text.empty()) a.text = (folder / a.text).string();
+    return option->apply_to(config, a);
+  }
+  const bool is_on = a.boolean();
+  const Option* opposite = opposite_of(flag, commands);
+  if (is_on && option != nullptr) return option->apply_to(config, {a.flag, ""});
+  if (opposite == nullptr) return;
+  if (!opposite->value.empty()) return opposite->apply_to(config, {a.flag, is_on ? "off" : "on"});
+  if (!is_on) opposite->apply_to(config, {a.flag, ""});
+}
+
+std::vector<std::string> setting_names(Commands commands) {
+  std::vector<std::string> names;
+  for (const std::string_view flag : flags_of(commands)) {
+    if (flag.starts_with("--")) std::ranges::replace(names.emplace_back(flag.substr(2)), '-', '_');
+  }
+  return names;
+}
+
+}  // namespace tandem::config

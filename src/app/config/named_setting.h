@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "app/config/option.h"
+
+/// Flags as files and the environment spell them: the name without its dashes, and a boolean for a switch.
+namespace tandem::config {
+
+/// "ctx_size", "CTX_SIZE", "ngl" and "no_mmap" all name options. Null if neither it nor its opposite is one.
+const Option* find_named(std::string_view name, Commands commands);
+
+/// `a.flag` is what messages call the setting. A relative path is taken from `folder`.
+void apply_named(Config& config, std::string_view name, Commands commands, Argument a,
+                 const std::filesystem::path& folder = {});
+
+/// Each long flag of the commands, as "ctx_size".
+std::vector<std::string> setting_names(Commands commands);
+
+}  // namespace tandem::config

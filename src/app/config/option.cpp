@@ -1,0 +1,129 @@
+#include "app/config/option.h"
+
+#include <algorithm>
+#include <array>
+
+#include "app/config/option_groups.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr std::array<std::string_view, 7> kOnWords{"on", "yes", "enabled", "true", "1", "auto", "-1"};
+constexpr std::array<std::string_view, 5> kOffWords{"off", "no", "disabled", "false", "0"};
+
+bool is_among(std::string_view text, std::span<const std::string_view> words) {
+  return std::ranges::find(words, to_lower(text)) != words.end();
+}
+
+}  // namespace
+
+void Argument::reject(std::string_view wanted) const {
+  fail<UsageError>("{} takes {}, not {}", flag, wanted, quote(text));
+}
+
+int64_t Argument::integer(int64_t min, int64_t max) const {
+  const std::optional<int64_t> value = parse_integer(text);
+  if (!value || *value < min || *value > max) reject(fmt::format("a whole number from {} to {}", min, max));
+  return *value;
+}
+
+size_t Argument::count(size_t min, size_t max) const {
+  return static_cast<size_t>(integer(static_cast<int64_t>(min), static_cast<int64_t>(max)));
+}
+
+std::vector<size_t> Argument::counts(size_t min) const {
+  std::vector<size_t> values;
+  for (const std::string_view part : split(text, ',')) values.push_back(Argument{flag, std::string(part)}.count(min));
+  return values;
+}
+
+double Argument::real(double min, double max) const {
+  const std::optional<double> value = parse_real(text);
+  if (!value || !(*value >= min && *value <= max)) reject(fmt::format("a number from {:g} to {:g}", min, max));
+  return *value;
+}
+
+std::optional<size_t> Argument::layers() const {
+  const std::optional<int64_t> count = text == "auto" ? -1 : text == "all" ? -2 : parse_integer(text);
+  if (count < -2) reject("a number of layers, auto or all");
+  return count == -1 ? std::nullopt : std::optional(count < 0 ? SIZE_MAX : static_cast<size_t>(*count));
+}
+
+bool Argument::boolean() const {
+  if (!text.empty() && !is_boolean_word(text)) reject("on or off");
+  return !is_among(text, kOffWords);
+}
+
+size_t Argument::choice(std::span<const std::string_view> names) const {
+  const auto found = std::ranges::find(names, to_lower(text));
+  if (found != names.end()) return static_cast<size_t>(found - names.begin());
+  std::string list;
+  for (const std::string_view& name : names) {
+    list += fmt::format("{}{}", list.empty() ? "" : &name == &names.back() ? " or " : ", ", name);
+  }
+  reject(list);
+}
+
+bool is_boolean_word(std::string_view text) { return is_among(text, kOnWords) || is_among(text, kOffWords); }
+
+std::span<const OptionGroup> option_groups() {
+  static const std::array groups{
+      OptionGroup{"Command", command_options()},
+      OptionGroup{"Model", model_options()},
+      OptionGroup{"Server", server_options()},
+      OptionGroup{"Configs and many models", catalog_options()},
+      OptionGroup{"Prompt cache", cache_options()},
+      OptionGroup{"Chat", chat_options()},
+      OptionGroup{"Memory and speed", memory_options()},
+      OptionGroup{"GPUs", placement_options()},
+      OptionGroup{"Clusters", cluster_options()},
+      OptionGroup{"Speculation", speculation_options()},
+      OptionGroup{"Sampling", sampling_options()},
+      OptionGroup{"RoPE scaling", rope_options()},
+      OptionGroup{"Logging", log_options()},
+      OptionGroup{"Accepted, and not needed", unneeded_options()},
+      OptionGroup{"Accepted with a warning, and not applied", warned_options()},
+      OptionGroup{"Refused", refused_options()},
+  };
+  return groups;
+}
+
+void Option::apply_to(Config& config, const Argument& a) const {
+  if (fate == Fate::Applied) return apply(config, a);
+  if (fate == Fate::Unneeded) return log::info("{} is not needed here: {}", a.flag, help);
+  if (fate == Fate::Warned) return log::warn("{} has no effect: {}", a.flag, help);
+  const std::optional<double> number = parse_real(a.text);
+  for (const std::string_view harmless : split(harmless_values, ' ')) {
+    if (number && number == parse_real(harmless)) return log::info("{} is not needed here: it is always off", a.flag);
+  }
+  refuse(a);
+}
+
+void Option::refuse(const Argument& a) const {
+  fail<UsageError>("{} is refused: {}. Leave it out to run without it", a.flag, help);
+}
+
+const Option* find_option(std::string_view flag, Commands commands) {
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      if ((option.commands & commands) != 0 && std::ranges::count(split(option.names, ' '), flag) > 0) return &option;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<std::string_view> flags_of(Commands commands, std::optional<Fate> fate) {
+  std::vector<std::string_view> flags;
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      if ((option.commands & commands) == 0 || fate.value_or(option.fate) != option.fate) continue;
+      for (const std::string_view name : split(option.names, ' ')) flags.push_back(name);
+    }
+  }
+  return flags;
+}
+
+}  // namespace tandem::config

@@ -1,0 +1,169 @@
+#include <array>
+
+#include "app/config/config.h"
+#include "app/config/option_groups.h"
+#include "base/error.h"
+#include "base/os/file.h"
+#include "base/os/process.h"
+#include "base/sizes.h"
+#include "base/text.h"
+
+namespace tandem::config {
+namespace {
+
+constexpr uint64_t kMaxFileBytes = 16 * kMiB;
+
+/// Adds the entries of a list, without the space around them. It must have one, lest an unset shell variable turn
+/// off a key. The text is never shown.
+void add_entries(std::vector<std::string>& entries, const Argument& a, char separator) {
+  const size_t before = entries.size();
+  for (const std::string_view entry : split(a.text, separator)) {
+    constexpr std::string_view kSpace = " \t\r\n";
+    const size_t first = entry.find_first_not_of(kSpace);
+    if (first == std::string_view::npos || (separator == '\n' && entry[first] == '#')) continue;
+    entries.emplace_back(entry.substr(first, entry.find_last_not_of(kSpace) + 1 - first));
+  }
+  if (entries.size() == before) fail<UsageError>("{} is empty; give it a value, or leave it out", a.flag);
+}
+
+void add_key_file(std::vector<std::string>& keys, const Argument& a) {
+  add_entries(keys, {fmt::format("{} {}", a.flag, quote(a.text)), read_file(a.text, kMaxFileBytes)}, '\n');
+}
+
+/// LocalAI's "host:port", where no host is every interface.
+void set_address(Config& config, const Argument& a) {
+  const size_t colon = a.text.rfind(':');
+  if (colon == std::string::npos) a.reject("a host and a port, such as 127.0.0.1:8080 or :8080");
+  std::string host = a.text.substr(0, colon);
+  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
+  config.server.host = host.empty() ? "0.0.0.0" : host;
+  config.server.port = static_cast<uint16_t>(Argument{a.flag, a.text.substr(colon + 1)}.count(0, UINT16_MAX));
+}
+
+void set_prefix(Config& config, const Argument& a) {
+  if (!a.text.empty() && !a.text.starts_with('/')) a.reject("a path that starts with a slash");
+  config.server.api_prefix = a.text.substr(0, a.text.find_last_not_of('/') + 1);
+}
+
+void set_pooling(Config& config, const Argument& a) {
+  constexpr std::array<std::string_view, 3> kNames{"mean", "cls", "last"};
+  config.server.pooling = kNames.at(a.choice(kNames));
+}
+
+void add_origins(Config& config, const Argument& a) {
+  std::vector<std::string> origins;
+  add_entries(origins, a, ',');
+  for (std::string& origin : origins) {
+    if (origin.ends_with('/')) origin.pop_back();
+    const size_t scheme = origin.find("://");
+    if (origin != "*" && (scheme == std::string::npos || origin.find_first_of("/*", scheme + 3) != std::string::npos)) {
+      a.reject("an origin such as https://example.org or http://localhost:3000, or *");
+    }
+    config.server.cors_origins.push_back(std::move(origin));
+  }
+}
+
+void set_template(Config& config, const Argument& a) {
+  if (a.text != "chatml" && a.text.find('{') == std::string::npos) a.reject("Jinja text, or the name chatml");
+  config.server.chat.template_source = a.text;
+}
+
+void set_reasoning(Config& config, const Argument& a) {
+  config.server.chat.thinking =
+      to_lower(a.text) == "auto" || a.text == "-1" ? std::nullopt : std::optional(a.boolean());
+}
+
+void set_reasoning_format(Config& config, const Argument& a) {
+  constexpr std::array<std::string_view, 4> kNames{"auto", "none", "deepseek", "deepseek-legacy"};
+  config.server.chat.reasoning_format = kNames.at(a.choice(kNames));
+}
+
+constexpr Option kServerOptions[] = {
+    {"--host", "ADDRESS", kListening, "where to listen; a path ending in .sock is a Unix socket (default: 127.0.0.1)",
+     [](Config& c, const Argument& a) { c.server.host = a.text; }},
+    {"--port", "N", kListening, "0 takes any free one (default: 8080)",
+     [](Config& c, const Argument& a) { c.server.port = static_cast<uint16_t>(a.count(0, UINT16_MAX)); }},
+    {"--address", "HOST:PORT", kListening, "both, as LocalAI spells them", set_address},
+    {"-np --parallel --max-batch-size", "N", kServe,
+     "requests that run at once, each with the whole context (default: 16)",
+     [](Config& c, const Argument& a) {
+       c.server.parallel = a.integer(-1) < 0 ? ServerConfig().parallel : a.count(1, 256);
+     }},
+    {"--queue", "N", kServe, "further requests that may wait; more get a 503 (default: 256)",
+     [](Config& c, const Argument& a) { c.server.queue_length = a.count(0); }},
+    {"--max-new-tokens", "N", kServe, "the longest reply, whatever a request asks for",
+     [](Config& c, const Argument& a) { c.server.longest_reply = a.count(1); }},
+    {"-to --timeout", "SECONDS", kListening, "for a client to send a body, or to read again (default: 120 and 60)",
+     [](Config& c, const Argument& a) { c.server.timeout_seconds = a.count(1); }},
+    {"-a --alias --model-name --served-model-name", "NAME[,...]", kServe,
+     "the model's names; the first is its id (default: the file's name)",
+     [](Config& c, const Argument& a) { add_entries(c.server.aliases, a, ','); }},
+    {"--api-key --api-keys", "KEY[,...]", kListening, "ask for one of these keys (default: $LLAMA_API_KEY)",
+     [](Config& c, const Argument& a) { add_entries(c.server.api_keys, a, ','); }},
+    {"--api-key-file", "FILE", kListening, "the same, with a key on each line",
+     [](Config& c, const Argument& a) { add_key_file(c.server.api_keys, a); }},
+    {"--cors-origin", "ORIGIN[,...]", kListening, "let this site's pages use the server; * is every site", add_origins},
+    {"--api-prefix", "/PREFIX", kListening, "serve every route, and the page, below this path", set_prefix},
+    {"--embedding --embeddings", "", kServe, "serve /v1/embeddings too (default: if the file names a pooling)",
+     [](Config& c, const Argument&) { c.server.embeds = true; }},
+    {"--pooling", "last|mean|cls", kServe, "which tokens make an embedding (default: the file's, or last)",
+     set_pooling},
+    {"--webui --ui", "", kListening, "serve the web page at / (the default)",
+     [](Config& c, const Argument&) { c.server.web_page = true; }},
+    {"--no-webui --no-ui", "", kListening, "do not", [](Config& c, const Argument&) { c.server.web_page = false; }},
+    {"--slots", "", kServe, "serve /slots (the default)", [](Config& c, const Argument&) { c.server.slots = true; }},
+    {"--no-slots", "", kServe, "do not", [](Config& c, const Argument&) { c.server.slots = false; }},
+    {"--metrics", "", kServe, "serve /metrics for Prometheus",
+     [](Config& c, const Argument&) { c.server.metrics = true; }},
+    {"--grammar", "GBNF", kServe, "bind the replies to requests that name no format",
+     [](Config& c, const Argument& a) { c.server.grammar = a.text; }},
+    {"--grammar-file", "FILE", kServe, "the same, from a file",
+     [](Config& c, const Argument& a) { c.server.grammar = read_file(a.text, kMaxFileBytes); }},
+    {"-j --json-schema", "JSON", kServe, "bind them to a JSON schema",
+     [](Config& c, const Argument& a) { c.server.json_schema = a.text; }},
+    {"-jf --json-schema-file", "FILE", kServe, "the same, from a file",
+     [](Config& c, const Argument& a) { c.server.json_schema = read_file(a.text, kMaxFileBytes); }},
+};
+
+constexpr Option kChatOptions[] = {
+    {"--chat-template", "JINJA", kGenerating, "a template's text, or chatml (default: the model's own)", set_template},
+    {"--chat-template-file", "FILE", kGenerating, "the same, from a file",
+     [](Config& c, const Argument& a) { c.server.chat.template_source = read_file(a.text, kMaxFileBytes); }},
+    {"--chat-template-kwargs", "JSON", kGenerating, "an object of variables for the template",
+     [](Config& c, const Argument& a) { c.server.chat.template_kwargs = a.text; }},
+    {"-rea --reasoning", kOptionalBoolean, kGenerating,
+     "whether the model thinks (default: auto, as its template has it)", set_reasoning},
+    {"--force-think", "", kGenerating, "the same as --reasoning on",
+     [](Config& c, const Argument&) { c.server.chat.thinking = true; }},
+    {"--no-force-think", "", kGenerating, "the same as --reasoning auto",
+     [](Config& c, const Argument&) { c.server.chat.thinking.reset(); }},
+    {"--reasoning-effort", "NAME", kServe, "for requests that name none; none turns thinking off",
+     [](Config& c, const Argument& a) { c.server.chat.thinking_effort = a.text; }},
+    {"--reasoning-budget", "N", kGenerating, "end the thinking after this many tokens (default: -1, no limit)",
+     [](Config& c, const Argument& a) {
+       c.server.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
+     }},
+    {"--reasoning-format", "NAME", kServe, "auto or deepseek: thoughts apart; none or deepseek-legacy: in the content",
+     set_reasoning_format},
+};
+
+}  // namespace
+
+std::span<const Option> server_options() { return kServerOptions; }
+std::span<const Option> chat_options() { return kChatOptions; }
+
+std::vector<std::string> api_keys(const Config& config) {
+  std::vector<std::string> keys = config.server.api_keys;
+  if (!keys.empty()) return keys;
+  // LocalAI reads the last too, but it is too common a name to take from anyone else.
+  for (const std::string name : {"LLAMA_API_KEY", "LOCALAI_API_KEY", "API_KEY"}) {
+    const auto list = environment_variable(name);
+    if (list && (name != "API_KEY" || !config.catalog.folder.empty())) add_entries(keys, {name, *list}, ',');
+  }
+  if (const auto file = environment_variable("LLAMA_ARG_API_KEY_FILE")) {
+    add_key_file(keys, {"LLAMA_ARG_API_KEY_FILE", *file});
+  }
+  return keys;
+}
+
+}  // namespace tandem::config

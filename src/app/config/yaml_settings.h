@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+
+#include "app/config/config.h"
+#include "base/yaml.h"
+
+namespace tandem::config {
+
+/// What a config says besides settings.
+struct Identity {
+  std::string name;
+  std::string target;  ///< If not empty, the config is only another name for that model.
+  bool is_disabled = false;
+};
+
+struct ConfigFile {
+  std::string path;
+  std::filesystem::path folder;  ///< That its relative paths start from.
+  bool is_for_process = false;   ///< It may also set what concerns all models, such as the port.
+};
+
+/// Applies a mapping of LocalAI's keys and of `serve`'s flags. A key that has no effect is logged with its line, and a
+/// value that cannot be used is an Error that names the line.
+Identity apply_yaml(Config& config, const yaml::Node& mapping, const ConfigFile& file);
+
+/// For --config.
+void apply_config_file(Config& config, const std::string& path);
+
+std::string read_config_text(const std::filesystem::path& path);
+
+}  // namespace tandem::config

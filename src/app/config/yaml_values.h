@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "app/config/config.h"
+#include "base/yaml.h"
+
+/// From the values of a config to those of flags. A `label` names the key in an Error.
+namespace tandem::config {
+
+const std::string& text_of(const yaml::Node& node, const std::string& label);
+
+/// One value counts as a list of one.
+std::span<const yaml::Node> items_of(const yaml::Node& node);
+
+struct PlacedText {
+  const yaml::Node* place;
+  std::string text;
+};
+
+/// The value for each use of the flag that the key stands for.
+std::vector<PlacedText> arguments_of(const std::string& name, const yaml::Node& node, const std::string& label);
+
+/// Respells what LocalAI says otherwise than the flag. Returns false if nothing is to be set.
+bool translate_value(std::string& setting, std::string& text);
+
+/// Applies "huggingface://USER/REPO/FILE", and returns false for anything else.
+bool apply_hub_address(Config& config, std::string_view text);
+
+}  // namespace tandem::config

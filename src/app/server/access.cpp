@@ -1,0 +1,93 @@
+#include "app/server/access.h"
+
+#include <algorithm>
+#include <array>
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include "base/text.h"
+
+namespace tandem::server {
+namespace {
+
+/// Digests are compared, so that a key's length does not show either.
+bool is_same_secret(std::string_view first, std::string_view second) {
+  const auto digest = [](std::string_view text) {
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
+    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
+    return bytes;
+  };
+  return CRYPTO_memcmp(digest(first).data(), digest(second).data(), SHA256_DIGEST_LENGTH) == 0;
+}
+
+std::string_view without_scheme(std::string_view credentials) {
+  constexpr std::string_view kScheme = "bearer ";
+  if (to_lower(credentials.substr(0, kScheme.size())) != kScheme) return credentials;
+  return credentials.substr(std::min(credentials.find_first_not_of(' ', kScheme.size()), credentials.size()));
+}
+
+bool is_listed(const Access& access, std::string_view origin) {
+  return std::ranges::any_of(access.cors_origins, [&](const std::string& allowed) {
+    return allowed == "*" || to_lower(allowed) == to_lower(origin);
+  });
+}
+
+/// Whether `host` is an address, or a name that no stranger can register and point at this machine.
+bool is_private_host(std::string_view host) {
+  if (host.starts_with('[')) return true;
+  const std::string name = to_lower(host.substr(0, host.find(':')));
+  if (name.find('.') == std::string::npos || name.find_first_not_of("0123456789.") == std::string::npos) return true;
+  constexpr std::array kSuffixes{".localhost", ".local", ".internal", ".lan", ".home.arpa"};
+  return std::ranges::any_of(kSuffixes, [&](const char* suffix) { return name.ends_with(suffix); });
+}
+
+}  // namespace
+
+bool has_valid_key(const Access& access, const http::Request& request) {
+  bool valid = access.api_keys.empty();
+  for (const char* name : {"Authorization", "X-Api-Key"}) {
+    const auto offered = request.header(name);
+    if (!offered) continue;
+    for (const std::string& key : access.api_keys) valid |= is_same_secret(without_scheme(*offered), key);
+  }
+  return valid;
+}
+
+// In DNS rebinding a site points its own name at this machine, and so its page counts as being of our origin. That
+// works only over plain HTTP, since the site has no certificate here, and only where no key is needed.
+bool is_from_allowed_site(const Access& access, const http::Request& request) {
+  const std::string host = to_lower(request.header("Host").value_or(""));
+  const bool may_be_rebound = access.api_keys.empty() && !is_private_host(host);
+  // Pages cannot set this header, and browsers send it only over TLS or to localhost.
+  const auto fetch_site = request.header("Sec-Fetch-Site");
+
+  if (const auto header = request.header("Origin")) {
+    const std::string origin = to_lower(*header);
+    if (is_listed(access, origin)) return true;
+    if (origin.starts_with("https://")) return origin == "https://" + host || fetch_site == "same-origin";
+    return origin == "http://" + host && !may_be_rebound;
+  }
+  // Browsers leave the origin out only of GET and HEAD, whose answers a page can read only if it is of our origin.
+  const bool is_browser =
+      request.header("Referer") || request.header("User-Agent").value_or("").starts_with("Mozilla/");
+  const bool only_reads = request.method == "GET" || request.method == "HEAD";
+  return !(may_be_rebound && is_browser && only_reads && !fetch_site) || is_listed(access, "http://" + host);
+}
+
+http::Headers cors_headers(const Access& access, const http::Request& request) {
+  const auto origin = request.header("Origin");
+  if (!origin || !is_listed(access, *origin)) return {};
+  http::Headers headers{{"Access-Control-Allow-Origin", std::string(*origin)}, {"Vary", "Origin"}};
+  if (request.method != "OPTIONS") {
+    headers.emplace_back("Access-Control-Expose-Headers", "*");
+    return headers;
+  }
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+  headers.emplace_back("Access-Control-Allow-Headers", request.header("Access-Control-Request-Headers").value_or("*"));
+  headers.emplace_back("Access-Control-Allow-Private-Network", "true");
+  headers.emplace_back("Access-Control-Max-Age", "600");
+  return headers;
+}
+
+}  // namespace tandem::server

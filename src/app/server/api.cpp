@@ -1,0 +1,160 @@
+#include "app/server/api.h"
+
+#include <algorithm>
+#include <array>
+
+#include "app/server/access.h"
+#include "app/server/failure.h"
+#include "app/server/routes.h"
+#include "app/server/webui/assets.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace tandem::server {
+namespace {
+
+enum class Key { Needed, NotNeeded };
+
+struct Route {
+  std::string_view method;
+  std::string_view path;                  ///< One that ends in a slash takes everything below it.
+  void (*answer)(const Service&, Call&);  ///< Null for a route that only a registry has.
+  Key key = Key::Needed;
+  void (*answer_for_all)(Registry&, Call&) = nullptr;
+};
+
+/// Looking at a model loads none, and keeps none loaded.
+template <void (*kAnswer)(const Service&, Call&)>
+constexpr Route watching(std::string_view path) {
+  return {"GET", path, kAnswer, Key::Needed,
+          [](Registry& registry, Call& call) { kAnswer(*watch_model(registry, call), call); }};
+}
+
+constexpr std::array kRoutes{
+    Route{"POST", "/chat/completions", post_chat_completions},
+    Route{"POST", "/apply-template", post_apply_template},
+    Route{"POST", "/responses", post_responses},
+    Route{"POST", "/messages", post_messages},
+    Route{"POST", "/messages/count_tokens", post_count_tokens},
+    Route{"POST", "/v1/completions", post_completions},
+    Route{"POST", "/completion", post_native_completion},
+    Route{"POST", "/completions", post_native_completion},
+    Route{"POST", "/infill", post_infill},
+    Route{"POST", "/tokenize", post_tokenize},
+    Route{"POST", "/detokenize", post_detokenize},
+    Route{"POST", "/v1/embeddings", post_embeddings},
+    Route{"POST", "/embeddings", post_native_embeddings},
+    Route{"POST", "/embedding", post_native_embeddings},
+    Route{"POST", "/models/load", nullptr, Key::Needed, post_load},
+    Route{"POST", "/models/unload", nullptr, Key::Needed, post_unload},
+    Route{"POST", "/backend/shutdown", nullptr, Key::Needed, post_unload},
+    Route{"GET", "/health", get_health, Key::NotNeeded, get_registry_health},
+    Route{"GET", "/healthz", get_health, Key::NotNeeded, get_registry_health},
+    Route{"GET", "/readyz", get_health, Key::NotNeeded, get_registry_health},
+    Route{"GET", "/models", get_models, Key::NotNeeded, get_registry_models},
+    Route{"GET", "/models/", get_model, Key::NotNeeded, get_registry_model},
+    Route{"GET", "/props", get_props},
+    watching<get_slots>("/slots"),
+    watching<get_metrics>("/metrics"),
+    watching<get_status>("/status"),
+};
+
+/// Every route answers with and without "/v1". The first that matches wins.
+const Route* find_route(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view bare = path.starts_with("/v1/") ? path.substr(3) : path;
+  const auto* found = std::ranges::find_if(kRoutes, [&](const Route& route) {
+    return route.path == path || route.path == bare || (route.path.ends_with('/') && bare.starts_with(route.path));
+  });
+  return found == kRoutes.end() ? nullptr : found;
+}
+
+/// Empty for a path outside the prefix.
+std::string_view inner_path(const Options& options, std::string_view path) {
+  return path.starts_with(options.prefix) ? path.substr(options.prefix.size()) : "";
+}
+
+Dialect dialect_of(std::string_view path) {
+  const bool is_messages = path.starts_with("/v1/messages") || path.starts_with("/messages");
+  return is_messages ? Dialect::Anthropic : Dialect::OpenAi;
+}
+
+http::Response page_response(const webui::Asset& asset) {
+  return {200,
+          std::string(asset.content_type),
+          std::string(asset.body),
+          {{"Content-Security-Policy",
+            "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+           {"Referrer-Policy", "same-origin"},
+           {"Cache-Control", "no-cache"}}};
+}
+
+void dispatch(const Options& options, const Served& served, Call& call) {
+  const http::Request& request = call.request();
+  const std::string_view path = inner_path(options, request.path);
+  const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
+  if (!is_from_allowed_site(options.access, request)) {
+    const std::string site = fmt::format("http://{}", request.header("Host").value_or(""));
+    throw Refusal(403, fmt::format("pages of {} may not use this server; allow them with --cors-origin",
+                                   quote(request.header("Origin").value_or(site))));
+  }
+  if (method == "OPTIONS") return call.respond({.status = 204});
+  if (method == "GET" && options.web_page) {
+    if (const auto asset = webui::find_asset(path)) return call.respond(page_response(*asset));
+    if (request.path == options.prefix)
+      return call.respond({.status = 308, .headers = {{"Location", options.prefix + "/"}}});
+  }
+  const Route* route = find_route(path);
+  if ((route == nullptr || route->key == Key::Needed) && !has_valid_key(options.access, request)) {
+    throw Refusal(401, "Invalid API Key");
+  }
+  if (route == nullptr) throw Refusal(404, fmt::format("there is no route {}", quote(request.path)));
+  if (route->method != method) {
+    http::Response response = Failure{405, fmt::format("use {} here", route->method)}.response(dialect_of(path));
+    response.headers.emplace_back("Allow", route->method);
+    return call.respond(std::move(response));
+  }
+  if (served.registry != nullptr) {
+    if (route->answer_for_all != nullptr) return route->answer_for_all(*served.registry, call);
+    return route->answer(*use_model(*served.registry, call), call);
+  }
+  if (route->answer == nullptr) throw Refusal(501, "this server has one model, always loaded; see --models-path");
+  if (served.model == nullptr) throw Refusal(503, "Loading model");
+  route->answer(*served.model, call);
+}
+
+}  // namespace
+
+void answer(const Options& options, const Served& served, http::Exchange& exchange) {
+  const http::Request& request = exchange.request();
+  http::Headers headers = cors_headers(options.access, request);
+  headers.emplace_back("X-Content-Type-Options", "nosniff");
+  Call call(exchange, std::move(headers));
+  try {
+    dispatch(options, served, call);
+  } catch (const std::exception&) {
+    if (exchange.responded()) throw;
+    const Failure failure = Failure::current();
+    call.respond(failure.response(dialect_of(inner_path(options, request.path))));
+    // The message is left out, since it may quote the prompt.
+    const bool is_waiting = failure.status == 503 && (served.model == nullptr || request.method == "GET");
+    if (!is_waiting && !exchange.client_gone()) {
+      log::info("{} {} is refused with {}{}", request.method, quote(request.path), failure.status,
+                failure.overflow ? ": " + failure.message : "");
+    }
+  }
+}
+
+http::Response transport_error(int status, std::string_view message) {
+  return Failure{status, std::string(message)}.response(Dialect::OpenAi);
+}
+
+void log_request(const engine::Progress& progress) {
+  log::info("request {}: prompt of {} tokens, {} reused ({}), {:.1f} tokens/s; {} generated{}, {:.1f} tokens/s; {}",
+            progress.id, progress.prompt_tokens, progress.reused_tokens, progress.reuse_note(), progress.prompt_speed(),
+            progress.generated_tokens,
+            progress.shifts > 0 ? fmt::format(" with {} context shift(s)", progress.shifts) : "",
+            progress.generation_speed(), progress.finish ? name_of(*progress.finish) : name_of(progress.state));
+}
+
+}  // namespace tandem::server

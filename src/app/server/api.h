@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+
+#include "app/server/http/server.h"
+#include "app/server/options.h"
+#include "engine/request.h"
+
+namespace tandem::server {
+
+struct Service;
+class Registry;
+
+/// One model, or a registry of them. With neither, the model is still loading: the web page is served, and every other
+/// route answers 503.
+struct Served {
+  const Service* model = nullptr;
+  Registry* registry = nullptr;
+};
+
+/// Every route. Of `options`, only those that concern the whole server count.
+void answer(const Options& options, const Served& served, http::Exchange& exchange);
+
+/// For http::ServerOptions::make_error.
+http::Response transport_error(int status, std::string_view message);
+
+/// For engine::EngineOptions::on_finish: one line with the reuse and the speeds, and no text.
+void log_request(const engine::Progress& progress);
+
+}  // namespace tandem::server

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "app/server/http/server.h"
+#include "app/server/json.h"
+#include "base/stopwatch.h"
+
+namespace tandem::server {
+
+/// An exchange in JSON and server-sent events.
+class Call {
+ public:
+  /// `headers` go out with whatever the answer is.
+  Call(http::Exchange& exchange, http::Headers headers) : exchange_(exchange), headers_(std::move(headers)) {}
+
+  const http::Request& request() const { return exchange_.request(); }
+  bool client_gone() const { return exchange_.client_gone(); }
+
+  /// The request's body, which must be a JSON object.
+  Field body();
+
+  /// Says what is not done as asked: to the client in a header, and to the log the first time.
+  void warn(std::string_view message);
+
+  void respond(http::Response response);
+  void reply(const Json& body);
+
+  void begin_stream();
+  bool streaming() const { return streaming_; }
+  double silent_seconds() const { return silence_.seconds(); }
+
+  // These do nothing unless a stream has begun, so that one code path builds a reply whether it is streamed or not.
+  void send(const Json& data);
+  /// An event named after its "type".
+  void send_named(const Json& data);
+  void send_done();
+
+ private:
+  void write(std::string_view event);
+
+  http::Exchange& exchange_;
+  http::Headers headers_;
+  std::optional<Json> body_;
+  std::vector<std::string> warnings_;
+  bool streaming_ = false;
+  Stopwatch silence_;
+};
+
+}  // namespace tandem::server

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "app/server/http/server.h"
+#include "app/server/json.h"
+#include "base/error.h"
+#include "engine/request.h"
+
+namespace tandem::server {
+
+/// Whose shape an error takes.
+enum class Dialect { OpenAi, Anthropic };
+
+/// An Error that is not a 400.
+class Refusal : public Error {
+ public:
+  Refusal(int http_status, const std::string& message) : Error(message), status(http_status) {}
+
+  int status;
+};
+
+/// Why a request gets no answer.
+struct Failure {
+  int status = 500;
+  std::string message;
+  std::optional<engine::ContextOverflow> overflow;
+
+  /// Describes the exception being handled. One that is not an Error is our own fault: it is logged, and not shown.
+  static Failure current();
+
+  Json body(Dialect dialect) const;
+  http::Response response(Dialect dialect) const;
+};
+
+http::Response json_response(const Json& body, int status = 200);
+
+}  // namespace tandem::server

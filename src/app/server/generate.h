@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "app/server/call.h"
+#include "app/server/failure.h"
+#include "engine/engine.h"
+
+namespace tandem::server {
+
+/// One API's wording of a generation. It sends events to its Call as they happen, and keeps what whole() needs.
+class Reply {
+ public:
+  virtual ~Reply() = default;
+
+  virtual void begin() {}
+  /// News of one request. The last update for each has a finish.
+  virtual void advance(size_t choice, const engine::Update& update) = 0;
+  /// Sends an event that changes nothing. `choice` has not finished.
+  virtual void heartbeat(size_t choice) = 0;
+  virtual void end() {}
+  /// Ends a stream in place of end().
+  virtual void fail(const Failure& failure) = 0;
+
+  /// The body of a reply that is not streamed.
+  virtual Json whole() = 0;
+};
+
+/// Runs the requests side by side and answers the call, as a stream if its body asks for one. It stops when the client
+/// leaves. A failure is thrown if nothing has been sent, and otherwise ends the stream.
+void generate(engine::Engine& engine, Call& call, std::vector<engine::Request> requests, Reply& reply);
+
+}  // namespace tandem::server

@@ -1,0 +1,107 @@
+// What is served: /health, /models and /props.
+
+#include "app/server/failure.h"
+#include "app/server/routes.h"
+#include "app/server/settings.h"
+
+namespace tandem::server {
+namespace {
+
+Json model_size(const Service& service, std::string_view key) {
+  const formats::Metadata& metadata = service.model.metadata();
+  const std::string_view architecture = metadata.string("general.architecture").value_or("");
+  return metadata.integer(fmt::format("{}.{}", architecture, key), 0, INT64_MAX).value_or(0);
+}
+
+std::string_view spelling(const Service& service, std::optional<Token> token) {
+  return token ? service.tokenizer().piece(*token, true) : "";
+}
+
+}  // namespace
+
+/// OpenAI's fields and Anthropic's.
+Json describe_model(const std::string& id, int64_t created) {
+  return {{"id", id},
+          {"object", "model"},
+          {"type", "model"},
+          {"display_name", id},
+          {"created", created},
+          {"created_at", "1970-01-01T00:00:00Z"},  // Anthropic's way to say that the release date is unknown
+          {"lifecycle", "active"},
+          {"owned_by", "tandem"}};
+}
+
+/// With the context under each name that some client reads.
+Json describe_model(const Service& service) {
+  uint64_t parameters = 0;
+  uint64_t bytes = 0;
+  for (const formats::Tensor& tensor : service.model.tensors()) {
+    parameters += tensor.elements();
+    bytes += tensor.bytes();
+  }
+  const size_t context = service.engine.context();
+  Json entry = describe_model(service.options.model_id, service.started_at);
+  entry.update({{"aliases", service.options.aliases},
+                {"context_length", context},
+                {"max_model_len", context},
+                {"meta",
+                 {{"n_ctx", context},
+                  {"n_ctx_train", model_size(service, "context_length")},
+                  {"n_vocab", service.tokenizer().size()},
+                  {"n_embd", model_size(service, "embedding_length")},
+                  {"n_params", parameters},
+                  {"size", bytes}}}});
+  return entry;
+}
+
+Json model_list(Json entries) {
+  Json for_ollama = Json::array();
+  for (const Json& entry : entries) {
+    for_ollama.push_back({{"name", entry["id"]},
+                          {"model", entry["id"]},
+                          {"capabilities", {"completion"}},
+                          {"details", {{"format", "gguf"}}}});
+  }
+  const Json first = entries.empty() ? Json() : entries.front()["id"];
+  const Json last = entries.empty() ? Json() : entries.back()["id"];
+  return {{"object", "list"},  {"data", std::move(entries)}, {"models", std::move(for_ollama)},
+          {"has_more", false}, {"first_id", first},          {"last_id", last}};
+}
+
+void get_health(const Service& service, Call& call) {
+  if (const std::string fault = service.engine.status().fault; !fault.empty()) throw Refusal(503, fault);
+  call.reply({{"status", "ok"}});
+}
+
+void get_models(const Service& service, Call& call) { call.reply(model_list(Json::array({describe_model(service)}))); }
+
+// Like the routes that generate, it takes any name for the one model.
+void get_model(const Service& service, Call& call) { call.reply(describe_model(service)); }
+
+void get_props(const Service& service, Call& call) {
+  const Options& options = service.options;
+  const chat::Features features = service.chat.features();
+  call.reply({
+      {"default_generation_settings",
+       {{"n_ctx", service.engine.context()}, {"params", describe_sampling(options.sampling, options.max_tokens)}}},
+      {"total_slots", service.engine.runner().plan().sequences},
+      {"model_alias", options.model_id},
+      {"model_path", options.model_path},
+      {"chat_template", service.chat.template_source()},
+      {"chat_template_caps",
+       {{"supports_tools", features.tools},
+        {"supports_tool_calls", features.tools},
+        {"supports_parallel_tool_calls", features.parallel_calls},
+        {"supports_thinking", features.thinking}}},
+      {"modalities", {{"vision", false}, {"audio", false}}},
+      {"bos_token", spelling(service, service.tokenizer().bos())},
+      {"eos_token", spelling(service, service.tokenizer().eos())},
+      {"endpoint_slots", options.slots},
+      {"endpoint_metrics", options.metrics},
+      {"webui", options.web_page},
+      {"build_info", options.version},
+      {"is_sleeping", false},
+  });
+}
+
+}  // namespace tandem::server

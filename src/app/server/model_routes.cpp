@@ -1,0 +1,77 @@
+// The routes that concern all models of a registry, and the choice of one for the others.
+
+#include "app/server/failure.h"
+#include "app/server/registry.h"
+#include "app/server/routes.h"
+#include "base/text.h"
+
+namespace tandem::server {
+namespace {
+
+std::string without_percent_escapes(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) escaped += letter == '%' ? "\\x" : letter == '\\' ? "\\\\" : std::string(1, letter);
+  return unescape(escaped);
+}
+
+std::string requested_name(Call& call) {
+  for (const std::string_view parameter : split(call.request().query, '&')) {
+    if (!parameter.starts_with("model=")) continue;
+    std::string value(parameter.substr(parameter.find('=') + 1));
+    std::ranges::replace(value, '+', ' ');
+    return without_percent_escapes(value);
+  }
+  return call.request().method == "POST" ? call.body()["model"].string_or("") : "";
+}
+
+/// Anyone may list the models, so the list says that one is broken and not why.
+Json describe_offer(Registry& registry, const Offer& offer) {
+  const Registry::Lease service = registry.peek(offer);
+  Json entry = service ? describe_model(*service) : describe_model(offer.names.front(), 0);
+  entry["aliases"] = offer.names;
+  entry["status"] = {{"value", service ? "loaded" : "unloaded"}, {"failed", !offer.fault.empty()}};
+  return entry;
+}
+
+}  // namespace
+
+void get_registry_health(Registry& /*registry*/, Call& call) { call.reply({{"status", "ok"}}); }
+
+void get_registry_models(Registry& registry, Call& call) {
+  Json entries = Json::array();
+  for (const Offer& offer : registry.offers()) {
+    if (offer.is_listed) entries.push_back(describe_offer(registry, offer));
+  }
+  call.reply(model_list(std::move(entries)));
+}
+
+void get_registry_model(Registry& registry, Call& call) {
+  constexpr std::string_view kBefore = "/models/";
+  const std::string_view path = call.request().path;
+  call.reply(describe_offer(registry,
+                            registry.find(without_percent_escapes(path.substr(path.find(kBefore) + kBefore.size())))));
+}
+
+void post_load(Registry& registry, Call& call) {
+  use_model(registry, call);
+  call.reply({{"success", true}});
+}
+
+void post_unload(Registry& registry, Call& call) {
+  registry.unload(registry.find(requested_name(call)), [&] { return call.client_gone(); });
+  call.reply({{"success", true}});
+}
+
+std::shared_ptr<const Service> use_model(Registry& registry, Call& call) {
+  return registry.acquire(registry.find(requested_name(call)), [&] { return call.client_gone(); });
+}
+
+std::shared_ptr<const Service> watch_model(Registry& registry, Call& call) {
+  const std::string name = requested_name(call);
+  if (Registry::Lease service = name.empty() ? registry.peek_latest() : registry.peek(registry.find(name)))
+    return service;
+  throw Refusal(503,
+                fmt::format("{} loaded; a request loads it", name.empty() ? "no model is" : quote(name) + " is not"));
+}
+
+}  // namespace tandem::server

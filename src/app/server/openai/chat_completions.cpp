@@ -1,0 +1,182 @@
+// OpenAI's /v1/chat/completions, and llama-server's /apply-template.
+
+#include "app/server/generate.h"
+#include "app/server/openai/chat_request.h"
+#include "app/server/report.h"
+#include "app/server/routes.h"
+#include "app/server/turn.h"
+#include "base/overloaded.h"
+
+namespace tandem::server {
+namespace {
+
+std::string_view finish_reason(const Turn& turn) {
+  return turn.end() == Turn::End::Length ? "length" : turn.end() == Turn::End::Calls ? "tool_calls" : "stop";
+}
+
+Json describe_call(const std::string& name, const std::string& arguments) {
+  return {{"id", random_id("call_")}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
+}
+
+Json describe_message(const chat::Message& message) {
+  Json result{{"role", "assistant"}, {"content", message.text()}};
+  if (message.reasoning) result["reasoning_content"] = *message.reasoning;
+  for (const chat::ToolCall& call : message.tool_calls) {
+    result["tool_calls"].push_back(describe_call(call.name, call.arguments));
+  }
+  return result;
+}
+
+class ChatReply : public Reply {
+ public:
+  ChatReply(const Service& service, Call& call, const Settings& settings, std::vector<Turn> turns)
+      : options_(service.options),
+        call_(call),
+        settings_(settings),
+        include_usage_(call.body()["stream_options"]["include_usage"].boolean_or(false)),
+        turns_(std::move(turns)),
+        choices_(turns_.size()) {}
+
+  void begin() override {
+    for (size_t i = 0; i < turns_.size(); ++i) call_.send(chunk(i, {{"role", "assistant"}, {"content", nullptr}}));
+  }
+
+  void advance(size_t index, const engine::Update& update) override {
+    Choice& choice = choices_[index];
+    if (const Json reading = choice.reading.news(update.progress); settings_.return_progress && !reading.is_null()) {
+      Json body = chunk(index, Json::object());
+      body["prompt_progress"] = reading;
+      call_.send(body);
+    }
+    for (Turn::Step& step : turns_[index].read(update)) {
+      if (call_.streaming()) {
+        send_step(index, std::move(step));
+        continue;
+      }
+      for (chat::Event& event : step.events) chat::append(choice.events, std::move(event));
+      if (!step.logprob.is_null()) choice.logprobs.push_back(std::move(step.logprob));
+    }
+    if (!update.progress.finish) return;
+    Json body = chunk(index, Json::object());
+    body["choices"][0]["finish_reason"] = finish_reason(turns_[index]);
+    body["timings"] = timings_of(update.progress);
+    call_.send(body);
+  }
+
+  void heartbeat(size_t index) override { call_.send(chunk(index, Json::object())); }
+
+  void end() override {
+    if (include_usage_) call_.send(with_usage(envelope(Json::array())));
+    call_.send_done();
+  }
+
+  void fail(const Failure& failure) override { call_.send(failure.body(Dialect::OpenAi)); }
+
+  Json whole() override {
+    Json choices = Json::array();
+    for (size_t i = 0; i < turns_.size(); ++i) {
+      choices.push_back(
+          {{"index", i},
+           {"message", describe_message(chat::collect(choices_[i].events))},
+           {"logprobs", settings_.top_logprobs ? Json{{"content", std::move(choices_[i].logprobs)}} : Json()},
+           {"finish_reason", finish_reason(turns_[i])}});
+    }
+    return with_usage(envelope(std::move(choices)));
+  }
+
+ private:
+  struct Choice {
+    chat::Events events;
+    Json::array_t logprobs;
+    size_t calls_sent = 0;
+    PromptProgress reading;
+  };
+
+  /// Null for an event that needs none.
+  static Json delta_of(const chat::Event& event, size_t& calls_sent) {
+    const auto call_delta = [&](Json call) -> Json {
+      call["index"] = calls_sent - 1;
+      return {{"tool_calls", Json::array({std::move(call)})}};
+    };
+    return std::visit(
+        Overloaded{[](const chat::Text& e) { return Json{{"content", e.text}}; },
+                   [](const chat::Reasoning& e) { return Json{{"reasoning_content", e.text}}; },
+                   [&](const chat::CallStart& e) {
+                     ++calls_sent;
+                     return call_delta(describe_call(e.name, ""));
+                   },
+                   [&](const chat::CallArguments& e) { return call_delta({{"function", {{"arguments", e.json}}}}); },
+                   [](const chat::CallEnd&) { return Json(); }},
+        event);
+  }
+
+  /// A token's log-probability rides on its first delta, or on an empty one.
+  void send_step(size_t index, Turn::Step step) {
+    const auto send = [&](Json delta) {
+      Json body = chunk(index, std::move(delta));
+      if (!step.logprob.is_null()) body["choices"][0]["logprobs"]["content"].push_back(std::exchange(step.logprob, {}));
+      if (settings_.timings_per_token) body["timings"] = timings_of(turns_[index].progress());
+      call_.send(body);
+    };
+    for (const chat::Event& event : step.events) {
+      if (Json delta = delta_of(event, choices_[index].calls_sent); !delta.is_null()) send(std::move(delta));
+    }
+    if (!step.logprob.is_null()) send(Json::object());
+  }
+
+  Json chunk(size_t index, Json delta) const {
+    return envelope(Json::array(
+        {{{"index", index}, {"delta", std::move(delta)}, {"logprobs", nullptr}, {"finish_reason", nullptr}}}));
+  }
+
+  Json envelope(Json choices) const {
+    return {{"id", id_},
+            {"object", call_.streaming() ? "chat.completion.chunk" : "chat.completion"},
+            {"created", created_},
+            {"model", options_.model_id},
+            {"system_fingerprint", options_.version},
+            {"choices", std::move(choices)}};
+  }
+
+  Json with_usage(Json body) const {
+    std::vector<engine::Progress> generations;
+    size_t reasoning_tokens = 0;
+    for (const Turn& turn : turns_) {
+      generations.push_back(turn.progress());
+      reasoning_tokens += turn.reasoning_tokens();
+    }
+    body["usage"] = usage_of(generations, generations.size());
+    body["usage"]["completion_tokens_details"]["reasoning_tokens"] = reasoning_tokens;
+    body["timings"] = timings_of(generations.front());
+    return body;
+  }
+
+  const Options& options_;
+  Call& call_;
+  const Settings& settings_;
+  const bool include_usage_;
+  const std::string id_ = random_id("chatcmpl-");
+  const int64_t created_ = unix_time();
+  std::vector<Turn> turns_;
+  std::vector<Choice> choices_;
+};
+
+}  // namespace
+
+void post_chat_completions(const Service& service, Call& call) {
+  const Field body = call.body();
+  Settings settings(service, call);
+  const size_t top = read_top_logprobs(body["top_logprobs"].or_else(body["n_probs"]));
+  if (body["logprobs"].boolean_or(top > 0)) settings.top_logprobs = top;
+  auto [requests, turns] = prepare_turns(service, call, read_chat_request(service, call), settings);
+  ChatReply reply(service, call, settings, std::move(turns));
+  generate(service.engine, call, std::move(requests), reply);
+}
+
+void post_apply_template(const Service& service, Call& call) {
+  chat::Prompt prompt = service.chat.render(read_chat_request(service, call));
+  for (const std::string& warning : prompt.warnings) call.warn(warning);
+  call.reply({{"prompt", std::move(prompt.text)}});
+}
+
+}  // namespace tandem::server

@@ -1,0 +1,146 @@
+// OpenAI's /v1/completions.
+
+#include "app/server/generate.h"
+#include "app/server/prompts.h"
+#include "app/server/report.h"
+#include "app/server/routes.h"
+#include "app/server/settings.h"
+
+namespace tandem::server {
+namespace {
+
+class CompletionReply : public Reply {
+ public:
+  CompletionReply(const Service& service, Call& call, const Settings& settings, std::span<const Tokens> prompts)
+      : service_(service),
+        call_(call),
+        settings_(settings),
+        include_usage_(call.body()["stream_options"]["include_usage"].boolean_or(false)),
+        choices_(prompts.size() * settings.choices),
+        progress_(choices_.size()) {
+    if (!call.body()["echo"].boolean_or(false)) return;
+    if (settings.top_logprobs) call.body()["echo"].reject("cannot be combined with logprobs: a prompt's are not kept");
+    for (size_t i = 0; i < choices_.size(); ++i) {
+      choices_[i].text = service.tokenizer().decode(prompts[i / settings.choices], false);
+    }
+  }
+
+  void advance(size_t index, const engine::Update& update) override {
+    Choice& choice = choices_[index];
+    progress_[index] = update.progress;
+    for (const engine::GeneratedToken& token : update.tokens) {
+      choice.text += token.text;
+      if (settings_.top_logprobs) choice.tokens.push_back(token);
+    }
+    if (!call_.streaming()) return;
+    const Json reading = settings_.return_progress ? choice.reading.news(update.progress) : Json();
+    if (update.tokens.empty() && !update.progress.finish && reading.is_null()) return;
+    Json chunk = envelope(Json::array({take(index)}));
+    if (!reading.is_null()) chunk["prompt_progress"] = reading;
+    if (settings_.timings_per_token || update.progress.finish) chunk["timings"] = timings_of(update.progress);
+    call_.send(chunk);
+  }
+
+  void heartbeat(size_t index) override { call_.send(envelope(Json::array({take(index)}))); }
+
+  void end() override {
+    if (include_usage_) call_.send(with_usage(envelope(Json::array())));
+    call_.send_done();
+  }
+
+  void fail(const Failure& failure) override { call_.send(failure.body(Dialect::OpenAi)); }
+
+  Json whole() override {
+    Json choices = Json::array();
+    for (size_t i = 0; i < choices_.size(); ++i) choices.push_back(take(i));
+    return with_usage(envelope(std::move(choices)));
+  }
+
+ private:
+  /// What has not been sent yet.
+  struct Choice {
+    std::string text;
+    std::vector<engine::GeneratedToken> tokens;
+    size_t characters_sent = 0;
+    PromptProgress reading;
+  };
+
+  Json take(size_t index) {
+    const engine::Progress& progress = progress_[index];
+    return {{"text", std::exchange(choices_[index].text, {})},
+            {"index", index},
+            {"logprobs", settings_.top_logprobs ? take_logprobs(choices_[index]) : Json()},
+            {"finish_reason", progress.finish ? Json(was_cut_short(progress) ? "length" : "stop") : Json()}};
+  }
+
+  /// In OpenAI's shape, and under "content" in llama-server's.
+  Json take_logprobs(Choice& choice) const {
+    Json::array_t tokens, logprobs, tops, offsets, content;
+    for (const engine::GeneratedToken& token : std::exchange(choice.tokens, {})) {
+      const Json& entry = content.emplace_back(logprob_entry(service_.tokenizer(), token));
+      tokens.push_back(entry["token"]);
+      logprobs.push_back(entry["logprob"]);
+      Json& top = tops.emplace_back(Json::object());
+      for (const Json& other : entry["top_logprobs"]) {
+        top.emplace(other["token"].get<std::string>(), Json(other["logprob"]));
+      }
+      offsets.emplace_back(choice.characters_sent);
+      for (const char byte : token.text) choice.characters_sent += (byte & 0xC0) != 0x80 ? 1 : 0;
+    }
+    return {{"tokens", std::move(tokens)},
+            {"token_logprobs", std::move(logprobs)},
+            {"top_logprobs", std::move(tops)},
+            {"text_offset", std::move(offsets)},
+            {"content", std::move(content)}};
+  }
+
+  Json envelope(Json choices) const {
+    return {{"id", id_},
+            {"object", "text_completion"},
+            {"created", created_},
+            {"model", service_.options.model_id},
+            {"system_fingerprint", service_.options.version},
+            {"choices", std::move(choices)}};
+  }
+
+  Json with_usage(Json body) const {
+    body["usage"] = usage_of(progress_, settings_.choices);
+    body["timings"] = timings_of(progress_.front());
+    return body;
+  }
+
+  const Service& service_;
+  Call& call_;
+  const Settings& settings_;
+  const bool include_usage_;
+  const std::string id_ = random_id("cmpl-");
+  const int64_t created_ = unix_time();
+  std::vector<Choice> choices_;
+  std::vector<engine::Progress> progress_;
+};
+
+}  // namespace
+
+void post_completions(const Service& service, Call& call) {
+  const Field body = call.body();
+  Settings settings(service, call);
+  if (const Field logprobs = body["logprobs"]; logprobs.json().is_boolean()) {
+    if (logprobs.boolean_or(false)) settings.top_logprobs = read_top_logprobs(body["top_logprobs"]);
+  } else if (const Field count = logprobs.or_else(body["n_probs"])) {
+    settings.top_logprobs = read_top_logprobs(count);
+  }
+  if (body["best_of"] && body["best_of"].limit() > settings.choices) {
+    call.warn("best_of is not implemented, and is ignored");
+  }
+  const Json nothing;
+  const std::vector<Tokens> prompts =
+      body["suffix"].string_or("").empty()
+          ? read_prompts(body["prompt"], service.tokenizer())
+          : std::vector<Tokens>{infill_prompt(service, {body["prompt"], body["suffix"], Field(nothing), Field(nothing)},
+                                              settings.max_tokens)};
+  auto requests = raw_requests(service, call, settings, prompts);
+  CompletionReply reply(service, call, settings, prompts);
+  generate(service.engine, call, std::move(requests), reply);
+}
+
+}  // namespace tandem::server

@@ -1,0 +1,102 @@
+// /v1/embeddings, and llama-server's /embedding.
+
+#include <cmath>
+#include <deque>
+
+#include <openssl/evp.h>
+
+#include "app/server/failure.h"
+#include "app/server/prompts.h"
+#include "app/server/request_limits.h"
+#include "app/server/routes.h"
+
+namespace tandem::server {
+namespace {
+
+using Embedding = std::vector<float>;
+
+/// No more are submitted than can run, so that a long list leaves the queue to others.
+std::vector<Embedding> embed_all(const Service& service, const Call& call, std::span<const Tokens> inputs) {
+  std::vector<Embedding> results;
+  std::deque<engine::Generation> running;
+  while (results.size() < inputs.size()) {
+    if (call.client_gone()) fail<engine::Unavailable>("the server is stopping");
+    const size_t next = results.size() + running.size();
+    if (next < inputs.size() && running.size() < service.engine.runner().plan().sequences) {
+      running.push_back(service.engine.submit(
+          {.prompt = inputs[next], .pooling = service.options.pooling, .reuse_prompt = service.options.cache_prompt}));
+      continue;
+    }
+    engine::Update update = running.front().wait(std::chrono::milliseconds(100));
+    if (!update.progress.finish) continue;
+    results.push_back(std::move(update.embedding));
+    running.pop_front();
+  }
+  return results;
+}
+
+std::vector<Tokens> read_inputs(const Service& service, const Field& body) {
+  if (!service.options.pooling)
+    throw Refusal(501, "this model serves no embeddings; give it --embeddings, or `embeddings: true` in its config");
+  const Field field = body["input"].or_else(body["content"]);
+  std::vector<Tokens> inputs = read_prompts(field, service.tokenizer(), kMaxEmbeddings);
+  for (const Tokens& input : inputs) {
+    if (input.empty()) field.reject("is empty, or holds an empty text; give at least one token");
+    if (input.size() >= service.engine.context()) throw engine::ContextOverflow(input.size(), service.engine.context());
+  }
+  return inputs;
+}
+
+void scale_to_unit_length(Embedding& values) {
+  double squares = 0;
+  for (const double value : values) squares += value * value;
+  if (!std::isfinite(squares))
+    throw Refusal(500,
+                  "the model gave NaN or infinity; its weights may be damaged, so fetch or convert the file again");
+  for (float& value : values) value = squares > 0 ? static_cast<float>(value / std::sqrt(squares)) : 0;
+}
+
+std::string as_base64(std::span<const float> values) {
+  std::string text((values.size_bytes() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(values.data()),
+                  static_cast<int>(values.size_bytes()));
+  return text;
+}
+
+}  // namespace
+
+void post_embeddings(const Service& service, Call& call) {
+  const Field body = call.body();
+  const std::vector<Tokens> inputs = read_inputs(service, body);
+  const std::string format = body["encoding_format"].string_or("float");
+  if (format != "float" && format != "base64") body["encoding_format"].reject("must be float or base64");
+  const ops::Program& program = service.engine.runner().program();
+  const auto width = static_cast<int64_t>(program.buffer_widths[program.hidden_output->buffer]);
+  const auto dimensions = static_cast<size_t>(body["dimensions"] ? body["dimensions"].integer(1, width) : width);
+
+  Json data = Json::array();
+  size_t tokens = 0;
+  for (Embedding& values : embed_all(service, call, inputs)) {
+    values.resize(dimensions);
+    scale_to_unit_length(values);
+    tokens += inputs[data.size()].size();
+    data.push_back({{"object", "embedding"},
+                    {"index", data.size()},
+                    {"embedding", format == "float" ? Json(values) : Json(as_base64(values))}});
+  }
+  call.reply({{"object", "list"},
+              {"model", service.options.model_id},
+              {"data", std::move(data)},
+              {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}});
+}
+
+void post_native_embeddings(const Service& service, Call& call) {
+  Json list = Json::array();
+  for (Embedding& values : embed_all(service, call, read_inputs(service, call.body()))) {
+    scale_to_unit_length(values);
+    list.push_back({{"index", list.size()}, {"embedding", Json::array({values})}});
+  }
+  call.reply(list);
+}
+
+}  // namespace tandem::server

@@ -1,0 +1,97 @@
+#include "app/server/openai/responses_request.h"
+
+#include <unordered_set>
+
+#include "app/server/chat_fields.h"
+#include "base/text.h"
+
+namespace tandem::server {
+namespace {
+
+constexpr std::string_view kNothingIsStored =
+    "needs stored responses, and none are kept; send the whole history, with store false";
+
+std::string text_of(const Field& content) { return chat::Message{.content = read_content(content)}.text(); }
+
+void append_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
+}
+
+/// The items of one reply come back one by one and in any order, and make one message again.
+chat::Message& assistant_turn(std::vector<chat::Message>& messages) {
+  if (messages.empty() || messages.back().role != "assistant") messages.push_back({"assistant", std::string()});
+  return messages.back();
+}
+
+void add_item(Call& call, const Field& item, const ResponsesTools& tools, std::vector<chat::Message>& messages) {
+  const std::string type = item["type"].string_or(item["id"] && !item["role"] ? "item_reference" : "message");
+  if (type == "message" && item["role"].string() == "assistant") {
+    append_paragraph(std::get<std::string>(assistant_turn(messages).content), text_of(item["content"]));
+  } else if (type == "message") {
+    messages.push_back({item["role"].string(), simplified(read_content(item["content"]))});
+  } else if (type == "reasoning") {
+    const std::string text = text_of(item["content"].json().empty() ? item["summary"] : item["content"]);
+    if (text.empty()) return;
+    std::optional<std::string>& reasoning = assistant_turn(messages).reasoning;
+    append_paragraph(reasoning ? *reasoning : reasoning.emplace(), text);
+  } else if (type == "function_call" || type == "custom_tool_call") {
+    assistant_turn(messages).tool_calls.push_back(
+        {item["call_id"].string_or(""), tools.model_name(item["name"].string(), item["namespace"].string_or("")),
+         type == "function_call" ? read_arguments(item["arguments"]) : wrap_custom_input(item["input"].string_or(""))});
+  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
+    const Field output = item["output"];
+    messages.push_back(
+        {.role = "tool",
+         .content = output.json().is_object() ? to_text(output.json()) : simplified(read_content(output)),
+         .tool_call_id = item["call_id"].string_or("")});
+  } else if (type == "item_reference") {
+    item.reject(kNothingIsStored);
+  } else {
+    call.warn(fmt::format("input items of type {} are left out of the prompt", quote(type)));
+  }
+}
+
+void choose_tools(const Field& choice, const ResponsesTools& tools, chat::Conversation& conversation) {
+  const auto name_in = [&](const Field& tool) {
+    return tools.model_name(tool["function"].or_else(tool)["name"].string_or(""), tool["namespace"].string_or(""));
+  };
+  conversation.tools = tools.functions();
+  if (choice.json().is_object() && choice["type"].json() == "allowed_tools") {
+    std::unordered_set<std::string> names;
+    for (const Field& tool : choice["tools"].items()) names.insert(name_in(tool));
+    std::erase_if(conversation.tools, [&](const chat::Tool& tool) { return !names.contains(tool.name); });
+    conversation.tool_choice = read_tool_choice(choice["mode"]);
+    return;
+  }
+  conversation.tool_choice = read_tool_choice(choice);
+  if (conversation.tool_choice.kind == chat::ToolChoice::Kind::Named) conversation.tool_choice.name = name_in(choice);
+}
+
+}  // namespace
+
+chat::Conversation read_responses_request(const Service& service, Call& call, const ResponsesTools& tools) {
+  const Field body = call.body();
+  for (const char* name : {"previous_response_id", "conversation"}) {
+    if (body[name]) body[name].reject(kNothingIsStored);
+  }
+  if (body["prompt"].json().is_object()) body["prompt"].reject(kNothingIsStored);
+  if (body["background"].boolean_or(false)) body["background"].reject(kNothingIsStored);
+
+  chat::Conversation conversation = read_conversation_settings(service, body);
+  if (std::string instructions = body["instructions"].string_or(""); !instructions.empty()) {
+    conversation.messages.push_back({"system", std::move(instructions)});
+  }
+  const Field input = body["input"];
+  if (input.json().is_string()) {
+    conversation.messages.push_back({"user", input.string()});
+  } else if (input.json().is_array()) {
+    for (const Field& item : input.items()) add_item(call, item, tools, conversation.messages);
+  } else if (input || conversation.messages.empty()) {
+    input.reject("must be a string or a list of items");
+  }
+  choose_tools(body["tool_choice"], tools, conversation);
+  return with_system_prompt(service, std::move(conversation));
+}
+
+}  // namespace tandem::server

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "app/server/json.h"
+#include "engine/request.h"
+#include "text/tokenizer/tokenizer.h"
+
+/// The parts that several APIs' replies share.
+namespace tandem::server {
+
+/// `prefix` and 24 random letters and digits.
+std::string random_id(std::string_view prefix);
+int64_t unix_time();
+
+/// Whether a limit on tokens ended the generation.
+bool was_cut_short(const engine::Progress& progress);
+
+/// OpenAI's usage. Each run of `choices` generations has one prompt, which counts once.
+Json usage_of(std::span<const engine::Progress> generations, size_t choices);
+/// llama-server's timings.
+Json timings_of(const engine::Progress& progress);
+
+/// Follows the reading of a prompt, for `return_progress`.
+class PromptProgress {
+ public:
+  /// llama-server's prompt_progress, or null if no more has been read since the last call.
+  Json news(const engine::Progress& progress);
+
+ private:
+  std::optional<size_t> reported_;
+};
+
+Json bytes_of(std::string_view text);
+
+/// A token's entry in a list of log-probabilities. Control tokens have no text, except those in `visible`.
+Json logprob_entry(const tokenizer::Tokenizer& tokenizer, const engine::GeneratedToken& token,
+                   std::span<const Token> visible = {});
+
+}  // namespace tandem::server

@@ -1,0 +1,200 @@
+#include "app/server/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "app/server/request_limits.h"
+#include "base/text.h"
+#include "engine/sampling_defaults.h"
+
+namespace tandem::server {
+namespace {
+
+using Sampling = sampling::Settings;
+
+constexpr std::array<std::pair<const char*, float Sampling::*>, 9> kReals{{
+    {"temperature", &Sampling::temperature},
+    {"top_p", &Sampling::top_p},
+    {"min_p", &Sampling::min_p},
+    {"typical_p", &Sampling::typical_p},
+    {"repeat_penalty", &Sampling::repeat_penalty},
+    {"presence_penalty", &Sampling::presence_penalty},
+    {"frequency_penalty", &Sampling::frequency_penalty},
+    {"dry_multiplier", &Sampling::dry_multiplier},
+    {"dry_base", &Sampling::dry_base},
+}};
+
+constexpr std::array<std::pair<const char*, int32_t Sampling::*>, 4> kIntegers{{
+    {"top_k", &Sampling::top_k},
+    {"repeat_last_n", &Sampling::repeat_last_n},
+    {"dry_allowed_length", &Sampling::dry_allowed_length},
+    {"dry_penalty_last_n", &Sampling::dry_penalty_last_n},
+}};
+
+float read_float(const Field& field) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(field.real(), -kLargest, kLargest));
+}
+
+/// One string stands for a list of one.
+std::vector<std::string> read_strings(const Field& field, size_t most, size_t most_bytes) {
+  std::vector<std::string> strings;
+  for (const Field& item : field.json().is_string() ? std::vector{field} : field.items(most)) {
+    if (item.string().size() > most_bytes) item.reject(fmt::format("is longer than {} bytes", most_bytes));
+    strings.push_back(item.string());
+  }
+  return strings;
+}
+
+/// Takes {id or text: bias}, [[id or text, bias]] and [id or text], where a bias of false, or none, is a ban.
+std::vector<sampling::LogitBias> read_logit_bias(const Field& field, const tokenizer::Tokenizer& tokenizer) {
+  std::vector<sampling::LogitBias> biases;
+  const auto add = [&](const Field& target, const Field& amount) {
+    const float bias = amount.json() == false ? -std::numeric_limits<float>::infinity() : read_float(amount);
+    const auto last = static_cast<int64_t>(tokenizer.size()) - 1;
+    for (const Token token : target.json().is_string() ? tokenizer.encode(target.string(), {.add_special = false})
+                                                       : std::vector{static_cast<Token>(target.integer(0, last))}) {
+      biases.push_back({token, bias});
+    }
+    if (biases.size() > 2 * tokenizer.size()) field.reject("names more tokens than the model has");
+  };
+  if (field.json().is_object()) {
+    for (const auto& [key, amount] : field.json().get_ref<const Json::object_t&>()) {
+      const auto id = parse_integer(key);
+      add(Field(id ? Json(*id) : Json(key), field.place()), Field(amount, field.place()));
+    }
+    return biases;
+  }
+  for (const Field& entry : field.items()) {
+    if (!entry.json().is_array()) {
+      add(entry, Field(Json(false)));
+    } else if (const auto pair = entry.items(2); pair.size() == 2) {
+      add(pair[0], pair[1]);
+    } else {
+      entry.reject("must be a token and its bias");
+    }
+  }
+  return biases;
+}
+
+bool is_in_our_order(const Field& samplers) {
+  constexpr std::array<std::string_view, 7> kOrder{"penalties", "dry",   "top_k",      "typ_p",
+                                                   "top_p",     "min_p", "temperature"};
+  if (!samplers.json().is_array()) return false;
+  std::vector<std::string> named;
+  for (const Field& name : samplers.items()) {
+    if (std::ranges::count(kOrder, name.string()) != 0) named.push_back(name.string());
+  }
+  return std::ranges::equal(named, kOrder);
+}
+
+void warn_of_missing_samplers(Call& call) {
+  const Field body = call.body();
+  for (const char* name : {"mirostat", "xtc_probability", "dynatemp_range", "top_n_sigma", "top_a", "min_keep"}) {
+    if (body[name] && body[name].real() > 0) call.warn(fmt::format("{} is not implemented, and is ignored", name));
+  }
+  if (body["samplers"] && !is_in_our_order(body["samplers"])) {
+    call.warn("samplers is ignored: the order is penalties, dry, top_k, typ_p, top_p, min_p, temperature");
+  }
+  if (!body["lora"].items().empty()) body["lora"].reject("is not implemented; leave it out");
+  if (body["post_sampling_probs"].boolean_or(false)) {
+    body["post_sampling_probs"].reject("is not implemented; leave it out to get the model's own probabilities");
+  }
+}
+
+Sampling read_sampling(const Service& service, const Field& body) {
+  Sampling settings = service.options.sampling;
+  if (const Field alias = body["repetition_penalty"]) settings.repeat_penalty = read_float(alias);
+  for (const auto& [name, member] : kReals) {
+    if (const Field field = body[name]) settings.*member = read_float(field);
+  }
+  for (const auto& [name, member] : kIntegers) {
+    if (const Field field = body[name]) {
+      settings.*member = static_cast<int32_t>(std::clamp<int64_t>(field.integer(), INT32_MIN, INT32_MAX));
+    }
+  }
+  if (const Field seed = body["seed"]) {
+    // llama.cpp's clients ask for a random seed with -1, as a signed or an unsigned number.
+    settings.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>() : seed.integer();
+    if (seed.integer() == -1 || seed.integer() == UINT32_MAX) settings.seed.reset();
+  }
+  if (const Field bias = body["logit_bias"]) settings.logit_bias = read_logit_bias(bias, service.tokenizer());
+  if (const Field breakers = body["dry_sequence_breakers"]; breakers && settings.dry_multiplier != 0) {
+    settings.dry_sequence_breakers =
+        engine::dry_breakers(service.tokenizer(), read_strings(breakers, kMaxDryBreakers, kMaxDryBreakerBytes));
+    if (settings.dry_sequence_breakers.size() > kMaxDryBreakerSpellings) {
+      breakers.reject("can be spelt in too many ways; give fewer, or shorter ones");
+    }
+  }
+  sampling::validate(settings, service.tokenizer().size());
+  return settings;
+}
+
+}  // namespace
+
+Settings::Settings(const Service& service, Call& call)
+    : sampling(read_sampling(service, call.body())), max_tokens(service.options.max_tokens) {
+  const Field body = call.body();
+  warn_of_missing_samplers(call);
+  for (const char* name : {"max_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"}) {
+    if (const Field limit = body[name]) max_tokens = limit.limit();
+  }
+  max_tokens = std::min(max_tokens, service.options.longest_reply);
+  if (service.options.context_shift) {
+    // The context no longer ends a reply, and an unstreamed one is held in memory.
+    constexpr size_t kLongestReply = size_t{1} << 20;
+    max_tokens = std::min(max_tokens, kLongestReply);
+    shift = {.kept = body["n_keep"] ? body["n_keep"].limit() : service.options.kept_tokens,
+             .discarded = body["n_discard"] ? static_cast<size_t>(body["n_discard"].integer(0, INT32_MAX)) : 0};
+  }
+  stop_strings = read_strings(body["stop_sequences"].or_else(body["stop"]), kMaxStopStrings, kMaxStopBytes);
+  stop_strings.insert(stop_strings.end(), service.options.stop_strings.begin(), service.options.stop_strings.end());
+  if (const Field count = body["n_cmpl"].or_else(body["n"]))
+    choices = static_cast<size_t>(count.integer(1, kMaxChoices));
+  ignore_eos = body["ignore_eos"].boolean_or(service.options.ignore_eos);
+  cache_prompt = body["cache_prompt"].boolean_or(service.options.cache_prompt);
+  timings_per_token = body["timings_per_token"].boolean_or(false);
+  return_progress = body["return_progress"].boolean_or(false);
+}
+
+engine::Request Settings::request(size_t choice) const {
+  engine::Request result;
+  result.max_tokens = max_tokens;
+  result.sampling = sampling;
+  if (sampling.seed) result.sampling.seed = *sampling.seed + choice;
+  result.stop_strings = stop_strings;
+  result.top_logprobs = top_logprobs;
+  result.ignore_end = ignore_eos;
+  result.shift = shift;
+  result.reuse_prompt = cache_prompt;
+  return result;
+}
+
+void Settings::require_one_choice() const {
+  if (choices > 1) fail("'n' is {}, but this API returns one answer; leave it out", choices);
+}
+
+Json Settings::describe() const {
+  Json result = describe_sampling(sampling, max_tokens);
+  result["stop"] = stop_strings;
+  result["n_probs"] = top_logprobs.value_or(0);
+  result["ignore_eos"] = ignore_eos;
+  return result;
+}
+
+size_t read_top_logprobs(const Field& field) {
+  return field ? static_cast<size_t>(field.integer(0, kMaxTopLogprobs)) : 0;
+}
+
+Json describe_sampling(const Sampling& settings, size_t max_tokens) {
+  Json result{{"seed", settings.seed.value_or(UINT32_MAX)}};
+  // By way of text, so that 0.8 does not show as 0.800000011920929.
+  for (const auto& [name, member] : kReals) result[name] = parse_real(fmt::format("{}", settings.*member)).value_or(0);
+  for (const auto& [name, member] : kIntegers) result[name] = settings.*member;
+  result["n_predict"] = max_tokens == SIZE_MAX ? Json(-1) : Json(max_tokens);
+  result["max_tokens"] = Json(result["n_predict"]);
+  return result;
+}
+
+}  // namespace tandem::server

@@ -1,0 +1,67 @@
+#include "base/os/control_groups.h"
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "base/os/kernel_figures.h"
+#include "base/sizes.h"
+#include "base/text.h"
+
+namespace tandem {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Group {
+  fs::path folder;
+  bool is_version_2;
+};
+
+std::vector<Group> groups_of(const fs::path& root, std::string_view controller) {
+  std::vector<Group> groups;
+  std::ifstream list(root / "proc/self/cgroup");
+  for (std::string line; std::getline(list, line);) {
+    const auto fields = split(line, ':');
+    if (fields.size() != 3) continue;
+    const bool is_version_2 = fields[1].empty();
+    if (!is_version_2 && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    fs::path folder = root / "sys/fs/cgroup" / (is_version_2 ? "" : controller);
+    groups.push_back({folder, is_version_2});
+    for (const fs::path& name : fs::path(fields[2]).relative_path()) groups.push_back({folder /= name, is_version_2});
+  }
+  return groups;
+}
+
+}  // namespace
+
+uint64_t memory_left_in_groups(const fs::path& root) {
+  uint64_t room = UINT64_MAX;
+  for (const auto& [folder, is_version_2] : groups_of(root, "memory")) {
+    if (const auto limit = read_kernel_figure(folder / (is_version_2 ? "memory.max" : "memory.limit_in_bytes"))) {
+      const uint64_t used = read_kernel_figure(folder / "memory.stat", is_version_2 ? "anon" : "total_rss").value_or(0);
+      room = std::min(room, *limit - std::min(*limit, used));
+    }
+  }
+  return room;
+}
+
+size_t cores_in_quota(const fs::path& root) {
+  size_t cores = SIZE_MAX;
+  for (const auto& [folder, is_version_2] : groups_of(root, "cpu")) {
+    int64_t quota = 0;
+    int64_t period = 0;
+    if (is_version_2) {
+      std::ifstream(folder / "cpu.max") >> quota >> period;
+    } else {
+      std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(folder / "cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0)
+      cores = std::min(cores, ceil_div(static_cast<size_t>(quota), static_cast<size_t>(period)));
+  }
+  return cores;
+}
+
+}  // namespace tandem

@@ -1,0 +1,118 @@
+#include "base/os/file.h"
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace tandem {
+namespace {
+
+std::string_view remedy_for(int error) {
+  switch (error) {
+    case ENOENT:
+    case ENOTDIR: return "; check the path";
+    case EACCES:
+    case EPERM: return "; check its permissions";
+    case EISDIR: return "; name a file";
+    case ENOSPC:
+    case EDQUOT: return "; the disk is full: free some space or choose another place";
+    case EFBIG: return "; raise the limit on file size or choose another file system";
+    case EROFS: return "; choose another place";
+    case ENOMEM: return "; raise the limit on address space (ulimit -v)";
+    default: return "";
+  }
+}
+
+int open_for_reading(const std::filesystem::path& path, int flags) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | flags);
+  if (descriptor < 0) fail_with_errno("open", path, errno);
+  return descriptor;
+}
+
+std::string read_to_end(int descriptor, const std::filesystem::path& name, uint64_t limit) {
+  std::string contents;
+  std::array<char, 65536> chunk{};
+  while (true) {
+    const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());
+    if (count == 0) return contents;
+    if (count < 0 && errno != EINTR) fail_with_errno("read", name, errno);
+    if (count > 0) contents.append(chunk.data(), static_cast<size_t>(count));
+    if (contents.size() > limit) fail("{} is larger than the limit of {}", name.string(), format_bytes(limit));
+  }
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() { close(value_); }
+
+// Without O_NONBLOCK, opening a pipe would wait for a writer before it could be refused.
+InputFile::InputFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open_for_reading(path_, O_NONBLOCK)) {
+  struct stat status{};
+  if (fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_, errno);
+  if (S_ISDIR(status.st_mode)) fail_with_errno("read", path_, EISDIR);
+  if (!S_ISREG(status.st_mode)) fail("{} is a pipe or a device; name a regular file", path_.string());
+  size_ = static_cast<uint64_t>(status.st_size);
+}
+
+InputFile::~InputFile() {
+  if (mapping_ != nullptr) munmap(mapping_, size_);
+}
+
+std::string InputFile::revision() const {
+  struct stat status{};
+  if (fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_, errno);
+  return fmt::format("{} {} {} {}.{} {}.{}", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    if (count == 0) fail("{} became shorter while it was in use; restore the file and start again", path_.string());
+    if (count < 0) {
+      if (errno == EINTR) continue;
+      fail_with_errno("read", path_, errno);
+    }
+    offset += static_cast<uint64_t>(count);
+    out = out.subspan(static_cast<size_t>(count));
+  }
+}
+
+std::span<const std::byte> InputFile::mapping() const {
+  if (size_ == 0) return {};
+  std::call_once(mapped_, [this] {
+    void* address = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_.get(), 0);
+    mapping_ = address == MAP_FAILED ? nullptr : address;
+  });
+  if (mapping_ == nullptr) fail_with_errno("map", path_, ENOMEM);
+  return {static_cast<const std::byte*>(mapping_), size_};
+}
+
+void InputFile::release_mapped_pages() const {
+  if (mapping_ != nullptr) madvise(mapping_, size_, MADV_DONTNEED);
+}
+
+std::string read_file(const std::filesystem::path& path, uint64_t limit) {
+  const Descriptor descriptor(open_for_reading(path, 0));
+  return read_to_end(descriptor.get(), path, limit);
+}
+
+std::string read_standard_input(uint64_t limit) { return read_to_end(STDIN_FILENO, "standard input", limit); }
+
+void fail_with_errno(std::string_view action, const std::filesystem::path& path, int error) {
+  const std::string message = fmt::format("cannot {} {}: {}{}", action, path.string(),
+                                          std::generic_category().message(error), remedy_for(error));
+  if (error == ENOSPC || error == EDQUOT) throw DiskFull(message);
+  throw Error(message);
+}
+
+}  // namespace tandem

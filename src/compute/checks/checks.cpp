@@ -1,0 +1,183 @@
+#include "compute/checks/checks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "weights/quant/random.h"
+
+namespace tandem::checks {
+namespace {
+
+// Each tolerance is at least twice the error that rounding causes. A wrong kernel's is near 1.
+
+/// Sums in another order, and another exp().
+constexpr double kFloats = 2e-5;
+/// Tensor cores round both sides to halves, by 2^-11.
+constexpr double kHalves = 2e-3;
+/// An 8-bit code is out by 0.7% of its block's deviation, on one side or on both, in up to three products.
+constexpr double kBytes = 0.04;
+
+double tolerance_for(quant::Type type) {
+  return type == quant::Type::F32 ? kFloats : quant::info(type).block_weights == 1 ? kHalves : kBytes;
+}
+
+/// The sizes leave the last panel, tile and group of tokens partly empty.
+Check products(quant::Type type) {
+  const size_t block = quant::info(type).block_weights;
+  const size_t columns = block == 1 ? 77 : block == 32 ? 96 : 2 * block;
+  const auto name = [&](std::string_view step) { return fmt::format("{} {}", step, quant::info(type).name); };
+  constexpr size_t kRows = 37;
+  Check check{.passes = {{1}, {6}, {19}, {66}}};
+  const double tolerance = tolerance_for(type);
+  const ops::BufferId in = check.buffer(columns);
+  const auto plain = [&] { return ops::Projection{check.matrix(type, kRows, columns)}; };
+  const auto biased = [&] { return ops::Projection{plain().matrix, quant::random_floats(check.random, kRows, 0.3F)}; };
+  check.program.steps = {
+      ops::Embed{check.random_matrix(type, Check::kTokens, columns), check.result(name("embed"), columns, kFloats)},
+      ops::Linear{in,
+                  {{biased(), check.result(name("linear"), kRows, tolerance)},
+                   {plain(), check.result(name("linear, added"), kRows, tolerance), true}}},
+      ops::GatedUp{in, biased(), plain(), check.result(name("gated up"), kRows, 2 * tolerance)}};
+  return check;
+}
+
+Check experts(quant::Type type) {
+  constexpr size_t kExperts = 5;
+  constexpr size_t kUsed = 3;
+  const size_t block = quant::info(type).block_weights;
+  const size_t hidden = block == 1 ? 45 : block;
+  const size_t width = block == 1 ? 50 : std::max<size_t>(block, 64);
+  const auto name = [&](std::string_view step) { return fmt::format("{} {}", step, quant::info(type).name); };
+  Check check{.passes = {{1}, {3}, {17}}};
+  const double tolerance = tolerance_for(type);
+  const ops::BufferId in = check.buffer(width);
+  const ops::BufferId choices = check.buffer(2 * kUsed);
+  const auto up = [&] { return check.matrix(type, hidden, width, kExperts); };
+  const auto down = [&] { return check.matrix(type, 40, hidden, kExperts); };
+  check.program.steps = {
+      ops::Route{check.buffer(kExperts), kUsed, true, choices},
+      ops::Experts{in, choices, up(), up(), down(), check.result(name("experts"), 40, tolerance)},
+      ops::ExpertsUp{in, choices, up(), check.result(name("experts' up"), kUsed * hidden, tolerance)},
+      ops::ExpertsDown{check.buffer(kUsed * hidden), choices, down(),
+                       check.result(name("experts' down"), 40, tolerance)}};
+  return check;
+}
+
+Check single_rows() {
+  constexpr size_t kWidth = 160;
+  Check check{.passes = {{1}, {5}, {20, false, true}}};
+  const auto result = [&](const char* name, size_t width) { return check.result(name, width, kFloats); };
+  const ops::BufferId normalised = result("normalise", kWidth);
+  check.program.steps = {
+      ops::Normalise{check.buffer(kWidth), check.norm(kWidth), normalised},
+      ops::Linear{normalised,
+                  {{{check.matrix(quant::Type::Q8_0, 20, kWidth)}, check.result("linear after a norm", 20, kBytes)}}},
+      ops::Normalise{check.buffer(4101), check.norm(4101), result("normalise, wide", 4101)},
+      ops::Gate{check.buffer(1), result("gate", kWidth)},
+      ops::Swish{result("swish", kWidth), check.buffer(kWidth)},
+      ops::Route{check.buffer(70), 4, false, result("route", 8)},
+      ops::Route{check.buffer(40), 34, true, result("route, renormalised", 68)}};
+  ops::SelectRows select;
+  for (const Check::Result& kept : check.results) select.buffers.push_back(kept.buffer);
+  check.program.steps.emplace_back(std::move(select));
+  return check;
+}
+
+/// Devices may round a value to neighbouring levels, so the coarser a type, the more they may differ.
+double tolerance_for(ops::KvType type) {
+  if (is_quantised(type)) return type == ops::KvType::Q8_0 ? kBytes : 3 * kBytes;
+  return type == ops::KvType::F32 ? kFloats : type == ops::KvType::F16 ? kHalves : 4 * kHalves;
+}
+
+/// `is_plain` gives Llama's kind, and otherwise it is the hybrids'.
+Check attention(ops::KvTypes types, size_t size, bool is_plain) {
+  constexpr size_t kHeads = 6;
+  constexpr size_t kKvHeads = 2;
+  Check check{.kv_types = types, .passes = {{31}, {4, true}, {1}, {18, true}, {4}}};
+  ops::Program& program = check.program;
+  program.attention = {kHeads, kKvHeads, size};
+  program.kv_layers = 1;
+  program.rope = {is_plain ? ops::Rope::Pairing::Adjacent : ops::Rope::Pairing::Halves, {}, 1.1};
+  for (size_t pair = 0; pair < size / (is_plain ? 2 : 4); ++pair)
+    program.rope.frequencies.push_back(std::pow(0.8, pair));
+  const auto norm = [&] { return is_plain ? ops::RmsNorm() : check.norm(size); };
+  const std::vector<float> balance =
+      is_plain || !is_quantised(types.keys) ? std::vector<float>() : quant::random_floats(check.random, size, 0.1F, 1);
+  const ops::BufferId out =
+      check.result(fmt::format("attend {}/{}, heads of {}", name_of(types.keys), name_of(types.values), size),
+                   kHeads * size, std::max(tolerance_for(types.keys), tolerance_for(types.values)));
+  program.steps = {ops::StoreKv{check.buffer(kKvHeads * size), check.buffer(kKvHeads * size), norm(), 0, balance},
+                   ops::Attend{check.buffer((is_plain ? 1 : 2) * kHeads * size), norm(), 0, out, !is_plain, balance}};
+  return check;
+}
+
+Check recurrence(size_t key_size, size_t value_size, size_t taps) {
+  constexpr size_t kHeads = 2;
+  Check check{.passes = {{19}, {1}, {3, true}, {2}}};
+  ops::Program& program = check.program;
+  program.delta_net = {1, kHeads, key_size, value_size, taps};
+  program.state_layers = 1;
+  const size_t count = program.delta_net.channels();
+  const ops::BufferId channels = check.result(fmt::format("convolve, {} taps", taps), count, kFloats);
+  std::vector<ops::DeltaHead> heads;
+  heads.reserve(kHeads);
+  for (size_t i = 0; i < kHeads; ++i)
+    heads.push_back({0, key_size, 2 * key_size + i * value_size, i * value_size, i, i, -0.05F, 0.3F});
+  // The norm enlarges the error of a small output.
+  const ops::BufferId out =
+      check.result(fmt::format("delta net, {} by {}", key_size, value_size), kHeads * value_size, 10 * kFloats);
+  program.steps = {ops::Convolve{channels, {{0, 0, quant::random_floats(check.random, taps * count, 0.5F)}}, 0},
+                   ops::DeltaNet{channels, check.buffer(kHeads * value_size), check.buffer(kHeads),
+                                 check.buffer(kHeads), heads, check.norm(value_size), 0, out}};
+  return check;
+}
+
+}  // namespace
+
+std::vector<Check> all_checks() {
+  std::vector<Check> checks{single_rows(), recurrence(128, 128, 4), recurrence(11, 19, 8), attention({}, 256, false),
+                            attention({}, 20, true)};
+  for (size_t index = 0; index < ops::kKvTypeNames.size(); ++index) {
+    const auto type = static_cast<ops::KvType>(index);
+    checks.push_back(attention({type, type}, 128, index % 2 == 0));
+  }
+  checks.push_back(attention({ops::KvType::Q8_0, ops::KvType::Turbo3}, 256, false));
+  checks.push_back(attention({ops::KvType::Q4_1, ops::KvType::F16}, 80, true));
+  for (const quant::TypeInfo& type : quant::all_types()) {
+    checks.push_back(products(type.type));
+    checks.push_back(experts(type.type));
+  }
+  return checks;
+}
+
+std::vector<Check> checks_for(const ops::Program& program, ops::KvTypes kv_types) {
+  std::set<quant::Type> types;
+  std::vector<Check> checks{single_rows()};
+  for (const ops::Matrix& matrix : program.matrices) {
+    if (types.insert(matrix.tensor.type).second) checks.push_back(products(matrix.tensor.type));
+  }
+  const auto stack = std::ranges::find_if(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
+  if (stack != program.matrices.end()) checks.push_back(experts(stack->tensor.type));
+  if (program.kv_layers > 0)
+    checks.push_back(
+        attention(kv_types, program.attention.head_size, program.rope.pairing == ops::Rope::Pairing::Adjacent));
+  if (const ops::DeltaNetShape& shape = program.delta_net; program.state_layers > 0) {
+    checks.push_back(recurrence(shape.key_size, shape.value_size, shape.taps));
+  }
+  return checks;
+}
+
+void self_test(const ops::Program& program, ops::KvTypes kv_types, ops::Device& trusted, ops::Device& tested) {
+  for (const Check& check : checks_for(program, kv_types)) {
+    for (const Finding& finding : compare(check, trusted, tested)) {
+      if (finding.passes()) continue;
+      fail<ops::DeviceFault>(
+          "{} computes '{}' wrongly, with an error of {:.2g} where {:.2g} is allowed; use -dev none, and please report "
+          "what `tandem doctor` prints",
+          tested.description(), finding.name, finding.error, finding.tolerance);
+    }
+  }
+}
+
+}  // namespace tandem::checks

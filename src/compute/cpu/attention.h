@@ -1,0 +1,101 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "compute/cpu/buffer.h"
+#include "compute/cpu/kv_pages.h"
+#include "compute/cpu/rotations.h"
+#include "compute/ops/device.h"
+
+namespace tandem::cpu {
+
+/// The rows that steps work on.
+struct ActiveRows {
+  std::span<const ops::RowPlace> places;  ///< For every row of the batch.
+  std::span<const size_t> indices;        ///< For each row of the buffers, its row of the batch.
+
+  const ops::RowPlace& operator[](size_t row) const { return places[indices[row]]; }
+};
+
+/// Runs the steps that write and read the KV pool.
+class Attention {
+ public:
+  Attention(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels, ThreadPool& threads,
+            Arena& arena);
+
+  const KvLayout& layout() const { return layout_; }
+
+  void begin_batch(std::span<const ops::RowPlace> places, std::byte* pool);
+  void run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows);
+  void run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows);
+  /// Moves the KV of a path's rows to the slots of their positions.
+  void straighten(const ops::Span& span, ops::Path path);
+
+ private:
+  /// Neighbouring buffer rows that are worked on together.
+  struct Block {
+    size_t first;
+    size_t count;
+  };
+
+  /// The queries of a block that read one KV head.
+  struct Group {
+    const ops::Attend& step;
+    std::span<const Buffer> buffers;
+    const ActiveRows& rows;
+    Block block;
+    size_t kv_head;
+
+    size_t keys() const { return rows[block.first + block.count - 1].position + 1; }
+  };
+
+  /// One chunk of keys for one group, which is counted as in run().
+  struct Piece {
+    size_t group;
+    size_t first_key;
+  };
+
+  struct ThreadScratch {
+    float* queries;
+    float* scores;
+    uint32_t* visible;
+    int16_t* words;
+    float* units;
+    std::byte* unpacked;
+    PartialAttention chunk, segment, whole;
+    std::byte* vector;
+    std::byte* branch_pages;
+    size_t prepared_group = 0;  ///< Whose queries it holds, while threads share groups.
+  };
+
+  template <class Joins>
+  void cut_into_blocks(const ActiveRows& rows, const Joins& joins);
+  void prepare_head(const float* in, const ops::RmsNorm& norm, size_t batch_row, float* out) const;
+
+  template <class GroupAt>
+  void attend_in_pieces(size_t groups, const GroupAt& group_at);
+  void prepare_queries(const Group& group, const ThreadScratch& scratch) const;
+  void attend_segment(const Group& group, size_t first_key, const PartialAttention& out,
+                      const ThreadScratch& scratch) const;
+  void attend_chunk(const Group& group, size_t first_key, const PartialAttention& out,
+                    const ThreadScratch& scratch) const;
+  void merge(const Group& group, size_t first_key, const PartialAttention& later, const PartialAttention& sum) const;
+  void finish(const Group& group, const PartialAttention& whole) const;
+  void find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch, std::span<HeadPage> pages) const;
+
+  const Kernels& kernels_;
+  ThreadPool& threads_;
+  ops::AttentionShape shape_;
+  size_t sharing_;     ///< Query heads for each KV head.
+  size_t block_rows_;  ///< The most rows that attend together.
+  KvLayout layout_;
+  Rotations rotations_;
+  std::byte* pool_ = nullptr;
+  std::vector<Block> blocks_;
+  std::vector<ThreadScratch> scratch_;
+  std::vector<Piece> pieces_;
+  std::vector<PartialAttention> piece_results_, group_results_;
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,65 @@
+#include "compute/cpu/device.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "base/stopwatch.h"
+#include "compute/cpu/executor.h"
+
+namespace tandem::cpu {
+
+Device::Device(const Kernels& kernels, size_t threads, const Placement& placement)
+    : kernels_(kernels),
+      threads_(std::make_unique<ThreadPool>(threads, placement.nodes)),
+      locks_weights_(placement.locks_weights) {}
+
+std::string Device::description() const {
+  const size_t nodes = threads_->teams().size();
+  return fmt::format("CPU ({}, {} thread{}{})", kernels_.name, threads_->size(), threads_->size() == 1 ? "" : "s",
+                     nodes == 1 ? "" : fmt::format(" on {} NUMA nodes", nodes));
+}
+
+std::string Device::arithmetic() const { return fmt::format("cpu-{}-{}", kernels_.name, kArithmeticVersion); }
+
+uint64_t Device::available_bytes() const { return available_memory(); }
+
+ops::Footprint Device::footprint(const ops::Program& program, const ops::Capacity& capacity) const {
+  Arena tally;
+  const Workspace workspace(program, capacity, kernels_, *threads_, tally);
+  ops::Footprint footprint{.kv_page = workspace.attention.layout().page_bytes(),
+                           .scratch = tally.used(),
+                           .state = workspace.recurrence.state_bytes()};
+  for (const ops::Matrix& matrix : program.matrices) footprint.matrices.push_back(PackedMatrix::resident_bytes(matrix));
+  return footprint;
+}
+
+std::unique_ptr<ops::Part> Device::load(const ops::Program& program, const ops::Capacity& capacity,
+                                        const ops::Allocation& allocation) {
+  auto executor = std::make_unique<Executor>(program, capacity, allocation, kernels_, *threads_,
+                                             footprint(program, capacity).scratch);
+  if (locks_weights_) executor->weights().lock();
+  return executor;
+}
+
+Ceilings Device::measure_ceilings(uint64_t bytes) {
+  const size_t pieces = ceil_div(bytes, kMiB);
+  const Region memory(pieces * kMiB, "measuring memory bandwidth");
+  threads_->for_each(pieces, [&](size_t piece, size_t) { std::memset(memory.data() + piece * kMiB, 1, kMiB); });
+  Ceilings best;
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    const Stopwatch reading;
+    threads_->for_each(pieces, [&](size_t piece, size_t) { kernels_.read_memory(memory.data() + piece * kMiB, kMiB); });
+    best.bytes_per_second = std::max(best.bytes_per_second, static_cast<double>(memory.size()) / reading.seconds());
+
+    std::atomic<uint64_t> macs = 0;
+    const Stopwatch multiplying;
+    threads_->for_each(32 * threads_->size(), [&](size_t, size_t) { macs += kernels_.multiply_in_registers(20'000); });
+    best.macs_per_second = std::max(best.macs_per_second, static_cast<double>(macs) / multiplying.seconds());
+  }
+  return best;
+}
+
+}  // namespace tandem::cpu

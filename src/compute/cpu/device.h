@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "compute/cpu/kernels.h"
+#include "compute/ops/device.h"
+
+namespace tandem::cpu {
+
+/// What this machine can do at best, measured on the spot.
+struct Ceilings {
+  double bytes_per_second = 0;  ///< Reading memory.
+  double macs_per_second = 0;   ///< 8-bit multiply-adds between registers, summed in 16 bits.
+};
+
+struct Placement {
+  std::vector<NumaNode>
+      nodes;  ///< Each gets some threads, and a slice of every matrix's rows. None: the system decides.
+  bool locks_weights = false;
+};
+
+class Device final : public ops::Device {
+ public:
+  Device(const Kernels& kernels, size_t threads, const Placement& placement = {});
+
+  std::string name() const override { return "CPU"; }
+  std::string description() const override;
+  std::string arithmetic() const override;
+  uint64_t available_bytes() const override;
+  ops::Footprint footprint(const ops::Program& program, const ops::Capacity& capacity) const override;
+  std::unique_ptr<ops::Part> load(const ops::Program& program, const ops::Capacity& capacity,
+                                  const ops::Allocation& allocation) override;
+
+  const Kernels& kernels() const { return kernels_; }
+  const ThreadPool& threads() const { return *threads_; }
+
+  /// Takes a fraction of a second, and `bytes` of memory meanwhile, which should be several times the caches.
+  Ceilings measure_ceilings(uint64_t bytes);
+
+ private:
+  const Kernels& kernels_;
+  std::unique_ptr<ThreadPool> threads_;
+  bool locks_weights_;
+};
+
+}  // namespace tandem::cpu

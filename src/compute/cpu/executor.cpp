@@ -1,0 +1,169 @@
+#include "compute/cpu/executor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "weights/quant/codec.h"
+
+namespace tandem::cpu {
+
+Executor::Executor(const ops::Program& program, const ops::Capacity& capacity, const ops::Allocation& allocation,
+                   const Kernels& kernels, ThreadPool& threads, uint64_t scratch_bytes)
+    : program_(program),
+      capacity_(capacity),
+      allocation_(allocation),
+      kernels_(kernels),
+      threads_(threads),
+      scratch_(scratch_bytes, "scratch memory"),
+      arena_(scratch_.data()),
+      workspace_(program, capacity, kernels, threads, arena_),
+      kv_pool_(allocation.pages * workspace_.attention.layout().page_bytes(), "the KV cache"),
+      states_(allocation.state_slots * workspace_.recurrence.state_bytes(), "recurrent state"),
+      weights_(program, allocation.resident, threads) {
+  places_.reserve(capacity.rows);
+  active_.reserve(capacity.rows);
+}
+
+void Executor::begin(const ops::Batch& batch) {
+  batch_ = &batch;
+  ops::place_rows(batch, places_);
+  ops::check_batch(batch, places_, program_, capacity_, allocation_);
+  active_.resize(batch.rows.size());
+  std::iota(active_.begin(), active_.end(), 0);
+  workspace_.attention.begin_batch(places_, kv_pool_.data());
+  workspace_.recurrence.begin_batch(batch.spans, places_, states_.data());
+}
+
+bool Executor::run_segment(size_t index, const std::function<bool()>& abandon) {
+  const std::vector<Buffer>& buffers = workspace_.buffers;
+  const Overloaded run_step{
+      [&](const ops::Embed& step) { embed(step); },
+      [&](const ops::Normalise& step) { normalise(step); },
+      [&](const ops::Linear& step) { workspace_.products.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::GatedUp& step) { workspace_.products.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::StoreKv& step) { workspace_.attention.run(step, buffers, {places_, active_}); },
+      [&](const ops::Attend& step) { workspace_.attention.run(step, buffers, {places_, active_}); },
+      [&](const ops::Convolve& step) { workspace_.recurrence.run(step, buffers); },
+      [&](const ops::DeltaNet& step) { workspace_.recurrence.run(step, buffers); },
+      [&](const ops::Gate& step) { gate(step); },
+      [&](const ops::Route& step) { workspace_.mixture.run(step, buffers, active_.size()); },
+      [&](const ops::Experts& step) { workspace_.mixture.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::ExpertsUp& step) { workspace_.mixture.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::Swish& step) { swish(step); },
+      [&](const ops::ExpertsDown& step) { workspace_.mixture.run(step, weights_, buffers, active_.size()); },
+      [&](const ops::SelectRows& step) { select_rows(step); },
+  };
+  for (const ops::Step& step : program_.segment(index)) {
+    if (active_.empty()) break;
+    if (abandon && abandon()) return false;
+    std::visit(run_step, step);
+  }
+  return true;
+}
+
+void Executor::keep(const ops::Span& span, ops::Path path) {
+  workspace_.attention.straighten(span, path);
+  workspace_.recurrence.replay(span, path, workspace_.buffers);
+}
+
+void Executor::read(std::span<const ops::HostRows> destinations) {
+  for (const auto& [id, values] : destinations) {
+    const Buffer& buffer = workspace_.buffers[id];
+    for (size_t row = 0; row * buffer.width < values.size(); ++row) {
+      std::copy_n(buffer.row(row), buffer.width, &values[row * buffer.width]);
+    }
+  }
+}
+
+void Executor::write(const ops::HostRows& source) {
+  const Buffer& buffer = workspace_.buffers[source.buffer];
+  for (size_t row = 0; row * buffer.width < source.values.size(); ++row) {
+    std::copy_n(&source.values[row * buffer.width], buffer.width, buffer.row(row));
+  }
+}
+
+void Executor::copy_experts(const ops::Experts& step, std::span<const uint32_t> experts, std::byte* out,
+                            uint64_t stride) {
+  for (const ops::MatrixId id : {step.gate, step.up, step.down}) {
+    const PackedMatrix& matrix = weights_[id];
+    const size_t panels = ceil_div(matrix.rows(), kPanelRows);
+    threads_.for_each(experts.size() * panels, [&](size_t task, size_t /*thread*/) {
+      std::byte* place = out + task / panels * stride + task % panels * matrix.panel_bytes();
+      const std::byte* panel = matrix.panel(experts[task / panels], task % panels, place);
+      if (panel != place) std::copy_n(panel, matrix.panel_bytes(), place);
+    });
+    out += panels * matrix.panel_bytes();
+  }
+}
+
+std::span<const float> Executor::logits(size_t index) const {
+  TANDEM_CHECK(index < active_.size());
+  return {workspace_.buffers[program_.logits].row(index), program_.vocabulary_size()};
+}
+
+void Executor::read_page(ops::PageId page, std::span<std::byte> out) const {
+  TANDEM_CHECK(page < allocation_.pages && out.size() == workspace_.attention.layout().page_bytes());
+  std::copy_n(kv_pool_.data() + page * out.size(), out.size(), out.data());
+}
+
+void Executor::write_page(ops::PageId page, std::span<const std::byte> bytes) {
+  TANDEM_CHECK(page < allocation_.pages && bytes.size() == workspace_.attention.layout().page_bytes());
+  std::ranges::copy(bytes, kv_pool_.data() + page * bytes.size());
+}
+
+void Executor::write_state(size_t slot, std::span<const std::byte> snapshot) {
+  TANDEM_CHECK(slot < allocation_.state_slots && snapshot.size() == workspace_.recurrence.state_bytes());
+  std::ranges::copy(snapshot, states_.data() + slot * snapshot.size());
+}
+
+/// The table stays in the file, since a run uses few of its rows.
+void Executor::embed(const ops::Embed& step) {
+  const ops::Matrix& table = step.table;
+  for (const ops::Row& row : batch_->rows) TANDEM_CHECK(static_cast<size_t>(row.token) < table.rows);
+  threads_.for_each(active_.size(), [&](size_t row, size_t thread) {
+    const std::span bytes(workspace_.embedding_rows + thread * table.row_bytes(), table.row_bytes());
+    table.tensor.file->read(table.file_offset(0, static_cast<size_t>(batch_->rows[active_[row]].token)), bytes);
+    quant::decode(table.tensor.type, bytes.data(), {workspace_.buffers[step.out].row(row), table.columns});
+  });
+}
+
+void Executor::normalise(const ops::Normalise& step) {
+  const Buffer& in = workspace_.buffers[step.in];
+  threads_.for_each(active_.size(), [&](size_t row, size_t /*thread*/) {
+    kernels_.normalise(in.row(row), step.norm.weights.data(), step.norm.epsilon, in.width,
+                       workspace_.buffers[step.out].row(row));
+  });
+}
+
+void Executor::gate(const ops::Gate& step) {
+  const Buffer& values = workspace_.buffers[step.values];
+  threads_.for_each(active_.size(), [&](size_t row, size_t /*thread*/) {
+    const float share = 1 / (1 + std::exp(-*workspace_.buffers[step.gate].row(row)));
+    for (float& value : std::span(values.row(row), values.width)) value *= share;
+  });
+}
+
+void Executor::swish(const ops::Swish& step) {
+  const Buffer& gates = workspace_.buffers[step.gate];
+  threads_.for_each(active_.size(), [&](size_t row, size_t /*thread*/) {
+    kernels_.gate(gates.row(row), workspace_.buffers[step.up].row(row), round_up(gates.width, kPanelRows));
+  });
+}
+
+void Executor::select_rows(const ops::SelectRows& step) {
+  size_t kept = 0;
+  for (size_t row = 0; row < active_.size(); ++row) {
+    if (!batch_->rows[active_[row]].wants_logits) continue;
+    for (const ops::BufferId id : step.buffers) {
+      const Buffer& buffer = workspace_.buffers[id];
+      if (kept != row) std::copy_n(buffer.row(row), buffer.width, buffer.row(kept));
+    }
+    active_[kept++] = active_[row];
+  }
+  active_.resize(kept);
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "compute/cpu/workspace.h"
+#include "compute/ops/device.h"
+
+namespace tandem::cpu {
+
+class Executor final : public ops::Part, public ops::ExpertOffloadHost {
+ public:
+  Executor(const ops::Program& program, const ops::Capacity& capacity, const ops::Allocation& allocation,
+           const Kernels& kernels, ThreadPool& threads, uint64_t scratch_bytes);
+
+  void begin(const ops::Batch& batch) override;
+  bool run_segment(size_t index, const std::function<bool()>& abandon) override;
+  void finish() override {}
+  void keep(const ops::Span& span, ops::Path path) override;
+  void read(std::span<const ops::HostRows> destinations) override;
+  void write(const ops::HostRows& source) override;
+  void copy_experts(const ops::Experts& step, std::span<const uint32_t> experts, std::byte* out,
+                    uint64_t stride) override;
+
+  std::span<const float> logits(size_t index) const override;
+  void read_page(ops::PageId page, std::span<std::byte> out) const override;
+  void write_page(ops::PageId page, std::span<const std::byte> bytes) override;
+  void write_state(size_t slot, std::span<const std::byte> snapshot) override;
+
+  const Weights& weights() const { return weights_; }
+
+ private:
+  void embed(const ops::Embed& step);
+  void normalise(const ops::Normalise& step);
+  void gate(const ops::Gate& step);
+  void swish(const ops::Swish& step);
+  void select_rows(const ops::SelectRows& step);
+
+  const ops::Program& program_;
+  ops::Capacity capacity_;
+  ops::Allocation allocation_;
+  const Kernels& kernels_;
+  ThreadPool& threads_;
+  Region scratch_;
+  Arena arena_;
+  Workspace workspace_;
+  Region kv_pool_;
+  Region states_;
+  Weights weights_;
+  const ops::Batch* batch_ = nullptr;
+  std::vector<ops::RowPlace> places_;
+  std::vector<size_t> active_;  ///< For each row of the buffers, its row of the batch.
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,191 @@
+#include "compute/cpu/experts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/overloaded.h"
+
+namespace tandem::cpu {
+namespace {
+
+/// Tasks for each thread: enough to even out their loads, and no more, since each starts a new stream from memory.
+constexpr size_t kTasksPerThread = 8;
+
+struct Slice {
+  size_t first;
+  size_t end;
+
+  Slice(size_t index, size_t slices, size_t panels)
+      : first(panels * index / slices), end(panels * (index + 1) / slices) {}
+};
+
+}  // namespace
+
+Mixture::Mixture(const ops::Program& program, size_t max_rows, const Kernels& kernels, ThreadPool& threads,
+                 Products& products, Arena& arena)
+    : kernels_(kernels), threads_(threads), products_(products) {
+  size_t pairs = 0;
+  size_t hidden_width = 0;
+  uint64_t encoded_bytes = 0;
+  uint64_t gathered_bytes = 0;
+  const auto reserve = [&](ops::BufferId choices, ops::MatrixId id, bool is_down) {
+    const ops::Matrix& matrix = program.matrices[id];
+    pairs = std::max(pairs, max_rows * program.buffer_widths[choices] / 2);
+    hidden_width = std::max(hidden_width, is_down ? matrix.columns : matrix.rows);
+    uint64_t& bytes = is_down ? encoded_bytes : gathered_bytes;
+    bytes = std::max(bytes, Activations::bytes(matrix, is_down ? pairs : kChunkTokens));
+    next_pair_.resize(std::max(next_pair_.size(), matrix.experts));
+  };
+  const Overloaded reserve_for{
+      [&](const ops::Experts& step) {
+        for (const ops::MatrixId id : {step.gate, step.up, step.down}) reserve(step.choices, id, id == step.down);
+      },
+      [&](const ops::ExpertsUp& step) { reserve(step.choices, step.matrix, false); },
+      [&](const ops::ExpertsDown& step) { reserve(step.choices, step.matrix, true); },
+      [](const auto&) {},
+  };
+  for (const ops::Step& step : program.steps) std::visit(reserve_for, step);
+  groups_.reserve(next_pair_.size() + pairs / kChunkTokens);
+  pair_rows_ = arena.take<uint32_t>(pairs);
+  pair_ranks_ = arena.take<uint32_t>(pairs);
+  pair_weights_ = arena.take<float>(pairs);
+  hidden_ = Buffer::take(arena, pairs, hidden_width);
+  encoded_hidden_ = arena.take<std::byte>(encoded_bytes);
+  for (size_t thread = 0; thread < threads.size(); ++thread) {
+    gathered_.push_back({arena.take<std::byte>(gathered_bytes), arena.take<std::byte>(gathered_bytes)});
+  }
+}
+
+void Mixture::run(const ops::Route& step, std::span<const Buffer> buffers, size_t rows) {
+  const Buffer& logits = buffers[step.logits];
+  threads_.for_each(rows, [&](size_t row, size_t /*thread*/) {
+    const std::span<float> odds(logits.row(row), logits.width);
+    float* indices = buffers[step.out].row(row);
+    float* weights = indices + step.used;
+    const float total = kernels_.exponentiate(odds.data(), odds.size());
+    float chosen_total = 0;
+    for (size_t i = 0; i < step.used; ++i) {
+      // A taken expert is negative. NaN is not, so even a broken model's choices are distinct and in range.
+      auto best = std::ranges::find_if_not(odds, [](float odd) { return odd < 0; });
+      best = std::max_element(best, odds.end());
+      indices[i] = static_cast<float>(best - odds.begin());
+      weights[i] = std::exchange(*best, -1.0F);
+      chosen_total += weights[i];
+    }
+    for (size_t i = 0; i < step.used; ++i) weights[i] /= step.renormalise ? chosen_total : total;
+  });
+}
+
+void Mixture::run(const ops::Experts& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  group_by_expert(buffers[step.choices], rows);
+  if (groups_.empty()) return;
+  project_up(weights[step.gate], &weights[step.up], buffers[step.in], rows);
+  project_down(weights[step.down], buffers[step.out]);
+}
+
+void Mixture::run(const ops::ExpertsUp& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const size_t width = weights[step.matrix].rows();
+  group_by_expert(buffers[step.choices], rows);
+  project_up(weights[step.matrix], nullptr, buffers[step.in], rows);
+  threads_.for_each(pairs(), [&](size_t pair, size_t /*thread*/) {
+    std::copy_n(hidden_.row(pair), width, buffers[step.out].row(pair_rows_[pair]) + pair_ranks_[pair] * width);
+  });
+}
+
+void Mixture::run(const ops::ExpertsDown& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const size_t width = weights[step.matrix].columns();
+  group_by_expert(buffers[step.choices], rows);
+  threads_.for_each(pairs(), [&](size_t pair, size_t /*thread*/) {
+    std::copy_n(buffers[step.in].row(pair_rows_[pair]) + pair_ranks_[pair] * width, width, hidden_.row(pair));
+  });
+  project_down(weights[step.matrix], buffers[step.out]);
+}
+
+void Mixture::group_by_expert(const Buffer& choices, size_t rows) {
+  const size_t used = choices.width / 2;
+  const auto for_each_choice = [&](const auto& visit) {
+    for (uint32_t row = 0; row < rows; ++row) {
+      for (uint32_t rank = 0; rank < used; ++rank) {
+        const float expert = choices.row(row)[rank];
+        if (expert != ops::Experts::kNoExpert) visit(next_pair_[static_cast<size_t>(expert)]++, row, rank);
+      }
+    }
+  };
+  std::ranges::fill(next_pair_, 0);
+  for_each_choice([](size_t /*pair*/, uint32_t /*row*/, uint32_t /*rank*/) {});
+  groups_.clear();
+  for (size_t expert = 0, first = 0; expert < next_pair_.size(); ++expert) {
+    const size_t count = std::exchange(next_pair_[expert], first);
+    for (size_t done = 0; done < count; done += kChunkTokens) {
+      groups_.push_back({expert, first + done, std::min(kChunkTokens, count - done)});
+    }
+    first += count;
+  }
+  for_each_choice([&](size_t pair, uint32_t row, uint32_t rank) {
+    pair_rows_[pair] = row;
+    pair_ranks_[pair] = rank;
+    pair_weights_[pair] = choices.row(row)[used + rank];
+  });
+}
+
+bool Mixture::wants_streams(const PackedMatrix& matrix, size_t team) const {
+  return PanelWalk::wants_streams(matrix, ceil_div(pairs(), groups_.size()), groups_.size() * matrix.part(team).count,
+                                  threads_.teams()[team]);
+}
+
+void Mixture::project_up(const PackedMatrix& gate, const PackedMatrix* up, const Buffer& in, size_t rows) {
+  const auto inputs = products_.encode_for_gate(in, rows, gate, up != nullptr ? *up : gate);
+  const auto slices_of = [&](size_t team) {
+    return std::min(gate.part(team).count,
+                    ceil_div(4 * kTasksPerThread * threads_.teams()[team].threads, groups_.size()));
+  };
+  const auto tasks_of = [&](size_t team) { return groups_.size() * slices_of(team); };
+  threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
+    const size_t panels = gate.part(team).count;
+    const bool in_streams = wants_streams(gate, team);
+    const size_t slices = slices_of(team);
+    const Group& group = groups_[task / slices];
+    const std::span<const uint32_t> members(pair_rows_ + group.first_pair, group.pairs);
+    const Activations for_gate = inputs[0].gather(members, gathered_[thread][0]);
+    const Activations for_up =
+        inputs[1].data == inputs[0].data ? for_gate : inputs[1].gather(members, gathered_[thread][1]);
+    const Group& next = groups_[std::min(task / slices + 1, groups_.size() - 1)];
+    const Slice slice(task % slices, slices, panels);
+    for (size_t position = slice.first; position < slice.end; ++position) {
+      const auto panel = [&](const PackedMatrix& matrix) {
+        return PanelWalk(matrix, team, in_streams).at({group.expert, position}, panels, {next.expert, 0});
+      };
+      if (up != nullptr) {
+        products_.multiply_gated(panel(gate), panel(*up), {for_gate, for_up}, thread, hidden_, group.first_pair);
+      } else {
+        products_.multiply_into(panel(gate), for_gate, thread, hidden_, group.first_pair);
+      }
+    }
+  });
+}
+
+/// A task owns a slice of the output and visits the experts in order, which fixes the order of each sum.
+void Mixture::project_down(const PackedMatrix& down, const Buffer& out) {
+  const Activations hidden = products_.encode(hidden_, pairs(), down, encoded_hidden_);
+  const auto slices_of = [&](size_t team) {
+    return std::min(down.part(team).count, kTasksPerThread * threads_.teams()[team].threads);
+  };
+  threads_.for_each_by_team(slices_of, [&](size_t team, size_t task, size_t thread) {
+    const PanelWalk walk(down, team, wants_streams(down, team));
+    const Slice slice(task, slices_of(team), walk.size());
+    for (size_t g = 0; g < groups_.size(); ++g) {
+      const Group& group = groups_[g];
+      const Activations chunk = hidden.chunk(group.first_pair, group.pairs);
+      const auto then = g + 1 < groups_.size() ? PanelWalk::Visit{groups_[g + 1].expert, slice.first}
+                                               : PanelWalk::Visit{groups_[0].expert, slice.end};
+      for (size_t position = slice.first; position < slice.end; ++position) {
+        const Panel panel = walk.at({group.expert, position}, slice.end, then);
+        const float* sums = products_.multiply(panel, chunk, thread);
+        kernels_.scatter_add(sums, pair_rows_ + group.first_pair, pair_weights_ + group.first_pair, group.pairs,
+                             out.data + panel.index * kPanelRows, out.stride);
+      }
+    }
+  });
+}
+
+}  // namespace tandem::cpu

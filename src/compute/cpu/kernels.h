@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "compute/cpu/layout.h"
+#include "compute/ops/kv_type.h"
+#include "weights/quant/type.h"
+
+namespace tandem::cpu {
+
+/// The product of one packed panel with some tokens' activations.
+struct PanelProduct {
+  const std::byte* panel;
+  size_t columns;
+  const std::byte* activations;  ///< The tokens' first slabs, side by side.
+  size_t slab_stride;            ///< Bytes from there to their second slabs.
+  size_t tokens;
+  float* sums;  ///< Receives kPanelRows values for each token.
+  Upcoming upcoming;
+};
+
+/// Where one KV head lies in one page.
+struct HeadPage {
+  std::byte* keys;
+  std::byte* values;
+};
+
+/// Softmax attention over some of the keys: `out` is not yet divided by `total`.
+struct PartialAttention {
+  float* peak;   ///< For each query, its highest score.
+  float* total;  ///< For each query, the sum of exp(score - peak).
+  float* out;    ///< For each query, padded_size values.
+};
+
+/// Attention of several queries to one chunk of one KV head.
+struct AttentionChunk {
+  const float* queries;     ///< Already scaled; padded_size apart.
+  const uint32_t* visible;  ///< For each query, how many of the chunk's keys it sees. Never decreasing.
+  size_t query_count;
+  size_t head_size;
+  size_t padded_size;
+  const KvFormat* key_format;
+  const KvFormat* value_format;
+  const HeadPage* pages;  ///< The chunk's kChunkPages, and as many more that are only prefetched.
+
+  // Scratch. A sum is as long as the larger of kChunkKeys and padded_size.
+  float* scores;        ///< kChunkKeys for each query.
+  int16_t* words;       ///< A sum for each query.
+  float* units;         ///< One for each query.
+  std::byte* unpacked;  ///< A sum of 16-bit values for each of kPanelRows.
+
+  PartialAttention result;
+};
+
+/// Some tokens of one head of a Gated DeltaNet.
+struct DeltaRun {
+  float* state;  ///< [strip of 16 value channels][key channel][16]
+  size_t key_size;
+  size_t padded_value_size;
+  size_t tokens;
+  const float* queries;  ///< Already scaled; key_size apart, as are the keys.
+  const float* keys;
+  const float* decays;
+  const float* betas;
+  float* values;  ///< padded_value_size apart. The outputs replace them.
+};
+
+/// Raise this with any change to the bits that the CPU computes, or to their layout in KV pages and states. The disk
+/// cache is tied to it.
+inline constexpr int kArithmeticVersion = 1;
+
+/// One instruction set's kernels. `sums` always means kPanelRows values for each token.
+struct Kernels {
+  const char* name;
+
+  void (*multiply)(quant::Type type, const PanelProduct& product);
+  /// Writes one token's slabs, `slab_stride` bytes apart.
+  void (*encode)(Encoding encoding, const float* values, size_t columns, std::byte* slabs, size_t slab_stride);
+  /// Writes silu(gate) * up over `gate`.
+  void (*gate)(float* gate, const float* up, size_t count);
+  /// out[rows[t]] += factors[t] * sums[t]
+  void (*scatter_add)(const float* sums, const uint32_t* rows, const float* factors, size_t tokens, float* out,
+                      size_t out_stride);
+
+  void (*normalise)(const float* in, const float* weights, float epsilon, size_t count, float* out);
+  /// Writes exp(value - the highest) over the values, and returns their sum.
+  float (*exponentiate)(float* values, size_t count);
+
+  /// Converts floats to a KV type that is not quantised. `count` is a multiple of kPanelRows.
+  void (*narrow)(ops::KvType type, const float* values, size_t count, std::byte* out);
+  /// The unscaled Walsh-Hadamard transform of each `block` values, a power of two from kPanelRows up.
+  void (*hadamard)(float* values, size_t count, size_t block);
+  void (*attend)(const AttentionChunk& chunk);
+  /// values *= sigmoid(gates)
+  void (*scale_by_sigmoid)(float* values, const float* gates, size_t count);
+
+  /// Replaces one token's values with silu of their convolution, and moves them into `history`, which like `taps` is
+  /// [tap][channel], but one tap shorter.
+  void (*convolve)(float* values, float* history, const float* taps, size_t tap_count, size_t count);
+  void (*apply_delta_rule)(const DeltaRun& run);
+
+  /// For measuring ceilings. The first reads memory; the second returns how many 8-bit multiply-adds it did.
+  uint32_t (*read_memory)(const std::byte* bytes, size_t count);
+  uint64_t (*multiply_in_registers)(uint64_t rounds);
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,86 @@
+#include "compute/cpu/kernels/entry_points.h"
+#include "compute/cpu/kernels/float_tile.h"
+#include "compute/ops/batch.h"
+
+namespace tandem::cpu::TANDEM_ISA {
+namespace {
+
+using ops::kPageTokens;
+
+template <class Action>
+void with_element(ops::KvType type, const Action& action) {
+  switch (type) {
+    case ops::KvType::F32: return action(F32Element());
+    case ops::KvType::BF16: return action(Bf16Element());
+    default: return action(F16Element());
+  }
+}
+
+/// Scores whole strips. What lies past a query's visible keys may be anything, and is overwritten later.
+template <class Element>
+void score(const AttentionChunk& chunk, size_t keys) {
+  for (size_t query = 0; query < chunk.query_count; ++query) {
+    __builtin_memset(chunk.scores + query * kChunkKeys, 0,
+                     (keys + kPanelRows - 1) / kPanelRows * kPanelRows * sizeof(float));
+  }
+  const size_t strip_bytes = chunk.head_size * kPanelRows * Element::kBytes;
+  for (size_t key = 0; key < keys; key += kPanelRows) {
+    const size_t page = key / kPageTokens;
+    const size_t offset = key % kPageTokens / kPanelRows * strip_bytes;
+    const bool is_last_page = (page + 1) * kPageTokens >= keys;
+    multiply_strip<Element>({.strip = chunk.pages[page].keys + offset,
+                             .length = chunk.head_size,
+                             .x = chunk.queries,
+                             .x_stride = chunk.padded_size,
+                             .sums = chunk.scores + key,
+                             .sums_stride = kChunkKeys,
+                             .prefetch = (is_last_page ? chunk.pages[0].values : chunk.pages[page + 1].keys) + offset},
+                            chunk.query_count);
+  }
+}
+
+/// A key that a query does not see has weight zero, which leaves its sums as they were.
+template <class Element>
+void mix_values(const AttentionChunk& chunk, size_t keys) {
+  __builtin_memset(chunk.result.out, 0, chunk.query_count * chunk.padded_size * sizeof(float));
+  for (size_t key = 0; key < keys; key += kPageTokens) {
+    const HeadPage* page = chunk.pages + key / kPageTokens;
+    const std::byte* following = key + kPageTokens < keys ? page[1].values : page[1].keys;
+    for (size_t channel = 0; channel < chunk.padded_size; channel += kPanelRows) {
+      const size_t offset = channel * kPageTokens * Element::kBytes;
+      multiply_strip<Element>({.strip = page->values + offset,
+                               .length = smaller(kPageTokens, keys - key),
+                               .x = chunk.scores + key,
+                               .x_stride = kChunkKeys,
+                               .sums = chunk.result.out + channel,
+                               .sums_stride = chunk.padded_size,
+                               .prefetch = following + offset},
+                              chunk.query_count);
+    }
+  }
+}
+
+}  // namespace
+
+void attend(const AttentionChunk& chunk) {
+  const size_t keys = chunk.visible[chunk.query_count - 1];
+  if (chunk.key_format->bits > 0) {
+    score_coded(chunk, keys);
+  } else {
+    with_element(chunk.key_format->type, [&]<class Element>(Element) { score<Element>(chunk, keys); });
+  }
+
+  for (size_t query = 0; query < chunk.query_count; ++query) {
+    float* scores = chunk.scores + query * kChunkKeys;
+    const size_t visible = chunk.visible[query];
+    const Exponentiated weights = exponentiate_from_peak(scores, visible);
+    __builtin_memset(scores + visible, 0, (keys - visible) * sizeof(float));
+    chunk.result.peak[query] = weights.peak;
+    chunk.result.total[query] = weights.total;
+  }
+
+  if (chunk.value_format->bits > 0) return mix_coded(chunk, keys);
+  with_element(chunk.value_format->type, [&]<class Element>(Element) { mix_values<Element>(chunk, keys); });
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

@@ -1,0 +1,58 @@
+#include "compute/cpu/kernels/entry_points.h"
+#include "compute/cpu/kernels/vector_math.h"
+
+namespace tandem::cpu::TANDEM_ISA {
+
+void gate(float* gate, const float* up, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    store(gate + i, times_sigmoid(load<Floats>(gate + i), load<Floats>(gate + i)) * load<Floats>(up + i));
+  }
+}
+
+void scale_by_sigmoid(float* values, const float* gates, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const size_t left = count - i;
+    store_up_to(values + i, left, times_sigmoid(load_up_to(values + i, left, 0), load_up_to(gates + i, left, 0)));
+  }
+}
+
+void scatter_add(const float* sums, const uint32_t* rows, const float* factors, size_t tokens, float* out,
+                 size_t out_stride) {
+  for (size_t t = 0; t < tokens; ++t) {
+    float* row = out + rows[t] * out_stride;
+    for (size_t i = 0; i < kPanelRows; i += kLanes) {
+      store(row + i, multiply_add(load<Floats>(sums + t * kPanelRows + i), splat(factors[t]), load<Floats>(row + i)));
+    }
+  }
+}
+
+void normalise(const float* in, const float* weights, float epsilon, size_t count, float* out) {
+  Floats squares{};
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Floats x = load_up_to(in + i, count - i, 0);
+    squares = multiply_add(x, x, squares);
+  }
+  const float scale = 1 / __builtin_sqrtf(sum_of_lanes(squares) / static_cast<float>(count) + epsilon);
+  for (size_t i = 0; i < count; i += kLanes) {
+    store_up_to(out + i, count - i, load_up_to(in + i, count - i, 0) * scale * load_up_to(weights + i, count - i, 0));
+  }
+}
+
+float exponentiate(float* values, size_t count) { return exponentiate_from_peak(values, count).total; }
+
+void narrow(ops::KvType type, const float* values, size_t count, std::byte* out) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const auto x = load<Floats>(values + i);
+    if (type == ops::KvType::F32) {
+      store(out + 4 * i, x);
+    } else if (type == ops::KvType::BF16) {
+      store_words(out + 2 * i, (Bits(x) + 0x7FFF + (Bits(x) >> 16 & 1)) >> 16);
+    } else {
+      // An infinity would turn the zero weight of a masked key into NaN.
+      constexpr float kLargestHalf = 65504;
+      store_halves(out + 2 * i, smaller_of(splat(kLargestHalf), larger_of(splat(-kLargestHalf), x)));
+    }
+  }
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

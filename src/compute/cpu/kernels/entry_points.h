@@ -1,0 +1,39 @@
+#pragma once
+
+#include "compute/cpu/kernels.h"
+
+/// The functions behind this instruction set's Kernels table, which describes them.
+namespace tandem::cpu::TANDEM_ISA {
+
+/// Each returns false if the type is not one of its own.
+bool multiply_slab_scaled(quant::Type type, const PanelProduct& product);
+bool multiply_group_scaled(quant::Type type, const PanelProduct& product);
+bool multiply_grids(quant::Type type, const PanelProduct& product);
+void multiply_floats(quant::Type type, const PanelProduct& product);
+
+/// The halves of attend() for quantised pages: queries to scores, and their exponentials to the result.
+void score_coded(const AttentionChunk& chunk, size_t keys);
+void mix_coded(const AttentionChunk& chunk, size_t keys);
+
+void gate(float* gate, const float* up, size_t count);
+void scatter_add(const float* sums, const uint32_t* rows, const float* factors, size_t tokens, float* out,
+                 size_t out_stride);
+void normalise(const float* in, const float* weights, float epsilon, size_t count, float* out);
+float exponentiate(float* values, size_t count);
+void narrow(ops::KvType type, const float* values, size_t count, std::byte* out);
+void attend(const AttentionChunk& chunk);
+void scale_by_sigmoid(float* values, const float* gates, size_t count);
+void convolve(float* values, float* history, const float* taps, size_t tap_count, size_t count);
+void apply_delta_rule(const DeltaRun& run);
+uint32_t read_memory(const std::byte* bytes, size_t count);
+uint64_t multiply_in_registers(uint64_t rounds);
+
+}  // namespace tandem::cpu::TANDEM_ISA
+
+/// Those in eight_lanes/, which a wider set takes from its base.
+namespace tandem::cpu::TANDEM_BASE_ISA {
+
+void encode(Encoding encoding, const float* values, size_t columns, std::byte* slabs, size_t slab_stride);
+void hadamard(float* values, size_t count, size_t block);
+
+}  // namespace tandem::cpu::TANDEM_BASE_ISA

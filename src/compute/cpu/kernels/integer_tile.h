@@ -1,0 +1,256 @@
+#pragma once
+
+#include "compute/cpu/kernels/prefetch.h"
+#include "compute/cpu/kernels/vector_math.h"
+#include "weights/quant/whole_codes.h"
+
+/// What the integer products share.
+///
+/// A weight format turns a packed slab into small unsigned codes, four neighbouring columns to a lane. Those meet four
+/// broadcast activations, and are summed in 16 bits for as long as that cannot overflow, or with dot products in 32
+/// bits for as long as one scale lasts: one pass. A format has
+///   kBytes (for one row of a slab), kPeriod (the groups after which its shifts repeat),
+///   Scheme (SlabScheme or GroupScheme),
+///   codes(slab, group, plane, step, vector), and scales(slab, groups, out).
+namespace tandem::cpu::TANDEM_ISA {
+
+inline constexpr size_t kGroupSteps = kGroupColumns / 4;
+
+/// How a group's 32 columns are summed.
+enum class Passes {
+  Whole,          ///< Codes below 16, or any with dot products: one pass.
+  Halves,         ///< Codes below 32: a pass for each 16 columns.
+  CentredHalves,  ///< Codes below 64, less 32: the same, starting from SlabScaled::centring.
+  WideHalves,     ///< Codes below 128, less 64: the same, but always summed in 32 bits.
+  Planes,         ///< 8-bit codes: a pass for the low nibbles and one for the high.
+};
+
+inline constexpr Passes kFiveBitPasses = kHasDots ? Passes::Whole : Passes::Halves;
+inline constexpr Passes kEightBitPasses = kHasDots ? Passes::Whole : Passes::Planes;
+inline constexpr int kEightBitCentre = kHasSignedDots ? 0 : 128;
+
+template <Passes P>
+struct PassShape {
+  static constexpr size_t kCount = P == Passes::Whole ? 1 : 2;
+  static constexpr size_t kPlanes = P == Passes::Planes ? 2 : 1;
+  static constexpr size_t kSteps = kGroupSteps * kPlanes / kCount;
+  static constexpr bool kIsWide = kHasDots || P == Passes::WideHalves;
+};
+
+/// Word `index` of each of a vector's rows, in a block that pack_panel() has interleaved.
+TANDEM_INLINE Bits packed_word(const std::byte* block, size_t index, size_t vector) {
+  return load<Bits>(block + (index * kPanelVectors + vector) * sizeof(Bits));
+}
+
+/// Those from word `first` on, as a function of the index.
+TANDEM_INLINE auto packed_words(const std::byte* block, size_t first, size_t vector) {
+  return [=](size_t index) TANDEM_INLINE_LAMBDA { return packed_word(block, first + index, vector); };
+}
+
+/// The half-precision scale that follows a block's `words` interleaved words.
+TANDEM_INLINE Floats packed_half(const std::byte* block, size_t words, size_t vector) {
+  return load_halves(block + words * kPanelVectors * sizeof(Bits) + vector * kLanes * 2);
+}
+
+/// Converts the half in each lane's low word.
+TANDEM_INLINE Floats low_half(Bits words) {
+  uint16_t halves[kLanes];
+  store_words(halves, words & 0xFFFF);
+  return load_halves(halves);
+}
+
+/// `count` bits of each byte, from bit `first` up.
+TANDEM_INLINE Bits byte_field(Bits bytes, size_t first, uint32_t count) {
+  const auto from = static_cast<uint32_t>(first);
+  const uint32_t mask = ((1U << count) - 1) * 0x01010101U;
+  if (!__builtin_constant_p(from)) return bytes >> splat_bits(from) & mask;
+  return bytes >> from & mask;
+}
+
+/// Calls `action(group)` for each group of a slab. Unrolling `Period` at a time makes a format's shifts constant, which
+/// saves some of them.
+template <size_t Period, class Action>
+TANDEM_INLINE void for_each_group(size_t groups, const Action& action) {
+  constexpr size_t kStride = kUnrollsGroups ? Period : 1;
+#pragma GCC unroll 1
+  for (size_t round = 0; round < groups / kStride; ++round) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kStride; ++i) action(round * kStride + i);
+  }
+}
+
+/// The nibbles of a 32-column block that has its first 16 columns in the low ones, from word `first` on.
+TANDEM_INLINE Bits split_nibbles(const std::byte* block, size_t first, size_t step, size_t vector) {
+  return byte_field(packed_word(block, first + step % 4, vector), step / 4 * 4, 4);
+}
+
+/// A signed 16-entry codebook, shifted up to be unsigned, as one or two planes of codes.
+template <Passes P, int Shift>
+struct Codebook {
+  uint8_t planes[PassShape<P>::kPlanes][16] = {};
+
+  template <class Values>
+  consteval explicit Codebook(const Values& values) {
+    for (size_t i = 0; i < 16; ++i) {
+      const auto code = static_cast<uint8_t>(values[i] + Shift);
+      planes[0][i] = P == Passes::Planes ? code & 15 : code;
+      if constexpr (P == Passes::Planes) planes[1][i] = code >> 4;
+    }
+  }
+};
+
+/// Takes codes straight from a packed slab, for a few tokens. It prefetches as it goes.
+template <class Format>
+struct PackedCodes {
+  static constexpr size_t kPeriod = Format::kPeriod;
+  const std::byte* slab;
+  const std::byte* ahead;
+  size_t stream_gap = 0;  ///< If not 0, `ahead` is the first of kStreams pieces.
+
+  TANDEM_INLINE Bits get(size_t group, size_t plane, size_t step, size_t vector) const {
+    return Format::codes(slab, group, plane, step, vector);
+  }
+
+  TANDEM_INLINE void begin_group(size_t group) const {
+    constexpr size_t kGroupBytes = Format::kBytes * kPanelRows / kSlabGroups;
+    if (stream_gap == 0) return prefetch<kGroupBytes>(ahead + group * kGroupBytes);
+    prefetch<kGroupBytes / kStreams, kStreams>(ahead + group * (kGroupBytes / kStreams), stream_gap);
+    prefetch<kGroupBytes>(slab + group * kGroupBytes + kSecondLevelDistance);
+  }
+};
+
+/// A slab's codes unpacked once, for many tokens.
+template <Passes P>
+struct UnpackedCodes {
+  static constexpr size_t kPeriod = 1;
+  Bits codes[kSlabGroups][PassShape<P>::kPlanes][kGroupSteps][kPanelVectors];
+
+  TANDEM_INLINE Bits get(size_t group, size_t plane, size_t step, size_t vector) const {
+    return codes[group][plane][step][vector];
+  }
+  TANDEM_INLINE void begin_group(size_t /*group*/) const {}
+
+  template <class Format>
+  TANDEM_INLINE void unpack(const std::byte* slab, size_t groups) {
+    for_each_group<Format::kPeriod>(groups, [&](size_t group) TANDEM_INLINE_LAMBDA {
+#pragma GCC unroll 64
+      for (size_t i = 0; i < PassShape<P>::kPlanes * kGroupSteps * kPanelVectors; ++i) {
+        const size_t plane = i / kPanelVectors / kGroupSteps;
+        const size_t step = i / kPanelVectors % kGroupSteps;
+        codes[group][plane][step][i % kPanelVectors] = Format::codes(slab, group, plane, step, i % kPanelVectors);
+      }
+    });
+  }
+};
+
+/// A pass's sums are a word for each pair of columns, or if it is wide a lane for all four.
+template <Passes P>
+TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)[kPanelVectors], Bits activations) {
+  Bits products[kPanelVectors];
+#pragma GCC unroll 4
+  for (size_t v = 0; v < kPanelVectors; ++v) {
+    if constexpr (kHasDots) {
+      sums[v] = add_byte_dots(sums[v], codes[v], activations);
+    } else {
+      products[v] = Bits(multiply_bytes(codes[v], activations));
+      if constexpr (PassShape<P>::kIsWide)
+        products[v] = Bits(multiply_words(Words(products[v]), splat_bits(0x00010001)));
+    }
+  }
+  if constexpr (!kHasDots) {
+    keep_in_registers(products);
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kPanelVectors; ++v) {
+      sums[v] = PassShape<P>::kIsWide ? sums[v] + products[v] : Bits(Words(sums[v]) + Words(products[v]));
+    }
+  }
+  keep_in_registers(sums);
+}
+
+/// A pass's sums in 32 bits, times a scale that is in both words.
+template <Passes P>
+TANDEM_INLINE Ints scale_sums(Bits sums, Bits scale) {
+  return PassShape<P>::kIsWide ? Ints(sums) * (Ints(scale) >> 16) : multiply_words(Words(sums), scale);
+}
+
+template <Passes P, class Slab>
+TANDEM_INLINE Bits first_sums(const Slab& x, size_t half) {
+  if constexpr (P == Passes::CentredHalves || P == Passes::WideHalves) {
+    const Bits centring = broadcast_four_bytes(x.centring[half]);
+    const Bits factors = splat_bits(P == Passes::WideHalves ? 0x00020002 : 0x00010001);
+    return PassShape<P>::kIsWide ? Bits(multiply_words(Words(centring), factors)) : centring;
+  }
+  return Bits{};
+}
+
+template <Passes P, size_t Tokens, class Codes, class Slab>
+TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, size_t pass,
+                            Bits (&sums)[Tokens][kPanelVectors]) {
+  using Shape = PassShape<P>;
+  asm volatile("" : "+r"(x));  // Or the compiler keeps one plane's broadcasts for the next, on the stack.
+#pragma GCC unroll 8
+  for (size_t i = 0; i < Shape::kSteps; ++i) {
+    const size_t step = (pass * Shape::kSteps + i) % kGroupSteps;
+    Bits weights[kPanelVectors];
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kPanelVectors; ++v) weights[v] = codes.get(group, pass % Shape::kPlanes, step, v);
+    keep_in_registers(weights);
+#pragma GCC unroll 8
+    for (size_t t = 0; t < Tokens; ++t) {
+#pragma GCC unroll 4
+      for (size_t v = 0; v < kPanelVectors; ++v) {
+        if (i == 0) sums[t][v] = first_sums<P>(x[t], 2 * group + pass);
+      }
+      add_products<P>(sums[t], weights, broadcast_four_bytes(x[t].codes + group * kGroupColumns + 4 * step));
+    }
+  }
+}
+
+/// Shares each unpacking among all tokens, and spreads the prefetch of the next slab over their tiles.
+template <class Scheme>
+[[gnu::noinline]] void multiply_unpacked(const UnpackedCodes<Scheme::kPasses>& codes,
+                                         const typename Scheme::Scales& scales, size_t groups,
+                                         const typename Scheme::Slab* x, const PanelProduct& product,
+                                         const std::byte* ahead, size_t ahead_bytes) {
+  const size_t tiles = (product.tokens + kIntegerTileTokens - 1) / kIntegerTileTokens;
+  const size_t share = ahead_bytes / tiles + 1;
+  size_t fetched = 0;
+  for (size_t tile = 0; tile < tiles; ++tile) {
+    for (; fetched < (tile + 1) * share; fetched += kCacheLine) __builtin_prefetch(ahead + fetched, 0, 2);
+    const size_t first = tile * kIntegerTileTokens;
+    with_count<kIntegerTileTokens>(product.tokens - first, [&]<size_t N>(Count<N>) {
+      Scheme::template tile<N>(codes, scales, groups, x + first, product.sums + first * kPanelRows);
+    });
+  }
+}
+
+template <class Format>
+[[gnu::noinline]] bool multiply_integers(const PanelProduct& product) {
+  using Scheme = typename Format::Scheme;
+  constexpr size_t kSlabBytes = Format::kBytes * kPanelRows;
+  const size_t all_groups = product.columns / kGroupColumns;
+  typename Scheme::Scales scales;
+  UnpackedCodes<Scheme::kPasses> unpacked;
+  for (size_t index = 0; index * kSlabGroups < all_groups; ++index) {
+    const std::byte* slab = product.panel + index * kSlabBytes;
+    const std::byte* ahead = slab_ahead(product, index * kSlabBytes, kSlabBytes, all_groups * kSlabBytes / kSlabGroups);
+    const auto* x = reinterpret_cast<const typename Scheme::Slab*>(product.activations + index * product.slab_stride);
+    const size_t groups = smaller(kSlabGroups, all_groups - index * kSlabGroups);
+    Format::scales(slab, groups, scales);
+    if (product.tokens <= kIntegerTileTokens) {
+      PackedCodes<Format> codes{slab, ahead};
+      if (const Upcoming& next = product.upcoming; next.streams != nullptr) {
+        codes = {slab, next.streams + index * kSlabBytes / kStreams, next.stream_gap};
+      }
+      with_count<kIntegerTileTokens>(product.tokens, [&]<size_t N>(Count<N>) {
+        Scheme::template tile<N>(codes, scales, groups, x, product.sums);
+      });
+    } else {
+      unpacked.template unpack<Format>(slab, groups);
+      multiply_unpacked<Scheme>(unpacked, scales, groups, x, product, ahead, kSlabBytes);
+    }
+  }
+  return true;
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

@@ -1,0 +1,244 @@
+// Products with the types whose indices choose eight or four weights at once from a grid. quant/decode_grid.cpp reads
+// the same fields one row at a time.
+//
+// Eight columns become a word of nibbles, each a level's index in three bits with a sign above them. A format has
+//   kBytes, kPasses, kCodebook (for those nibbles), kGrid, kEntryColumns, step(slab, vector),
+//   the stored scale(slab, half, vector), index(slab, entry, vector) and signs(slab, eight, vector).
+
+#include "compute/cpu/kernels/entry_points.h"
+#include "compute/cpu/kernels/slab_scheme.h"
+#include "weights/quant/codebooks.h"
+
+namespace tandem::cpu::TANDEM_ISA {
+namespace {
+
+constexpr size_t kGroupEights = kGroupColumns / 8;
+
+/// Field `index` of those of `Width` bits that begin at word `first`.
+template <size_t Width>
+TANDEM_INLINE Bits field(const std::byte* slab, size_t first, size_t index, size_t vector) {
+  const Bits word = packed_word(slab, first + index / (32 / Width), vector);
+  return word >> static_cast<uint32_t>(index % (32 / Width) * Width) & ((1U << Width) - 1);
+}
+
+/// Moves seven signs to their nibbles' top bits. The four shifted copies that the product adds do not overlap.
+TANDEM_INLINE Bits spread_seven(Bits signs) {
+  uint32_t copies = 0x01020408;
+  asm("" : "+r"(copies));  // Or the compiler turns one multiplication into five shifts and sums.
+  return (signs & 127) * copies & 0x88888888;
+}
+
+TANDEM_INLINE Bits eight_signs(Bits signs) { return spread_seven(signs) | signs >> 7 << 31; }
+
+/// The eighth sign makes the number of minus signs even. The product sums the others in its top bit.
+TANDEM_INLINE Bits seven_signs(Bits signs) {
+  const Bits spread = spread_seven(signs);
+  return spread | (spread * 0x11111111 & 0x80000000);
+}
+
+TANDEM_INLINE Bits eight_equal_signs(Bits word, size_t bit) {
+  return Bits(Ints(word << static_cast<uint32_t>(31 - bit)) >> 31) & 0x88888888;
+}
+
+struct NibbleValues {
+  int values[16] = {};
+  constexpr int operator[](size_t nibble) const { return values[nibble]; }
+};
+
+template <size_t Levels>
+consteval NibbleValues signed_levels(const uint8_t (&levels)[Levels], int divisor = 1) {
+  NibbleValues signed_values;
+  for (size_t i = 0; i < Levels; ++i) {
+    signed_values.values[i] = levels[i] / divisor;
+    signed_values.values[8 + i] = -levels[i] / divisor;
+  }
+  return signed_values;
+}
+
+/// The weights are -1, 0 and 1, shifted up or down by an eighth, and counted in eighths.
+struct Iq1 {
+  static constexpr Passes kPasses = Passes::CentredHalves;
+  static constexpr Codebook<kPasses, 32> kCodebook{NibbleValues{{-7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7}}};
+  static constexpr const uint32_t* kGrid = quant::kIq1Nibbles.entries;
+  static constexpr size_t kEntryColumns = 8;
+};
+
+struct Iq1S : Iq1 {
+  static constexpr size_t kBytes = 50;
+  TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, 12, v) / 8; }
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
+    return field<16>(slab, 8, half / 2, v) >> 12 & 7;
+  }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) {
+    const Bits high = field<16>(slab, 8, entry / 4, v) >> static_cast<uint32_t>(entry % 4 * 3) & 7;
+    return field<8>(slab, 0, entry, v) | high << 8;
+  }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return eight_equal_signs(packed_word(slab, 8 + eight / 8, v), eight / 4 % 2 * 16 + 15);
+  }
+};
+
+struct Iq1M : Iq1 {
+  static constexpr size_t kBytes = 56;
+  TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) {
+    Bits half{};
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < 4; ++i) half |= field<16>(slab, 12, i, v) >> 12 << 4 * i;
+    return low_half(half) / 8;
+  }
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
+    return field<16>(slab, 12, half / 4, v) >> static_cast<uint32_t>(half % 4 * 3) & 7;
+  }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) {
+    return field<8>(slab, 0, entry, v) | (field<4>(slab, 8, entry, v) & 7) << 8;
+  }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return eight_equal_signs(packed_word(slab, 8 + eight / 8, v), eight % 8 * 4 + 3);
+  }
+};
+
+/// The half-precision step follows `Words` words.
+template <size_t Words>
+struct Iq2 {
+  static constexpr size_t kBytes = 4 * Words + 2;
+  static constexpr Passes kPasses = Passes::WideHalves;
+  static constexpr Codebook<kPasses, 64> kCodebook{signed_levels(quant::kIq2Levels)};
+  static constexpr size_t kEntryColumns = 8;
+  TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, Words, v) / 8; }
+};
+
+struct Iq2Xxs : Iq2<16> {
+  static constexpr const uint32_t* kGrid = quant::kIq2XxsNibbles.entries;
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
+    return packed_word(slab, half | 1, v) >> 28;
+  }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) {
+    return field<8>(slab, entry / 4 * 2, entry % 4, v);
+  }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return seven_signs(packed_word(slab, eight / 4 * 2 + 1, v) >> static_cast<uint32_t>(eight % 4 * 7));
+  }
+};
+
+struct Iq2Xs : Iq2<18> {
+  static constexpr const uint32_t* kGrid = quant::kIq2XsNibbles.entries;
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) { return field<4>(slab, 16, half, v); }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) {
+    return field<16>(slab, 0, entry, v) & 511;
+  }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return seven_signs(field<16>(slab, 0, eight, v) >> 9);
+  }
+};
+
+struct Iq2S : Iq2<20> {
+  static constexpr const uint32_t* kGrid = quant::kIq2SNibbles.entries;
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) { return field<4>(slab, 18, half, v); }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) {
+    return field<8>(slab, 0, entry, v) | field<2>(slab, 16, entry, v) << 8;
+  }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return eight_signs(field<8>(slab, 8, eight, v));
+  }
+};
+
+/// The levels are all even, and halving them lets 16 bits hold their sums.
+struct Iq3Xxs {
+  static constexpr size_t kBytes = 98;
+  static constexpr Passes kPasses = Passes::CentredHalves;
+  static constexpr Codebook<kPasses, 32> kCodebook{signed_levels(quant::kIq3XxsLevels, 2)};
+  static constexpr const uint32_t* kGrid = quant::kIq3XxsNibbles.entries;
+  static constexpr size_t kEntryColumns = 4;
+  TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, 24, v) / 2; }
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
+    return packed_word(slab, 16 + half / 2, v) >> 28;
+  }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) { return field<8>(slab, 0, entry, v); }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return seven_signs(packed_word(slab, 16 + eight / 4, v) >> static_cast<uint32_t>(eight % 4 * 7));
+  }
+};
+
+struct Iq3S {
+  static constexpr size_t kBytes = 110;
+  static constexpr Passes kPasses = Passes::CentredHalves;
+  static constexpr Codebook<kPasses, 32> kCodebook{signed_levels(quant::kIq3SLevels)};
+  static constexpr const uint32_t* kGrid = quant::kIq3SNibbles.entries;
+  static constexpr size_t kEntryColumns = 4;
+  TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, 27, v); }
+  TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
+    return field<4>(slab, 26, half / 2, v);
+  }
+  TANDEM_INLINE static Bits index(const std::byte* slab, size_t entry, size_t v) {
+    return field<8>(slab, 0, entry, v) | field<1>(slab, 16, entry, v) << 8;
+  }
+  TANDEM_INLINE static Bits signs(const std::byte* slab, size_t eight, size_t v) {
+    return eight_signs(field<8>(slab, 18, eight, v));
+  }
+};
+
+/// All indices are stored before any is used, since they are slow to pass from vector to scalar registers.
+template <class Format>
+TANDEM_INLINE void unpack(const std::byte* __restrict slab, UnpackedCodes<Format::kPasses>& __restrict out,
+                          SlabScales& __restrict scales) {
+  constexpr size_t kGroupEntries = kGroupColumns / Format::kEntryColumns;
+  uint32_t indices[kPanelVectors][kSlabGroups * kGroupEntries][kLanes];
+#pragma GCC unroll 1
+  for (size_t v = 0; v < kPanelVectors; ++v) {
+#pragma GCC unroll 64
+    for (size_t i = 0; i < kSlabGroups * kGroupEntries; ++i) store(indices[v][i], Format::index(slab, i, v));
+    scales.step[v] = Format::step(slab, v);
+#pragma GCC unroll 16
+    for (size_t half = 0; half < 2 * kSlabGroups; ++half) {
+      scales.scale[half][v] = (Format::scale(slab, half, v) * 0x20002) | 0x10001;  // n stands for 2n + 1.
+    }
+  }
+#pragma GCC unroll 1
+  for (size_t v = 0; v < kPanelVectors; ++v) {
+#pragma GCC unroll 1
+    for (size_t group = 0; group < kSlabGroups; ++group) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kGroupEights; ++i) {
+        const auto* index = &indices[v][group * kGroupEntries + i * kGroupEntries / kGroupEights];
+        Bits nibbles = Format::signs(slab, group * kGroupEights + i, v) | gather(Format::kGrid, index[0]);
+        if constexpr (Format::kEntryColumns == 4) nibbles |= gather(Format::kGrid, index[1]) << 4;
+        out.codes[group][0][2 * i][v] = look_up(Format::kCodebook.planes[0], byte_field(nibbles, 0, 4));
+        out.codes[group][0][2 * i + 1][v] = look_up(Format::kCodebook.planes[0], byte_field(nibbles, 4, 4));
+      }
+    }
+  }
+}
+
+/// The look-ups cost so much more than a trip through the cache that even one token takes unpacked codes.
+template <class Format>
+[[gnu::noinline]] bool multiply_grid(const PanelProduct& product) {
+  constexpr size_t kSlabBytes = Format::kBytes * kPanelRows;
+  const size_t slabs = product.columns / kSlabColumns;
+  SlabScales scales;
+  UnpackedCodes<Format::kPasses> codes;
+  for (size_t index = 0; index < slabs; ++index) {
+    unpack<Format>(product.panel + index * kSlabBytes, codes, scales);
+    const auto* x = reinterpret_cast<const SlabScaled*>(product.activations + index * product.slab_stride);
+    const std::byte* ahead = slab_ahead(product, index * kSlabBytes, kSlabBytes, slabs * kSlabBytes);
+    multiply_unpacked<SlabScheme<Format::kPasses, Minima::None>>(codes, scales, kSlabGroups, x, product, ahead,
+                                                                 kSlabBytes);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool multiply_grids(quant::Type type, const PanelProduct& product) {
+  switch (type) {
+    case quant::Type::IQ1_S: return multiply_grid<Iq1S>(product);
+    case quant::Type::IQ1_M: return multiply_grid<Iq1M>(product);
+    case quant::Type::IQ2_XXS: return multiply_grid<Iq2Xxs>(product);
+    case quant::Type::IQ2_XS: return multiply_grid<Iq2Xs>(product);
+    case quant::Type::IQ2_S: return multiply_grid<Iq2S>(product);
+    case quant::Type::IQ3_XXS: return multiply_grid<Iq3Xxs>(product);
+    case quant::Type::IQ3_S: return multiply_grid<Iq3S>(product);
+    default: return false;
+  }
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

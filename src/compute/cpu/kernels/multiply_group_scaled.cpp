@@ -1,0 +1,169 @@
+// Products with the types whose 32-value blocks each have a float scale.
+
+#include "compute/cpu/kernels/entry_points.h"
+#include "compute/cpu/kernels/integer_tile.h"
+#include "weights/quant/codebooks.h"
+
+namespace tandem::cpu::TANDEM_ISA {
+namespace {
+
+/// weight = step * (code - centre) + base. A type has a fixed centre, or else a base in each block.
+struct Affine {
+  Floats step;
+  Floats base;
+};
+
+struct GroupScales {
+  Affine groups[kSlabGroups][kPanelVectors];
+};
+
+template <Passes P, int Centre>
+struct GroupScheme {
+  using Slab = GroupScaled;
+  using Scales = GroupScales;
+  static constexpr Passes kPasses = P;
+
+  template <size_t Tokens, class Codes>
+  TANDEM_INLINE static void tile(const Codes& codes, const Scales& scales, size_t groups, const Slab* x, float* out) {
+    for (size_t group = 0; group < groups; ++group) {
+      codes.begin_group(group);
+      Ints totals[Tokens][kPanelVectors] = {};
+#pragma GCC unroll 2
+      for (size_t pass = 0; pass < PassShape<P>::kCount; ++pass) {
+        Bits sums[Tokens][kPanelVectors];
+        sum_pass<P>(codes, x, group, pass, sums);
+        const Bits place_value = splat_bits(P == Passes::Planes && pass == 1 ? 0x00100010 : 0x00010001);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
+          totals[i % Tokens][i / Tokens] += scale_sums<P>(sums[i % Tokens][i / Tokens], place_value);
+        }
+      }
+#pragma GCC unroll 16
+      for (size_t i = 0; i < Tokens * kPanelVectors; ++i) {
+        const size_t t = i / kPanelVectors;
+        const Affine& affine = scales.groups[group][i % kPanelVectors];
+        const auto code_sum = Ints(broadcast_four_bytes(&x[t].sums[group]));
+        Floats sum = to_floats(totals[t][i % kPanelVectors] - code_sum * Centre) * affine.step;
+        if constexpr (Centre == 0) sum = multiply_add(affine.base, to_floats(code_sum), sum);
+        store(out + i * kLanes, multiply_add(sum, splat(x[t].scales[group]), load<Floats>(out + i * kLanes)));
+      }
+    }
+  }
+};
+
+/// Makes a format from a Block with kPasses, kCentre, kBytes, codes(block, plane, step, vector) and affine(block,
+/// vector).
+template <class Block>
+struct Blocks {
+  using Scheme = GroupScheme<Block::kPasses, Block::kCentre>;
+  static constexpr size_t kBytes = Block::kBytes * kSlabGroups;
+  static constexpr size_t kPeriod = 1;
+
+  TANDEM_INLINE static Bits codes(const std::byte* slab, size_t group, size_t plane, size_t step, size_t v) {
+    return Block::codes(slab + group * Block::kBytes * kPanelRows, plane, step, v);
+  }
+
+  TANDEM_INLINE static void scales(const std::byte* slab, size_t groups, GroupScales& out) {
+    for (size_t group = 0; group < groups; ++group, slab += Block::kBytes * kPanelRows) {
+#pragma GCC unroll 4
+      for (size_t v = 0; v < kPanelVectors; ++v) out.groups[group][v] = Block::affine(slab, v);
+    }
+  }
+};
+
+TANDEM_INLINE Affine step_only(Floats step) { return {step, splat(0)}; }
+TANDEM_INLINE Affine two_halves(Bits word) { return {low_half(word), low_half(word >> 16)}; }
+
+struct Q40 {
+  static constexpr Passes kPasses = Passes::Whole;
+  static constexpr int kCentre = 8;
+  static constexpr size_t kBytes = 18;
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
+    return split_nibbles(block, 0, step, v);
+  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 4, v)); }
+};
+
+struct Q41 {
+  static constexpr Passes kPasses = Passes::Whole;
+  static constexpr int kCentre = 0;
+  static constexpr size_t kBytes = 20;
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
+    return split_nibbles(block, 1, step, v);
+  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return two_halves(packed_word(block, 0, v)); }
+};
+
+struct Q50 {
+  static constexpr Passes kPasses = kFiveBitPasses;
+  static constexpr int kCentre = 16;
+  static constexpr size_t kBytes = 22;
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
+    return quant::five_bit_codes(packed_words(block, 0, v), step);
+  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 5, v)); }
+};
+
+struct Q51 {
+  static constexpr Passes kPasses = kFiveBitPasses;
+  static constexpr int kCentre = 0;
+  static constexpr size_t kBytes = 24;
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
+    return quant::five_bit_codes(packed_words(block, 1, v), step);
+  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return two_halves(packed_word(block, 0, v)); }
+};
+
+struct Q80 {
+  static constexpr Passes kPasses = kEightBitPasses;
+  static constexpr int kCentre = kEightBitCentre;
+  static constexpr size_t kBytes = 34;
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
+    if (kPasses == Passes::Whole) return packed_word(block, step, v) ^ (kHasSignedDots ? 0x80808080 : 0);
+    return byte_field(packed_word(block, step, v), 4 * plane, 4);
+  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 8, v)); }
+};
+
+struct Iq4Nl {
+  static constexpr Passes kPasses = kEightBitPasses;
+  static constexpr int kCentre = kEightBitCentre;
+  static constexpr size_t kBytes = 18;
+  static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kIq4Values};
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t plane, size_t step, size_t v) {
+    return look_up(kCodebook.planes[plane], split_nibbles(block, 0, step, v));
+  }
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) { return step_only(packed_half(block, 4, v)); }
+};
+
+struct Mxfp4 {
+  static constexpr Passes kPasses = kFiveBitPasses;
+  static constexpr int kCentre = 12;
+  static constexpr size_t kBytes = 17;
+  static constexpr Codebook<kPasses, kCentre> kCodebook{quant::kMxfp4Values};
+  TANDEM_INLINE static Bits codes(const std::byte* block, size_t /*plane*/, size_t step, size_t v) {
+    return look_up(kCodebook.planes[0], split_nibbles(block, 0, step, v));
+  }
+  /// The codebook is doubled, so the step is 2^(exponent - 128). The two subnormal ones count as zero.
+  TANDEM_INLINE static Affine affine(const std::byte* block, size_t v) {
+    const Bits exponents = load_bytes(block + 16 * kPanelRows + v * kLanes);
+    return step_only(Floats((larger_of(exponents, splat_bits(1)) - 1) << 23));
+  }
+};
+
+}  // namespace
+
+bool multiply_group_scaled(quant::Type type, const PanelProduct& product) {
+  switch (type) {
+    case quant::Type::Q4_0: return multiply_integers<Blocks<Q40>>(product);
+    case quant::Type::Q4_1: return multiply_integers<Blocks<Q41>>(product);
+    case quant::Type::Q5_0: return multiply_integers<Blocks<Q50>>(product);
+    case quant::Type::Q5_1: return multiply_integers<Blocks<Q51>>(product);
+    case quant::Type::Q8_0: return multiply_integers<Blocks<Q80>>(product);
+    case quant::Type::IQ4_NL: return multiply_integers<Blocks<Iq4Nl>>(product);
+    case quant::Type::MXFP4: return multiply_integers<Blocks<Mxfp4>>(product);
+    default: return false;
+  }
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compute/cpu/kernels.h"
+#include "compute/cpu/kernels/vector_math.h"
+
+namespace tandem::cpu::TANDEM_ISA {
+
+/// Far enough to cover the latency of memory.
+inline constexpr size_t kPrefetchDistance = size_t{7} * 1024;
+
+/// For what was fetched a whole round of streams ago, and has since left the first-level cache.
+inline constexpr size_t kSecondLevelDistance = 1536;
+
+/// Takes a line from each stream in turn. A run of lines from each was slower than a single stream.
+template <size_t Bytes, size_t Streams = 1>
+TANDEM_INLINE void prefetch(const std::byte* first, size_t gap = 0) {
+#pragma GCC unroll 16
+  for (size_t i = 0; i < Bytes; i += kCacheLine) {
+#pragma GCC unroll 4
+    for (size_t stream = 0; stream < Streams; ++stream) __builtin_prefetch(first + stream * gap + i);
+  }
+}
+
+/// What to prefetch while working on the slab at `offset`, on into the following panel.
+TANDEM_INLINE const std::byte* slab_ahead(const PanelProduct& product, size_t offset, size_t slab_bytes,
+                                          size_t panel_bytes) {
+  const size_t ahead = offset + smaller(slab_bytes < kPrefetchDistance ? kPrefetchDistance : slab_bytes, panel_bytes);
+  return ahead < panel_bytes ? product.panel + ahead : product.upcoming.panel + (ahead - panel_bytes);
+}
+
+}  // namespace tandem::cpu::TANDEM_ISA

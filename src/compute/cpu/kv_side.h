@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compute/cpu/kernels.h"
+#include "compute/ops/kv_codec.h"
+
+namespace tandem::cpu {
+
+/// How a page holds one head's keys, or its values. layout.h has the layouts.
+class KvSide {
+ public:
+  enum class Role { Keys, Values };
+
+  KvSide(Role role, ops::KvType type, size_t head_size, size_t padded_size);
+
+  /// For the 32 tokens of a page.
+  uint64_t bytes() const { return bytes_; }
+  const KvFormat& format() const { return format_; }
+  /// For write() and copy().
+  size_t scratch_bytes() const { return padded_size_ * sizeof(float); }
+
+  /// These apply and undo what ops::mixing_signs() describes, and do nothing for a float type.
+  void mix(const Kernels& kernels, float* vector) const;
+  void unmix(const Kernels& kernels, float* vector) const;
+
+  /// Takes a mixed vector of the padded size. Quantised tokens of one page share bytes, so they need one writer.
+  void write(const Kernels& kernels, const float* vector, std::byte* side, size_t token, std::byte* scratch) const;
+  void copy(const std::byte* from, size_t from_token, std::byte* to, size_t to_token, std::byte* scratch) const;
+
+ private:
+  /// Calls `visit(offset in the side, offset in the vector, bytes)` for each run of a token's floats.
+  template <class Visit>
+  void for_each_run(size_t token, const Visit& visit) const;
+  /// Calls `visit(offset, shift, plane, channel)` for each field of a token's codes.
+  template <class Visit>
+  void for_each_field(size_t token, const Visit& visit) const;
+
+  ops::CodedVector coded_in(std::byte* scratch) const;
+  void put(const ops::CodedVector& coded, std::byte* side, size_t token) const;
+  void put(const std::byte* floats, std::byte* side, size_t token) const;
+
+  Role role_;
+  size_t head_size_, padded_size_;
+  std::optional<ops::KvCodec> codec_;
+  std::vector<float> signs_;
+  KvFormat format_;
+  uint64_t bytes_;
+};
+
+}  // namespace tandem::cpu

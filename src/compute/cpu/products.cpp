@@ -1,0 +1,180 @@
+#include "compute/cpu/products.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/overloaded.h"
+#include "weights/quant/panel.h"
+
+namespace tandem::cpu {
+namespace {
+
+void write_panel(const float* sums, size_t tokens, float* out, size_t stride, bool accumulate) {
+  for (size_t t = 0; t < tokens; ++t, sums += kPanelRows, out += stride) {
+    std::array<float, kPanelRows> values{};
+    std::memcpy(values.data(), sums, sizeof values);
+    if (accumulate) {
+      for (size_t i = 0; i < kPanelRows; ++i) values[i] += out[i];
+    }
+    std::memcpy(out, values.data(), sizeof values);
+  }
+}
+
+/// Cuts rows into chunks of nearly equal size, so that no chunk is left with too few to pay for its unpacking.
+struct Chunks {
+  size_t count;
+  size_t rows;
+
+  explicit Chunks(size_t all_rows)
+      : count(ceil_div(all_rows, kChunkTokens)), rows(round_up(ceil_div(all_rows, count), 4)) {}
+};
+
+}  // namespace
+
+Activations::Activations(std::byte* memory, Encoding form, size_t column_count, size_t row_count)
+    : data(memory), encoding(form), columns(column_count), rows(row_count), slab_stride(row_count * slab_bytes(form)) {}
+
+uint64_t Activations::bytes(const ops::Matrix& matrix, size_t rows) {
+  return ceil_div(matrix.columns, kSlabColumns) * rows * slab_bytes(encoding_for(matrix.tensor.type));
+}
+
+Activations Activations::chunk(size_t first, size_t count) const {
+  Activations part = *this;
+  part.data += first * slab_bytes(encoding);
+  part.rows = std::min(count, rows - first);
+  return part;
+}
+
+Activations Activations::gather(std::span<const uint32_t> row_indices, std::byte* memory) const {
+  if (row_indices.size() == 1) return chunk(row_indices[0], 1);
+  const size_t size = slab_bytes(encoding);
+  std::byte* out = memory;
+  for (size_t slab = 0; slab * kSlabColumns < columns; ++slab) {
+    for (const uint32_t row : row_indices) out = std::copy_n(data + slab * slab_stride + row * size, size, out);
+  }
+  return {memory, encoding, columns, row_indices.size()};
+}
+
+Products::Products(const ops::Program& program, size_t max_rows, const Kernels& kernels, ThreadPool& threads,
+                   Arena& arena)
+    : kernels_(kernels), threads_(threads) {
+  std::array<uint64_t, 2> input_bytes{};
+  uint64_t panel_bytes = 0;
+  for (const ops::Matrix& matrix : program.matrices) {
+    input_bytes[0] = std::max(input_bytes[0], Activations::bytes(matrix, max_rows));
+    panel_bytes = std::max(panel_bytes, PackedMatrix::panel_bytes(matrix));
+  }
+  const auto reserve_second = [&](ops::MatrixId gate, ops::MatrixId up) {
+    if (encoding_for(program.matrices[gate].tensor.type) == encoding_for(program.matrices[up].tensor.type)) return;
+    input_bytes[1] = std::max(input_bytes[1], Activations::bytes(program.matrices[up], max_rows));
+  };
+  for (const ops::Step& any : program.steps) {
+    std::visit(Overloaded{[&](const ops::GatedUp& step) { reserve_second(step.gate.matrix, step.up.matrix); },
+                          [&](const ops::Experts& step) { reserve_second(step.gate, step.up); }, [](const auto&) {}},
+               any);
+  }
+  inputs_ = {arena.take<std::byte>(input_bytes[0]), arena.take<std::byte>(input_bytes[1])};
+  for (size_t thread = 0; thread < threads.size(); ++thread) {
+    scratch_.push_back({{arena.take<float>(kChunkTokens * kPanelRows), arena.take<float>(kChunkTokens * kPanelRows)},
+                        arena.take<std::byte>(panel_bytes)});
+  }
+}
+
+Activations Products::encode(const Buffer& in, size_t rows, const PackedMatrix& matrix, std::byte* memory) {
+  const Activations encoded(memory, matrix.encoding(), matrix.columns(), rows);
+  constexpr size_t kTaskRows = 8;
+  threads_.for_each(ceil_div(rows, kTaskRows), [&](size_t task, size_t /*thread*/) {
+    for (size_t row = task * kTaskRows; row < std::min(rows, (task + 1) * kTaskRows); ++row) {
+      kernels_.encode(encoded.encoding, in.row(row), encoded.columns, encoded.chunk(row).data, encoded.slab_stride);
+    }
+  });
+  return encoded;
+}
+
+std::array<Activations, 2> Products::encode_for_gate(const Buffer& in, size_t rows, const PackedMatrix& gate,
+                                                     const PackedMatrix& up) {
+  const Activations first = encode(in, rows, gate, inputs_[0]);
+  return {first, up.encoding() == gate.encoding() ? first : encode(in, rows, up, inputs_[1])};
+}
+
+float* Products::multiply(const Panel& panel, const Activations& chunk, size_t thread, size_t slot) const {
+  const PackedMatrix& matrix = *panel.matrix;
+  float* sums = scratch_[thread].sums[slot];
+  kernels_.multiply(matrix.type(), {.panel = matrix.panel(panel.expert, panel.index, scratch_[thread].panel),
+                                    .columns = matrix.columns(),
+                                    .activations = chunk.data,
+                                    .slab_stride = chunk.slab_stride,
+                                    .tokens = chunk.rows,
+                                    .sums = sums,
+                                    .upcoming = panel.upcoming});
+  if (!panel.bias.empty()) {
+    const std::span<const float> bias = panel.bias.subspan(panel.index * kPanelRows);
+    for (size_t t = 0; t < chunk.rows; ++t) {
+      for (size_t i = 0; i < std::min(kPanelRows, bias.size()); ++i) sums[t * kPanelRows + i] += bias[i];
+    }
+  }
+  return sums;
+}
+
+void Products::multiply_into(const Panel& panel, const Activations& chunk, size_t thread, const Buffer& out,
+                             size_t first_row, bool accumulate) const {
+  write_panel(multiply(panel, chunk, thread), chunk.rows, out.row(first_row) + panel.index * kPanelRows, out.stride,
+              accumulate);
+}
+
+void Products::multiply_gated(const Panel& gate, const Panel& up, const std::array<Activations, 2>& chunks,
+                              size_t thread, const Buffer& out, size_t first_row) const {
+  Panel first = gate;
+  Panel second = up;
+  first.upcoming.panel = up.matrix->address(up.expert, up.index);
+  second.upcoming.panel = gate.upcoming.panel;
+  float* sums = multiply(first, chunks[0], thread, 0);
+  kernels_.gate(sums, multiply(second, chunks[1], thread, 1), chunks[0].rows * kPanelRows);
+  write_panel(sums, chunks[0].rows, out.row(first_row) + gate.index * kPanelRows, out.stride, false);
+}
+
+void Products::run(const ops::Linear& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const Chunks chunks(rows);
+  // Neighbours that take the same encoding share one input and one parallel loop.
+  for (auto first = step.products.begin(), end = first; first != step.products.end(); first = end) {
+    const Activations input = encode(buffers[step.in], rows, weights[first->weights.matrix], inputs_[0]);
+    while (end != step.products.end() && weights[end->weights.matrix].encoding() == input.encoding) ++end;
+    const auto part_of = [&](auto product, size_t team) { return weights[product->weights.matrix].part(team); };
+    const auto panels_of = [&](size_t team) {
+      size_t panels = 0;
+      for (auto product = first; product != end; ++product) panels += part_of(product, team).count;
+      return panels;
+    };
+    const auto tasks_of = [&](size_t team) { return chunks.count * panels_of(team); };
+    threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
+      const size_t panels = panels_of(team);
+      const size_t first_row = task / panels * chunks.rows;
+      size_t index = task % panels;
+      auto product = first;
+      while (index >= part_of(product, team).count) index -= part_of(product++, team).count;
+      const PackedMatrix& matrix = weights[product->weights.matrix];
+      const PanelWalk walk(matrix, team, PanelWalk::wants_streams(matrix, rows, panels, threads_.teams()[team]));
+      multiply_into(walk.at(index, product->weights.bias), input.chunk(first_row, chunks.rows), thread,
+                    buffers[product->out], first_row, product->accumulate);
+    });
+  }
+}
+
+void Products::run(const ops::GatedUp& step, const Weights& weights, std::span<const Buffer> buffers, size_t rows) {
+  const PackedMatrix& gate = weights[step.gate.matrix];
+  const PackedMatrix& up = weights[step.up.matrix];
+  const auto inputs = encode_for_gate(buffers[step.in], rows, gate, up);
+  const Chunks chunks(rows);
+  const auto tasks_of = [&](size_t team) { return chunks.count * gate.part(team).count; };
+  threads_.for_each_by_team(tasks_of, [&](size_t team, size_t task, size_t thread) {
+    const size_t panels = gate.part(team).count;
+    const bool in_streams = PanelWalk::wants_streams(gate, rows, panels, threads_.teams()[team]);
+    const size_t first_row = task / panels * chunks.rows;
+    multiply_gated(PanelWalk(gate, team, in_streams).at(task % panels, step.gate.bias),
+                   PanelWalk(up, team, in_streams).at(task % panels, step.up.bias),
+                   {inputs[0].chunk(first_row, chunks.rows), inputs[1].chunk(first_row, chunks.rows)}, thread,
+                   buffers[step.out], first_row);
+  });
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,77 @@
+#include "compute/cuda/device.h"
+
+#include "base/stopwatch.h"
+#include "compute/cuda/executor.h"
+
+namespace tandem::cuda {
+namespace {
+
+/// Raise this with any change to the layout of KV pages or states, or to what their values mean. The disk cache is tied
+/// to it.
+constexpr int kLayoutVersion = 1;
+
+}  // namespace
+
+std::unique_ptr<Device> Device::assumed(size_t ordinal, uint64_t bytes) {
+  auto device = std::make_unique<Device>(ordinal, GpuInfo{"assumed", bytes}, 1);
+  device->available_ = bytes;
+  return device;
+}
+
+std::string Device::name() const { return fmt::format("CUDA{}", ordinal_); }
+std::string Device::description() const { return fmt::format("{} ({})", name(), info_.name); }
+std::string Device::arithmetic() const { return fmt::format("cuda-{}", kLayoutVersion); }
+
+std::string Device::why_mixers_unsupported(const ops::Program& program) const {
+  if (program.attention.head_size > kLargestHead)
+    return fmt::format("its attention heads are larger than {}", kLargestHead);
+  if (program.delta_net.key_size > kLargestDeltaKey)
+    return fmt::format("its DeltaNet keys are larger than {}", kLargestDeltaKey);
+  if (program.delta_net.taps > kMostTaps) return fmt::format("its convolution has more than {} taps", kMostTaps);
+  return "";
+}
+
+uint64_t Device::available_bytes() const {
+  if (!available_) available_ = open_gpu(ordinal_)->free_bytes();
+  return *available_;
+}
+
+ops::Footprint Device::footprint(const ops::Program& program, const ops::Capacity& capacity) const {
+  Constants constants;
+  Arena tally;
+  const Workspace workspace(program, capacity, constants, tally);
+  ops::Footprint footprint{.kv_page = workspace.attention.page_bytes(),
+                           .scratch = tally.used(),
+                           .state = workspace.recurrence.state_bytes(),
+                           .constants = constants.bytes(),
+                           .embeddings = workspace.matrices.table_bytes(),
+                           .expert_slot = workspace.matrices.slot_bytes(),
+                           .page_entry = program.kv_layers > 0 ? sizeof(ops::PageId) : 0,
+                           .host_scratch = StagingBuffer::kBytes + workspace.logits_bytes};
+  for (const ops::Matrix& matrix : program.matrices) footprint.matrices.push_back(Matrices::resident_bytes(matrix));
+  return footprint;
+}
+
+std::unique_ptr<ops::Part> Device::load(const ops::Program& program, const ops::Capacity& capacity,
+                                        const ops::Allocation& allocation) {
+  ThreadPool threads(threads_);
+  return std::make_unique<Executor>(open_gpu(ordinal_), program, capacity, allocation, footprint(program, capacity),
+                                    threads);
+}
+
+double Device::measure_bandwidth() const {
+  constexpr int kCopies = 8;
+  const std::unique_ptr<Gpu> gpu = open_gpu(ordinal_);
+  const uint64_t half = std::min(gpu->free_bytes() / 4, kGiB) / kKiB * kKiB;
+  std::byte* memory = gpu->allocate(Memory::Device, 2 * half, "measuring its bandwidth");
+  double best = 0;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const Stopwatch copying;
+    for (int i = 0; i < kCopies; ++i) gpu->copy(Stream::Compute, memory, memory + half, half);
+    gpu->wait(Stream::Compute);
+    best = std::max(best, 2.0 * kCopies * static_cast<double>(half) / copying.seconds());
+  }
+  return best;
+}
+
+}  // namespace tandem::cuda

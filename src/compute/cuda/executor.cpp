@@ -1,0 +1,215 @@
+#include "compute/cuda/executor.h"
+
+#include "base/overloaded.h"
+
+namespace tandem::cuda {
+namespace {
+
+/// Each further size costs a graph for each segment, and saves less, since the kernels take longer.
+constexpr size_t kMostGraphRows = 8;
+
+}  // namespace
+
+Executor::Executor(std::unique_ptr<Gpu> gpu, const ops::Program& program, const ops::Capacity& capacity,
+                   const ops::Allocation& allocation, const ops::Footprint& footprint, ThreadPool& threads)
+    : gpu_(std::move(gpu)),
+      program_(program),
+      capacity_(capacity),
+      allocation_(allocation),
+      constants_(*gpu_, footprint.constants),
+      arena_(gpu_->allocate(Memory::Device, footprint.scratch, "scratch")),
+      workspace_(program, capacity, constants_, arena_),
+      staging_buffer_(*gpu_),
+      kv_pool_(gpu_->allocate(Memory::Device, allocation.pages * footprint.kv_page, "the KV cache")),
+      states_(gpu_->allocate(Memory::Device, allocation.state_slots * footprint.state, "recurrent state")),
+      slots_(gpu_->allocate(Memory::Device, allocation.expert_slots * footprint.expert_slot, "the expert cache")),
+      staging_(gpu_->allocate(Memory::Pinned, 2 * allocation.experts_in_upload * footprint.expert_slot,
+                              "uploads of experts")),
+      page_table_(allocate<uint32_t>(Memory::Device, allocation.state_slots * allocation.pages * footprint.page_entry,
+                                     "the page table")),
+      host_logits_(allocate<float>(Memory::Pinned, workspace_.logits_bytes, "logits")),
+      frame_{*gpu_, workspace_.buffers, 0, {workspace_.rows, nullptr, page_table_}} {
+  workspace_.matrices.load(*gpu_, slots_, threads);
+  workspace_.products.set_expert_slots(allocation.expert_slots);
+  workspace_.attention.set_pool(kv_pool_);
+  workspace_.recurrence.set_states(states_);
+  capture_graphs();
+  staging_buffer_.wait();
+  places_.reserve(capacity.rows);
+  rows_.reserve(capacity.rows);
+  selected_.reserve(capacity.logit_rows);
+}
+
+/// At load, since a graph takes device memory. They serve batches in which every row wants logits, as in decoding.
+void Executor::capture_graphs() {
+  graphs_.resize(std::min(kMostGraphRows, capacity_.logit_rows));
+  for (std::vector<size_t>& graphs : graphs_) {
+    selected_.resize(++frame_.rows);
+    for (size_t segment = 0; segment <= program_.cuts.size(); ++segment) {
+      graphs.push_back(gpu_->capture([&] { launch(program_.segment(segment)); }));
+    }
+  }
+}
+
+void Executor::begin(const ops::Batch& batch) {
+  ops::place_rows(batch, places_);
+  ops::check_batch(batch, places_, program_, capacity_, allocation_);
+  frame_.rows = count_of(batch.rows.size());
+  frame_.batch.selected = nullptr;
+  send_rows(batch);
+  workspace_.attention.begin_batch(batch.spans, frame_, staging_buffer_);
+  workspace_.recurrence.begin_batch(batch.spans, places_, frame_, staging_buffer_);
+  const auto has_snapshots = [](const ops::Span& span) { return !span.snapshots.empty(); };
+  replays_ = frame_.rows <= graphs_.size() && selected_.size() == frame_.rows && !workspace_.recurrence.logs() &&
+             std::ranges::none_of(batch.spans, has_snapshots);
+}
+
+void Executor::send_rows(const ops::Batch& batch) {
+  rows_.clear();
+  selected_.clear();
+  pages_.clear();
+  for (const ops::Span& span : batch.spans) {
+    for (size_t index = span.first_row; index < span.first_row + span.row_count; ++index) {
+      const ops::Row& row = batch.rows[index];
+      rows_.push_back({.token = static_cast<uint32_t>(row.token),
+                       .position = count_of(places_[index].position),
+                       .slot = count_of(places_[index].slot),
+                       .past = count_of(span.past_length),
+                       .first_row = count_of(span.first_row),
+                       .subtree_end = count_of(span.first_row + row.subtree_end),
+                       .first_page = count_of(pages_.size())});
+      if (row.wants_logits) selected_.push_back(count_of(index));
+    }
+    if (page_table_ == nullptr) continue;
+    const auto used = span.pages.first(ceil_div(span.past_length + span.row_count, ops::kPageTokens));
+    pages_.insert(pages_.end(), used.begin(), used.end());
+  }
+  TANDEM_CHECK(pages_.size() <= allocation_.state_slots * allocation_.pages);
+  staging_buffer_.send<RowInfo>(workspace_.rows, rows_);
+  staging_buffer_.send<uint32_t>(page_table_, pages_);
+  if (selected_.size() < rows_.size()) staging_buffer_.send<uint32_t>(workspace_.selected, selected_);
+}
+
+bool Executor::run_segment(size_t index, const std::function<bool()>& abandon) {
+  if (abandon && abandon()) return false;
+  replays_ ? gpu_->replay(graphs_[frame_.rows - 1][index]) : launch(program_.segment(index));
+  return true;
+}
+
+void Executor::launch(std::span<const ops::Step> steps) {
+  const std::vector<Buffer>& buffers = workspace_.buffers;
+  const Overloaded launch_step{
+      [&](const ops::Embed& step) {
+        const Buffer& out = buffers[step.out];
+        gpu_->launch(Embed{workspace_.matrices.embeddings(), workspace_.rows, out.data},
+                     {.x = frame_.rows, .threads = threads_for(out.width / kWarp)});
+      },
+      [&](const ops::Route& step) {
+        const Buffer& logits = buffers[step.logits];
+        gpu_->launch(Route{logits.data, logits.width, count_of(step.used), step.renormalise, buffers[step.out].data},
+                     {.x = frame_.rows});
+      },
+      [&](const ops::Gate& step) {
+        combine(Combine::How::TimesSigmoid, step.values, buffers[step.gate].data, buffers[step.values].width);
+      },
+      [&](const ops::Swish& step) { combine(Combine::How::Swish, step.gate, buffers[step.up].data); },
+      [&](const ops::SelectRows& step) { select_rows(step); },
+      [&](const ops::StoreKv& step) { workspace_.attention.run(step, frame_); },
+      [&](const ops::Attend& step) { workspace_.attention.run(step, frame_); },
+      [&](const ops::Convolve& step) { workspace_.recurrence.run(step, frame_); },
+      [&](const ops::DeltaNet& step) { workspace_.recurrence.run(step, frame_); },
+      [&](const auto& step) { workspace_.products.run(step, frame_); },
+  };
+  workspace_.products.forget();
+  for (const ops::Step& step : steps) {
+    if (frame_.rows > 0) std::visit(launch_step, step);
+  }
+}
+
+void Executor::select_rows(const ops::SelectRows& step) {
+  if (selected_.size() == frame_.rows) return;
+  workspace_.products.forget();
+  frame_.rows = count_of(selected_.size());
+  frame_.batch.selected = workspace_.selected;
+  for (const ops::BufferId id : step.buffers) {
+    const Buffer& buffer = workspace_.buffers[id];
+    gpu_->launch(SelectRows{buffer.data, buffer.width, workspace_.selected, frame_.rows}, along_x(buffer.width));
+  }
+}
+
+void Executor::combine(Combine::How how, ops::BufferId values, const float* others, uint32_t values_per_other) {
+  const Buffer& buffer = workspace_.buffers[values];
+  const uint64_t count = uint64_t{frame_.rows} * buffer.width;
+  gpu_->launch(Combine{how, buffer.data, others, count, values_per_other}, along_x(count));
+}
+
+void Executor::finish() {
+  gpu_->copy(Stream::Compute, host_logits_, workspace_.buffers[program_.logits].data,
+             selected_.size() * program_.vocabulary_size() * sizeof(float));
+  staging_buffer_.wait();
+}
+
+void Executor::keep(const ops::Span& span, ops::Path path) {
+  workspace_.attention.straighten(span, path, *gpu_);
+  workspace_.recurrence.replay(span, path, frame_, staging_buffer_);
+  staging_buffer_.wait();  // read_page() uses another stream.
+}
+
+void Executor::read(std::span<const ops::HostRows> destinations) {
+  for (const auto& [id, values] : destinations) staging_buffer_.request(values, workspace_.buffers[id].data);
+  staging_buffer_.wait();
+}
+
+void Executor::write(const ops::HostRows& source) {
+  staging_buffer_.send<float>(workspace_.buffers[source.buffer].data, source.values);
+}
+
+void Executor::add(const ops::HostRows& source) {
+  staging_buffer_.send<float>(workspace_.products.spare_rows(), source.values);
+  combine(Combine::How::Add, source.buffer, workspace_.products.spare_rows());
+}
+
+std::span<const float> Executor::logits(size_t index) const {
+  TANDEM_CHECK(index < selected_.size());
+  return {host_logits_ + index * program_.vocabulary_size(), program_.vocabulary_size()};
+}
+
+void Executor::read_page(ops::PageId page, std::span<std::byte> out) const {
+  TANDEM_CHECK(page < allocation_.pages && out.size() == workspace_.attention.page_bytes());
+  gpu_->copy(Stream::Aside, out.data(), kv_pool_ + page * out.size(), out.size());
+}
+
+void Executor::write_page(ops::PageId page, std::span<const std::byte> bytes) {
+  TANDEM_CHECK(page < allocation_.pages && bytes.size() == workspace_.attention.page_bytes());
+  gpu_->copy(Stream::Compute, kv_pool_ + page * bytes.size(), bytes.data(), bytes.size());
+  gpu_->wait(Stream::Compute);  // read_page() uses another stream.
+}
+
+void Executor::write_state(size_t slot, std::span<const std::byte> snapshot) {
+  TANDEM_CHECK(slot < allocation_.state_slots && snapshot.size() == workspace_.recurrence.state_bytes());
+  gpu_->copy(Stream::Compute, states_ + slot * snapshot.size(), snapshot.data(), snapshot.size());
+}
+
+std::byte* Executor::staging() {
+  gpu_->wait(event_of(uploads_));
+  arrived_ = std::max(arrived_ + 1, uploads_) - 1;
+  return staging_ + uploads_ % 2 * allocation_.experts_in_upload * workspace_.matrices.slot_bytes();
+}
+
+void Executor::upload(size_t first_slot, size_t count) {
+  TANDEM_CHECK(count <= allocation_.experts_in_upload && first_slot + count <= allocation_.expert_slots);
+  const uint64_t size = workspace_.matrices.slot_bytes();
+  gpu_->hold_until(Stream::Upload, Event::Computed);
+  gpu_->record(Event::Computed, Stream::Compute);
+  gpu_->copy(Stream::Upload, slots_ + first_slot * size, staging(), count * size);
+  gpu_->record(event_of(uploads_++), Stream::Upload);
+}
+
+uint64_t Executor::arrived_uploads() {
+  while (arrived_ < uploads_ && gpu_->has_passed(event_of(arrived_))) ++arrived_;
+  return arrived_;
+}
+
+void Executor::await_uploads() { gpu_->hold_until(Stream::Compute, event_of(uploads_ - 1)); }
+
+}  // namespace tandem::cuda

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "compute/cuda/workspace.h"
+
+namespace tandem::cuda {
+
+class Executor final : public ops::Part, public ops::ExpertOffloadGpu {
+ public:
+  /// `threads` pack the weights.
+  Executor(std::unique_ptr<Gpu> gpu, const ops::Program& program, const ops::Capacity& capacity,
+           const ops::Allocation& allocation, const ops::Footprint& footprint, ThreadPool& threads);
+
+  void begin(const ops::Batch& batch) override;
+  bool run_segment(size_t index, const std::function<bool()>& abandon) override;
+  void finish() override;
+  void keep(const ops::Span& span, ops::Path path) override;
+  void read(std::span<const ops::HostRows> destinations) override;
+  void write(const ops::HostRows& source) override;
+  std::span<const float> logits(size_t index) const override;
+
+  void read_page(ops::PageId page, std::span<std::byte> out) const override;
+  void write_page(ops::PageId page, std::span<const std::byte> bytes) override;
+  void write_state(size_t slot, std::span<const std::byte> snapshot) override;
+
+  std::byte* staging() override;
+  void upload(size_t first_slot, size_t count) override;
+  uint64_t arrived_uploads() override;
+  void await_uploads() override;
+  void add(const ops::HostRows& source) override;
+
+ private:
+  template <class T>
+  T* allocate(Memory memory, uint64_t bytes, std::string_view purpose) {
+    return reinterpret_cast<T*>(gpu_->allocate(memory, bytes, purpose));
+  }
+
+  void capture_graphs();
+  void send_rows(const ops::Batch& batch);
+  void launch(std::span<const ops::Step> steps);
+  void select_rows(const ops::SelectRows& step);
+  void combine(Combine::How how, ops::BufferId values, const float* others, uint32_t values_per_other = 1);
+  static Event event_of(uint64_t upload) { return upload % 2 == 0 ? Event::EvenUpload : Event::OddUpload; }
+
+  std::unique_ptr<Gpu> gpu_;
+  const ops::Program& program_;
+  ops::Capacity capacity_;
+  ops::Allocation allocation_;
+  Constants constants_;
+  Arena arena_;
+  Workspace workspace_;
+  StagingBuffer staging_buffer_;
+  std::byte *kv_pool_, *states_, *slots_, *staging_;
+  uint32_t* page_table_;
+  float* host_logits_;
+  std::vector<std::vector<size_t>> graphs_;  ///< For each number of rows from 1 and each segment.
+  uint64_t uploads_ = 0;
+  uint64_t arrived_ = 0;
+
+  // For the batch in hand.
+  Frame frame_;
+  bool replays_ = false;
+  std::vector<ops::RowPlace> places_;
+  std::vector<RowInfo> rows_;
+  std::vector<uint32_t> selected_, pages_;
+};
+
+}  // namespace tandem::cuda

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "base/sizes.h"
+#include "compute/cuda/gpu.h"
+
+namespace tandem::cuda {
+
+/// Up to this many rows take the kernels that are bound by memory, and more take tensor cores.
+inline constexpr uint32_t kFewRows = 16;
+
+struct Buffer {
+  float* data = nullptr;
+  uint32_t width = 0;
+};
+
+/// What a step's launches may depend on.
+struct Frame {
+  Gpu& gpu;
+  std::span<const Buffer> buffers;
+  uint32_t rows;
+  BatchView batch;
+
+  bool has_few_rows() const { return rows <= kFewRows; }
+};
+
+/// Counts of rows, columns and heads are far below 2^32. Their products are not, and kernels form them in 64 bits.
+constexpr uint32_t count_of(size_t count) { return static_cast<uint32_t>(count); }
+
+/// Whole warps, one thread for each item if `most` allows.
+constexpr uint32_t threads_for(uint64_t items, uint32_t most = 256) {
+  return count_of(std::clamp<uint64_t>(round_up(items, kWarp), kWarp, most));
+}
+
+constexpr Grid along_x(uint64_t items) {
+  return {.x = count_of(ceil_div(items, threads_for(items))), .threads = threads_for(items)};
+}
+
+constexpr Grid along_y(uint32_t x, uint64_t items) {
+  return {.x = x, .y = count_of(ceil_div(items, threads_for(items))), .threads = threads_for(items)};
+}
+
+}  // namespace tandem::cuda

@@ -1,0 +1,173 @@
+#pragma once
+
+#include "compute/cuda/kernels/heads.h"
+
+namespace tandem::cuda::kernels {
+
+/// A warp goes through its split page by page: first with a lane for each key, then with one for each chunk of values.
+template <>
+struct Code<AttendFew> : Limits<AttendFew::kMostWarps * kWarp> {
+  static constexpr const char* kName = "attend_few";
+  static constexpr uint32_t kQueries = AttendFew::kQueries;
+
+  struct Shared {
+    alignas(16) float queries[kQueries][kLargestHead];
+    float odds[AttendFew::kMostWarps][kQueries][kPageTokens];
+    Levels keys, values;
+  };
+
+  struct Running {
+    float peaks[kQueries];
+    float totals[kQueries];  ///< Of this lane's keys.
+    float sums[kQueries][kChunk];
+  };
+
+  TANDEM_DEVICE static void score(const AttendFew& a, const std::byte* page, bool is_seen, uint32_t queries,
+                                  Running& running, Shared& shared) {
+    float scores[kQueries] = {};
+    for (uint32_t chunk = 0; chunk < a.heads.padded_size / kChunk; ++chunk) {
+      float key[kChunk];
+      read_chunk(a.heads, a.layer.keys, shared.keys, page, lane_index(), chunk, key);
+      TANDEM_UNROLL
+      for (uint32_t q = 0; q < kQueries; ++q) {
+        if (q >= queries) break;
+        TANDEM_UNROLL
+        for (uint32_t first = 0; first < kChunk; first += 4) {
+          const auto query = load<Packet<float>>(&shared.queries[q][chunk * kChunk + first]);
+          TANDEM_UNROLL
+          for (uint32_t i = 0; i < 4; ++i) scores[q] += query.at[i] * key[first + i];
+        }
+      }
+    }
+    TANDEM_UNROLL
+    for (uint32_t q = 0; q < kQueries; ++q) {
+      if (q >= queries) break;
+      const float own = is_seen ? scores[q] : -kInfinity;
+      const float peak = warp_max(fmaxf(running.peaks[q], own));
+      const float kept = odds_of(running.peaks[q], peak);
+      const float odds = shared.odds[warp_index()][q][lane_index()] = odds_of(own, peak);
+      running.peaks[q] = peak;
+      running.totals[q] = running.totals[q] * kept + odds;
+      TANDEM_UNROLL
+      for (float& sum : running.sums[q]) sum *= kept;
+    }
+  }
+
+  TANDEM_DEVICE static void run(const AttendFew& a, Shared& shared) {
+    const uint32_t sharing = a.heads.queries / a.heads.kv;
+    const uint32_t kv_head = block_y() / pieces(sharing, kQueries);
+    const uint32_t first_share = block_y() % pieces(sharing, kQueries) * kQueries;
+    const uint32_t first_head = kv_head * sharing + first_share;
+    const uint32_t queries = smaller(kQueries, sharing - first_share);
+    const uint32_t row_in_batch = batch_row(a.batch, block_x());
+    const RowInfo row = a.batch.rows[row_in_batch];
+    const uint32_t warps = block_threads() / kWarp;
+    const uint32_t split = block_z() * warps + warp_index();
+    const PageRange range(row.slot + 1, split, a.partials.splits, 1);
+    const auto result = [&](uint32_t q) {
+      return partial_index(a.heads, a.partials, block_x(), first_head + q, split);
+    };
+
+    if (const PageRange first(row.slot + 1, block_z() * warps, a.partials.splits, 1); first.first < first.end) {
+      shared.keys.fill(a.layer.keys);
+      shared.values.fill(a.layer.values);
+      for (uint32_t q = warp_index(); q < queries; q += warps) {
+        prepare_head(a.heads, a.queries, a.layer.keys, uint64_t{block_x()} * a.heads.queries + first_head + q,
+                     row_in_batch, true, shared.queries[q]);
+      }
+      sync_block();
+    }
+    if (range.first >= range.end) {
+      if (lane_index() < queries) a.partials.softmax[result(lane_index())] = {-kInfinity, 0};
+      return;
+    }
+
+    const uint32_t chunks = a.heads.padded_size / kChunk;
+    const uint32_t token_lanes = chunks > 16 ? 32 : chunks > 8 ? 16 : 8;
+    const uint32_t chunk = lane_index() % token_lanes;
+    Running running{};
+    TANDEM_UNROLL
+    for (float& peak : running.peaks) peak = -kInfinity;
+    for (uint32_t index = range.first; index < range.end; ++index) {
+      const std::byte* page = head_page(a.batch, a.layer, row, index, kv_head);
+      score(a, page, sees(a.batch, row, index * kPageTokens + lane_index()), queries, running, shared);
+      sync_warp();
+      const uint32_t written = chunk < chunks ? smaller(kPageTokens, row.slot + 1 - index * kPageTokens) : 0;
+      for (uint32_t token = lane_index() / token_lanes; token < written; token += kWarp / token_lanes) {
+        float values[kChunk];
+        read_chunk(a.heads, a.layer.values, shared.values, page, token, chunk, values);
+        TANDEM_UNROLL
+        for (uint32_t q = 0; q < kQueries; ++q) {
+          if (q >= queries) break;
+          TANDEM_UNROLL
+          for (uint32_t i = 0; i < kChunk; ++i) running.sums[q][i] += shared.odds[warp_index()][q][token] * values[i];
+        }
+      }
+      sync_warp();
+    }
+
+    TANDEM_UNROLL
+    for (uint32_t q = 0; q < kQueries; ++q) {
+      if (q >= queries) break;
+      const float total = warp_sum(running.totals[q]);
+      if (lane_index() == 0) a.partials.softmax[result(q)] = {running.peaks[q], total};
+      TANDEM_UNROLL
+      for (uint32_t i = 0; i < kChunk; ++i) {
+        float sum = running.sums[q][i];
+        for (uint32_t mask = token_lanes; mask < kWarp; mask *= 2) sum += exchange(sum, mask);
+        if (lane_index() < chunks) row_of(a.partials.sums, result(q), a.heads.padded_size)[chunk * kChunk + i] = sum;
+      }
+    }
+  }
+};
+
+template <>
+struct Code<MergeSplits> : Limits<kWarp> {
+  static constexpr const char* kName = "merge_splits";
+  struct Shared {
+    float shares[kMostSplits];
+    alignas(16) float vector[kLargestHead];
+  };
+
+  TANDEM_DEVICE static void run(const MergeSplits& a, Shared& shared) {
+    const uint64_t first = partial_index(a.heads, a.partials, block_x(), block_y(), 0);
+    const Softmax* softmax = a.partials.softmax + first;
+    float peak = -kInfinity;
+    uint32_t used = 0;
+    for (uint32_t split = lane_index(); split < a.partials.splits; split += kWarp) {
+      peak = fmaxf(peak, softmax[split].peak);
+      if (softmax[split].total != 0) used = split + 1;
+    }
+    peak = warp_max(peak);
+    used = warp_max(used);
+    float total = 0;
+    for (uint32_t split = lane_index(); split < used; split += kWarp) {
+      total += softmax[split].total * (shared.shares[split] = odds_of(softmax[split].peak, peak));
+    }
+    total = warp_sum(total);
+    sync_warp();
+    for (uint32_t channel = 4 * lane_index(); channel < a.heads.padded_size; channel += 4 * kWarp) {
+      Packet<float> sums{};
+      TANDEM_UNROLL_BY_8
+      for (uint32_t split = 0; split < used; ++split) {
+        const auto part = load<Packet<float>>(row_of(a.partials.sums, first + split, a.heads.padded_size) + channel);
+        TANDEM_UNROLL
+        for (uint32_t i = 0; i < 4; ++i) sums.at[i] += shared.shares[split] * part.at[i];
+      }
+      store(shared.vector + channel, sums);
+    }
+    sync_warp();
+    if (a.unmixes) {
+      hadamard(a.heads, shared.vector);
+      apply_signs(a.heads, shared.vector);
+    }
+    const uint64_t index = uint64_t{block_x()} * a.heads.queries + block_y();
+    for (uint32_t i = lane_index(); i < a.heads.size; i += kWarp) {
+      const float gate =
+          a.gated_queries != nullptr ? sigmoid(row_of(a.gated_queries, 2 * index + 1, a.heads.size)[i]) : 1;
+      row_of(a.out, index, a.heads.size)[i] = shared.vector[i] / total * gate;
+    }
+  }
+};
+
+}  // namespace tandem::cuda::kernels

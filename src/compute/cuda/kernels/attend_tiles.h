@@ -1,0 +1,202 @@
+#pragma once
+
+#include "compute/cuda/kernels/heads.h"
+
+namespace tandem::cuda::kernels {
+
+/// Flash attention. A warp has sixteen queries, and the block decodes each page to halves once for all of them.
+template <uint32_t Size>
+struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
+  static constexpr const char* kName = "attend_tiles";
+  using Arguments = AttendTiles<Size>;
+
+  static constexpr uint32_t kStride = Size + 8;
+  static constexpr uint32_t kScoreStride = kPageTokens + 4;
+  static constexpr uint32_t kOddsStride = kPageTokens + 8;
+  /// Preparing the queries costs about as much as this many pages.
+  static constexpr uint32_t kLeastPages = 4;
+
+  struct WarpShared {
+    alignas(32) uint16_t queries[16][kStride];
+    /// Also a head's vector, and the results. The last column holds the share of each query's sums that is kept.
+    alignas(32) float scores[16 * kScoreStride];
+    alignas(32) uint16_t odds[16][kOddsStride];
+  };
+
+  struct Shared {
+    WarpShared warps[Arguments::kThreads / kWarp];
+    alignas(32) uint16_t page[kPageTokens][kStride];
+    Levels keys, values;
+  };
+
+  /// A query beyond the tile's last repeats it, and its results are dropped.
+  struct Query {
+    uint32_t row, head;
+    bool is_real;
+
+    TANDEM_DEVICE Query(const Arguments& a, const QueryTile& tile, uint32_t index) : is_real(index < tile.count) {
+      const uint32_t sharing = a.heads.queries / a.heads.kv;
+      const uint32_t number = tile.first_query + smaller(index, tile.count - 1);
+      row = tile.first_row + number / sharing;
+      head = block_y() * sharing + number % sharing;
+    }
+  };
+
+  TANDEM_DEVICE static void prepare_queries(const Arguments& a, const QueryTile& tile, WarpShared& own) {
+    for (uint32_t q = 0; q < 16; ++q) {
+      const Query query(a, tile, 16 * warp_index() + q);
+      if (query.is_real) {
+        prepare_head(a.heads, a.queries, a.layer.keys, uint64_t{query.row} * a.heads.queries + query.head, query.row,
+                     true, own.scores);
+      }
+      for (uint32_t i = lane_index(); i < a.heads.padded_size; i += kWarp)
+        own.queries[q][i] = to_half(query.is_real ? own.scores[i] : 0);
+      sync_warp();
+    }
+  }
+
+  /// Slots from `written` on may hold anything, and become zeros.
+  TANDEM_DEVICE static void decode(const Arguments& a, const KvSide& side, const Levels& levels, const std::byte* page,
+                                   uint32_t written, Shared& shared) {
+    const uint32_t chunks = a.heads.padded_size / kChunk;
+    for (uint32_t index = thread_index(); index < chunks * kPageTokens; index += Arguments::kThreads) {
+      const uint32_t token = side.is_keys ? index % kPageTokens : index / chunks;
+      const uint32_t chunk = side.is_keys ? index / kPageTokens : index % chunks;
+      Packet<uint16_t> halves{};
+      if (token < written && side.type == ops::KvType::F16) {
+        halves = load<Packet<uint16_t>>(page + side.offset + sizeof halves * index);
+      } else if (token < written) {
+        float values[kChunk];
+        read_chunk(a.heads, side, levels, page, token, chunk, values);
+        TANDEM_UNROLL
+        for (uint32_t i = 0; i < kChunk; ++i) halves.at[i] = to_half(values[i]);
+      }
+      store(&shared.page[token][chunk * kChunk], halves);
+    }
+  }
+
+  TANDEM_DEVICE static void score(const Arguments& a, WarpShared& own, const Shared& shared) {
+    Sums scores[2];
+    clear(scores[0]);
+    clear(scores[1]);
+    for (uint32_t channel = 0; channel < a.heads.padded_size; channel += 16) {
+      Left queries;
+      load_matrix(queries, &own.queries[0][channel], kStride);
+      TANDEM_UNROLL
+      for (uint32_t half = 0; half < 2; ++half) {
+        Right<true> keys;
+        load_matrix(keys, &shared.page[size_t{16} * half][channel], kStride);
+        multiply_add(scores[half], queries, keys);
+      }
+    }
+    store_matrix(own.scores, kScoreStride, scores[0]);
+    store_matrix(own.scores + 16, kScoreStride, scores[1]);
+  }
+
+  /// Two lanes share a query, and take every other key.
+  TANDEM_DEVICE static void soften(const Arguments& a, const RowInfo& row, uint32_t first_slot, Softmax& softmax,
+                                   WarpShared& own) {
+    const uint32_t q = lane_index() / 2;
+    float scores[16];
+    float peak = softmax.peak;
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < 16; ++i) {
+      const uint32_t key = 2 * i + lane_index() % 2;
+      scores[i] = sees(a.batch, row, first_slot + key) ? own.scores[q * kScoreStride + key] : -kInfinity;
+      peak = fmaxf(peak, scores[i]);
+    }
+    peak = warp_max(peak, 2);
+    const float kept = odds_of(softmax.peak, peak);
+    softmax = {peak, softmax.total * kept};
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < 16; ++i) {
+      softmax.total += from_half(own.odds[q][2 * i + lane_index() % 2] = to_half(odds_of(scores[i], peak)));
+    }
+    if (lane_index() % 2 == 0) own.scores[q * kScoreStride + kPageTokens] = kept;
+  }
+
+  /// The row of each of a lane's sums, found by loading a matrix of row numbers.
+  TANDEM_DEVICE static Sums find_rows(WarpShared& own) {
+    for (uint32_t i = lane_index(); i < 16 * 16; i += kWarp) own.scores[i] = as_float(i / 16);
+    sync_warp();
+    Sums rows;
+    load_matrix(rows, own.scores, 16);
+    return rows;
+  }
+
+  TANDEM_DEVICE static void add_values(const Arguments& a, const Sums& rows, Sums (&sums)[Size / 16],
+                                       const WarpShared& own, const Shared& shared) {
+    float kept[kLaneSums];
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < kLaneSums; ++i)
+      kept[i] = own.scores[static_cast<uint32_t>(rows.x[i]) * kScoreStride + kPageTokens];
+    Left odds[2];
+    load_matrix(odds[0], &own.odds[0][0], kOddsStride);
+    load_matrix(odds[1], &own.odds[0][16], kOddsStride);
+    TANDEM_UNROLL
+    for (uint32_t strip = 0; strip < Size / 16; ++strip) {
+      if (16 * strip >= a.heads.padded_size) break;
+      TANDEM_UNROLL
+      for (uint32_t i = 0; i < kLaneSums; ++i) sums[strip].x[i] *= kept[i];
+      TANDEM_UNROLL
+      for (uint32_t half = 0; half < 2; ++half) {
+        Right<false> values;
+        load_matrix(values, &shared.page[size_t{16} * half][size_t{16} * strip], kStride);
+        multiply_add(sums[strip], odds[half], values);
+      }
+    }
+  }
+
+  TANDEM_DEVICE static void run(const Arguments& a, Shared& shared) {
+    const QueryTile tile = a.tiles[block_x()];
+    const RowInfo last = a.batch.rows[Query(a, tile, tile.count - 1).row];
+    const PageRange range(last.slot + 1, block_z(), a.partials.splits, kLeastPages);
+    const Query query(a, tile, thread_index() / 2);
+    const uint64_t result = partial_index(a.heads, a.partials, query.row, query.head, block_z());
+    const bool writes_softmax = query.is_real && lane_index() % 2 == 0;
+    Softmax softmax{-kInfinity, 0};
+    if (range.first >= range.end) {
+      if (writes_softmax) a.partials.softmax[result] = softmax;
+      return;
+    }
+    const RowInfo row = a.batch.rows[query.row];
+    const bool has_queries = 16 * warp_index() < tile.count;
+    WarpShared& own = shared.warps[warp_index()];
+    shared.keys.fill(a.layer.keys);
+    shared.values.fill(a.layer.values);
+    prepare_queries(a, tile, own);
+    const Sums rows = find_rows(own);
+    Sums sums[Size / 16];
+    TANDEM_UNROLL
+    for (Sums& strip : sums) clear(strip);
+    for (uint32_t index = range.first; index < range.end; ++index) {
+      const std::byte* page = head_page(a.batch, a.layer, last, index, block_y());
+      const uint32_t written = last.slot + 1 - index * kPageTokens;
+      sync_block();
+      decode(a, a.layer.keys, shared.keys, page, written, shared);
+      sync_block();
+      if (has_queries) score(a, own, shared);
+      sync_block();
+      decode(a, a.layer.values, shared.values, page, written, shared);
+      if (has_queries) soften(a, row, index * kPageTokens, softmax, own);
+      sync_block();
+      if (has_queries) add_values(a, rows, sums, own, shared);
+    }
+
+    softmax.total = warp_sum(softmax.total, 2);
+    if (writes_softmax) a.partials.softmax[result] = softmax;
+    TANDEM_UNROLL
+    for (uint32_t strip = 0; strip < Size / 16; ++strip) {
+      if (16 * strip >= a.heads.padded_size) break;
+      sync_warp();
+      store_matrix(own.scores, 16, sums[strip]);
+      sync_warp();
+      float* out =
+          row_of(a.partials.sums, result, a.heads.padded_size) + size_t{16} * strip + size_t{8} * (lane_index() % 2);
+      for (uint32_t i = 0; i < 8 && query.is_real; i += 4)
+        store(out + i, load<Packet<float>>(own.scores + size_t{8} * lane_index() + i));
+    }
+  }
+};
+
+}  // namespace tandem::cuda::kernels

@@ -1,0 +1,153 @@
+#pragma once
+
+#include "compute/cuda/kernels/formats.h"
+
+namespace tandem::cuda::kernels {
+
+TANDEM_DEVICE Run own_run(const Runs& runs) { return runs.list != nullptr ? runs.list[block_x()] : runs.only; }
+
+/// Branches that share a row write the same values to it.
+TANDEM_DEVICE uint32_t row_in(const Runs& runs, const Run& run, uint32_t step) {
+  return run.is_branch ? runs.paths[run.first_row + step] : run.first_row + step;
+}
+
+/// Every filter is treated as one of kMostTaps whose oldest taps are zero, so that its history stays in registers.
+template <>
+struct Code<Convolve> : Limits<256> {
+  static constexpr const char* kName = "convolve";
+  static constexpr uint32_t kRowsAtOnce = 8;
+
+  TANDEM_DEVICE static void run(const Convolve& a, Shared& /*shared*/) {
+    const Run run = own_run(a.runs);
+    const uint32_t channel = index_along_y();
+    if (channel >= a.channels || (run.rows == 0 && !run.starts_afresh)) return;
+    float* state = row_of(a.runs.states, run.state_slot, a.runs.slot_floats) + channel;
+    const uint32_t unused = kMostTaps - a.tap_count;
+    float taps[kMostTaps] = {};
+    float inputs[kMostTaps] = {};
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < kMostTaps; ++i) {
+      if (i >= unused) taps[i] = row_of(a.taps, i - unused, a.channels)[channel];
+      if (i > unused && !run.starts_afresh) inputs[i] = *row_of(state, i - unused - 1, a.channels);
+    }
+    float* column = a.values + a.columns[channel];
+    const float* source = run.is_branch ? a.log + a.columns[channel] : column;
+    for (uint32_t first = 0; first < run.rows; first += kRowsAtOnce) {
+      float arriving[kRowsAtOnce];  // Loaded together, since the compiler will not move a load past a store.
+      TANDEM_UNROLL
+      for (uint32_t t = 0; t < kRowsAtOnce; ++t)
+        arriving[t] = first + t < run.rows ? *row_of(source, row_in(a.runs, run, first + t), a.width) : 0;
+      TANDEM_UNROLL
+      for (uint32_t t = 0; t < kRowsAtOnce; ++t) {
+        if (first + t >= run.rows) break;
+        float sum = 0;
+        TANDEM_UNROLL
+        for (uint32_t i = 0; i < kMostTaps; ++i) {
+          inputs[i] = i + 1 < kMostTaps ? inputs[(i + 1) % kMostTaps] : arriving[t];
+          sum += inputs[i] * taps[i];
+        }
+        *row_of(column, row_in(a.runs, run, first + t), a.width) = silu(sum);
+      }
+    }
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < kMostTaps; ++i) {
+      if (i > unused && !run.is_branch) *row_of(state, i - unused - 1, a.channels) = inputs[i];
+    }
+  }
+};
+
+/// Value channels are independent. Eight lanes keep one's column of the state in registers for the whole run.
+template <>
+struct Code<ApplyDeltaRule> : Limits<ApplyDeltaRule::kThreads> {
+  static constexpr const char* kName = "apply_delta_rule";
+  static constexpr uint32_t kColumns = ApplyDeltaRule::kColumns;
+  static constexpr uint32_t kLanes = ApplyDeltaRule::kThreads / kColumns;
+  static constexpr uint32_t kCells = kLargestDeltaKey / kLanes;
+  static constexpr uint32_t kTokens = 16;
+
+  struct Token {
+    float query[kLargestDeltaKey], key[kLargestDeltaKey], values[kColumns];
+    float decay, beta;
+  };
+
+  struct Shared {
+    Token tokens[kTokens];
+  };
+
+  /// By one warp.
+  TANDEM_DEVICE static void prepare(const ApplyDeltaRule& a, const DeltaHead& head, uint32_t row, Token& token) {
+    const float* channels = row_of(a.channels.values, row, a.channels.width);
+    const float size = as_float(a.key_size);
+    const float query_factor = norm_factor(channels + head.query, a.key_size, 1e-6F / size) / size;
+    const float key_factor = norm_factor(channels + head.key, a.key_size, 1e-6F / size) / sqrtf(size);
+    for (uint32_t i = lane_index(); i < kLargestDeltaKey; i += kWarp) {
+      token.query[i] = i < a.key_size ? channels[head.query + i] * query_factor : 0;
+      token.key[i] = i < a.key_size ? channels[head.key + i] * key_factor : 0;
+    }
+    if (const uint32_t column = block_z() * kColumns + lane_index(); lane_index() < kColumns) {
+      token.values[lane_index()] = column < a.value_size ? channels[head.value + column] : 0;
+    }
+    if (lane_index() != 0) return;
+    const float x = row_of(a.alphas.values, row, a.alphas.width)[head.alpha] + head.bias;
+    token.decay = expf(head.rate * (x > 20 ? x : log1pf(expf(x))));
+    token.beta = sigmoid(row_of(a.betas.values, row, a.betas.width)[head.beta]);
+  }
+
+  TANDEM_DEVICE static void run(const ApplyDeltaRule& a, Shared& shared) {
+    const Run run = own_run(a.runs);
+    if (run.rows == 0 && !run.starts_afresh) return;
+    const DeltaHead head = a.heads[block_y()];
+    const uint32_t lane = thread_index() % kLanes;
+    const uint32_t column = block_z() * kColumns + thread_index() / kLanes;
+    const uint64_t channel = uint64_t{block_y()} * a.value_size + column;
+    float* state = row_of(a.runs.states, run.state_slot, a.runs.slot_floats) + channel * a.key_size;
+    const auto is_real = [&](uint32_t cell) { return column < a.value_size && cell * kLanes + lane < a.key_size; };
+    float cells[kCells];
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < kCells; ++i) cells[i] = is_real(i) && !run.starts_afresh ? state[i * kLanes + lane] : 0;
+
+    for (uint32_t first = 0; first < run.rows; first += kTokens) {
+      const uint32_t count = smaller(kTokens, run.rows - first);
+      sync_block();
+      for (uint32_t t = warp_index(); t < count; t += ApplyDeltaRule::kThreads / kWarp)
+        prepare(a, head, row_in(a.runs, run, first + t), shared.tokens[t]);
+      sync_block();
+      for (uint32_t t = 0; t < count; ++t) {
+        const Token& token = shared.tokens[t];
+        float recalled = 0;
+        TANDEM_UNROLL
+        for (uint32_t i = 0; i < kCells; ++i) recalled += token.key[i * kLanes + lane] * cells[i];
+        const float change =
+            (token.values[thread_index() / kLanes] - token.decay * warp_sum(recalled, kLanes)) * token.beta;
+        float out = 0;
+        TANDEM_UNROLL
+        for (uint32_t i = 0; i < kCells; ++i) {
+          cells[i] = cells[i] * token.decay + token.key[i * kLanes + lane] * change;
+          out += token.query[i * kLanes + lane] * cells[i];
+        }
+        out = warp_sum(out, kLanes);
+        if (lane == 0 && column < a.value_size)
+          row_of(a.out, row_in(a.runs, run, first + t), uint64_t{a.head_count} * a.value_size)[channel] = out;
+      }
+    }
+    TANDEM_UNROLL
+    for (uint32_t i = 0; i < kCells; ++i) {
+      if (is_real(i) && !run.is_branch) state[i * kLanes + lane] = cells[i];
+    }
+  }
+};
+
+template <>
+struct Code<GateHeads> : Limits<kWarp> {
+  static constexpr const char* kName = "gate_heads";
+
+  TANDEM_DEVICE static void run(const GateHeads& a, Shared& /*shared*/) {
+    float* values = row_of(a.values, uint64_t{block_x()} * a.head_count + block_y(), a.value_size);
+    const float* gates = row_of(a.gates.values, block_x(), a.gates.width) + a.heads[block_y()].gate;
+    const float factor = norm_factor(values, a.value_size, a.norm.epsilon);
+    for (uint32_t i = lane_index(); i < a.value_size; i += kWarp)
+      values[i] *= factor * a.norm.weights[i] * silu(gates[i]);
+  }
+};
+
+}  // namespace tandem::cuda::kernels

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "compute/cuda/kernels/panel_row.h"
+
+namespace tandem::cuda::kernels {
+
+template <>
+struct Code<Route> : Limits<kWarp> {
+  static constexpr const char* kName = "route";
+
+  /// Orders experts by their logits, and equal ones from the lowest index. No two are equal, whatever the logits hold.
+  TANDEM_DEVICE static uint64_t rank_of(float logit, uint32_t expert) {
+    const auto bits = std::bit_cast<uint32_t>(logit + 0.0F);
+    return uint64_t{bits >> 31 != 0 ? ~bits : bits | 0x80000000} << 32 | (0x7FFFFFFF - expert);
+  }
+
+  TANDEM_DEVICE static void run(const Route& a, Shared& /*shared*/) {
+    const float* logits = row_of(a.logits, block_x(), a.experts);
+    float* out = row_of(a.out, block_x(), 2 * uint64_t{a.used});
+    uint64_t last = UINT64_MAX;
+    float peak = 0;
+    float total = 0;
+    for (uint32_t i = 0; i < a.used; ++i) {
+      uint64_t best = 0;
+      for (uint32_t expert = lane_index(); expert < a.experts; expert += kWarp) {
+        const uint64_t rank = rank_of(logits[expert], expert);
+        if (rank < last) best = larger(best, rank);
+      }
+      last = warp_max(best);
+      const uint32_t expert = 0x7FFFFFFF - static_cast<uint32_t>(last);
+      if (i == 0) peak = logits[expert];
+      const float odds = expf(logits[expert] - peak);
+      total += odds;
+      if (i % kWarp != lane_index()) continue;
+      out[i] = as_float(expert);
+      out[a.used + i] = odds;
+    }
+    if (!a.renormalises) {
+      total = 0;
+      for (uint32_t expert = lane_index(); expert < a.experts; expert += kWarp) total += expf(logits[expert] - peak);
+      total = warp_sum(total);
+    }
+    for (uint32_t i = lane_index(); i < a.used; i += kWarp) out[a.used + i] /= total;
+  }
+};
+
+/// The order that it finds varies from run to run. No result does, since each pair has its own row of output.
+template <>
+struct Code<SortPairs> : Limits<1024> {
+  static constexpr const char* kName = "sort_pairs";
+  struct Shared {
+    uint32_t pairs, tiles;
+  };
+
+  TANDEM_DEVICE static void run(const SortPairs& a, Shared& shared) {
+    const uint32_t step = block_threads();
+    if (thread_index() == 0) shared = {0, 0};
+    for (uint32_t expert = thread_index(); expert < a.experts; expert += step) a.cursors[expert] = 0;
+    sync_block();
+    for (uint32_t pair = thread_index(); pair < a.pair_count; pair += step) {
+      if (const int expert = expert_of(a.choices, pair); expert >= 0) atomic_add(a.cursors + expert, 1);
+    }
+    sync_block();
+    for (uint32_t expert = thread_index(); expert < a.experts; expert += step) {
+      const uint32_t count = a.cursors[expert];
+      if (count == 0) continue;
+      const uint32_t first = a.cursors[expert] = atomic_add(&shared.pairs, count);
+      PairTile* tile = a.tiles + atomic_add(&shared.tiles, pieces(count, a.tile_size));
+      for (uint32_t done = 0; done < count; done += a.tile_size)
+        *tile++ = {expert, first + done, smaller(a.tile_size, count - done)};
+    }
+    sync_block();
+    for (uint32_t pair = thread_index(); pair < a.pair_count; pair += step) {
+      if (const int expert = expert_of(a.choices, pair); expert >= 0) a.pairs[atomic_add(a.cursors + expert, 1)] = pair;
+    }
+    for (uint32_t tile = shared.tiles + thread_index(); tile < a.tile_count; tile += step) a.tiles[tile] = {0, 0, 0};
+  }
+};
+
+template <>
+struct Code<SumPairs> : Limits<256> {
+  static constexpr const char* kName = "sum_pairs";
+
+  TANDEM_DEVICE static void run(const SumPairs& a, Shared& /*shared*/) {
+    const uint32_t column = index_along_y();
+    if (column >= a.width) return;
+    float sum = 0;
+    for (uint32_t pair = block_x() * a.choices.used; pair < (block_x() + 1) * a.choices.used; ++pair) {
+      if (expert_of(a.choices, pair) >= 0) sum += weight_of(a.choices, pair) * row_of(a.in, pair, a.width)[column];
+    }
+    row_of(a.out, block_x(), a.width)[column] += sum;
+  }
+};
+
+}  // namespace tandem::cuda::kernels

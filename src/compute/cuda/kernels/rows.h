@@ -1,0 +1,142 @@
+#pragma once
+
+// The kernels that work on each row alone.
+
+#include "compute/cuda/kernels/panel_row.h"
+
+namespace tandem::cuda::kernels {
+
+/// Eight lanes make a group, each from the four values that start at `index`. A whole warp calls it.
+TANDEM_DEVICE void encode_four(const float (&values)[4], uint64_t index, uint64_t count, CodedGroup* out) {
+  uint32_t bits = 0;
+  TANDEM_UNROLL
+  for (const float value : values) bits = larger(bits, magnitude_bits(value));
+  const float scale = std::bit_cast<float>(warp_max(bits, 8)) / 127;
+  const float inverse = inverse_or_zero(scale);
+  uint32_t word = 0;
+  TANDEM_UNROLL
+  for (uint32_t i = 0; i < 4; ++i) word |= (static_cast<uint32_t>(round_to_int(values[i] * inverse)) & 0xFF) << 8 * i;
+  const int sum = warp_sum(add_byte_dots(0, word, 0x01010101), 4);
+  if (index >= count) return;
+  CodedGroup& group = out[index / kGroupColumns];
+  const uint32_t step = lane_index() % 8;
+  group.codes[step] = word;
+  if (step % 4 == 0) group.sums[step / 4] = scale * as_float(sum);
+  if (step == 0) group.scale = scale;
+}
+
+template <>
+struct Code<Encode> : Limits<256> {
+  static constexpr const char* kName = "encode";
+
+  TANDEM_DEVICE static void run(const Encode& a, Shared& /*shared*/) {
+    const uint64_t index = 4 * index_along_x();
+    const Packet<float> values = index < a.count ? load<Packet<float>>(a.in + index) : Packet<float>{};
+    encode_four(values.at, index, a.count, a.out);
+  }
+};
+
+template <>
+struct Code<Narrow> : Limits<256> {
+  static constexpr const char* kName = "narrow";
+  struct Shared {
+    uint32_t peaks[kWarp];
+  };
+
+  TANDEM_DEVICE static void run(const Narrow& a, Shared& shared) {
+    const float* in = row_of(a.in, block_x(), a.width);
+    uint32_t peak = 0;
+    for (uint32_t i = thread_index(); i < a.width; i += block_threads()) peak = larger(peak, magnitude_bits(in[i]));
+    peak = warp_max(peak);
+    if (lane_index() == 0) shared.peaks[warp_index()] = peak;
+    sync_block();
+    for (uint32_t warp = 0; warp < block_threads() / kWarp; ++warp) peak = larger(peak, shared.peaks[warp]);
+    const float scale = std::bit_cast<float>(peak) / 32768;
+    const float inverse = inverse_or_zero(scale);
+    const uint32_t padded = pieces(a.width, kTileColumns) * kTileColumns;
+    for (uint32_t i = thread_index(); i < padded; i += block_threads()) {
+      row_of(a.halves, block_x(), padded)[i] = to_half(i < a.width ? in[i] * inverse : 0);
+    }
+    if (thread_index() == 0) a.scales[block_x()] = scale;
+  }
+};
+
+template <>
+struct Code<Normalise> : Limits<1024> {
+  static constexpr const char* kName = "normalise";
+  struct Shared {
+    float squares[kWarp];
+  };
+
+  TANDEM_DEVICE static void run(const Normalise& a, Shared& shared) {
+    const float* in = row_of(a.in, block_x(), a.width);
+    float squares = 0;
+    for (uint32_t i = thread_index(); i < a.width; i += block_threads()) squares += in[i] * in[i];
+    squares = warp_sum(squares);
+    if (lane_index() == 0) shared.squares[warp_index()] = squares;
+    sync_block();
+    squares = warp_sum(lane_index() < block_threads() / kWarp ? shared.squares[lane_index()] : 0);
+    const float factor = 1 / sqrtf(squares / as_float(a.width) + a.norm.epsilon);
+    for (uint32_t round = 0; round < a.width; round += 4 * block_threads()) {
+      const uint32_t first = round + 4 * thread_index();
+      float values[4] = {};
+      TANDEM_UNROLL
+      for (uint32_t i = 0; i < 4; ++i) {
+        if (first + i < a.width) values[i] = in[first + i] * factor * a.norm.weights[first + i];
+      }
+      TANDEM_UNROLL
+      for (uint32_t i = 0; i < 4; ++i) {
+        if (first + i < a.width) row_of(a.out, block_x(), a.width)[first + i] = values[i];
+      }
+      if (a.codes != nullptr) encode_four(values, first, a.width, row_of(a.codes, block_x(), a.width / kGroupColumns));
+    }
+  }
+};
+
+template <>
+struct Code<Embed> : Limits<256> {
+  static constexpr const char* kName = "embed";
+
+  TANDEM_DEVICE static void run(const Embed& a, Shared& /*shared*/) {
+    const PanelRow row(a.table, 0, a.rows[block_x()].token);
+    const uint32_t width = a.table.columns;
+    for (uint32_t first = thread_index() * kGroupColumns; first < width; first += block_threads() * kGroupColumns) {
+      float values[kGroupColumns];
+      row.decode(first / kGroupColumns, values);
+      TANDEM_UNROLL
+      for (uint32_t i = 0; i < kGroupColumns; ++i) {
+        if (first + i < width) row_of(a.out, block_x(), width)[first + i] = values[i];
+      }
+    }
+  }
+};
+
+template <>
+struct Code<Combine> : Limits<256> {
+  static constexpr const char* kName = "combine";
+
+  TANDEM_DEVICE static void run(const Combine& a, Shared& /*shared*/) {
+    const uint64_t i = index_along_x();
+    if (i >= a.count) return;
+    const float value = a.values[i];
+    const float other = a.others[a.values_per_other == 1 ? i : i / a.values_per_other];
+    a.values[i] = a.how == Combine::How::Add     ? value + other
+                  : a.how == Combine::How::Swish ? silu(value) * other
+                                                 : value * sigmoid(other);
+  }
+};
+
+/// A thread keeps to one column and goes in order, so no row is overwritten before it is read.
+template <>
+struct Code<SelectRows> : Limits<256> {
+  static constexpr const char* kName = "select_rows";
+
+  TANDEM_DEVICE static void run(const SelectRows& a, Shared& /*shared*/) {
+    const uint64_t column = index_along_x();
+    for (uint32_t row = 0; row < a.count && column < a.width; ++row) {
+      row_of(a.values, row, a.width)[column] = row_of(a.values, a.selected[row], a.width)[column];
+    }
+  }
+};
+
+}  // namespace tandem::cuda::kernels

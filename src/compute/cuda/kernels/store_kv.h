@@ -1,0 +1,179 @@
+#pragma once
+
+#include "compute/cuda/kernels/heads.h"
+#include "compute/ops/kv_codec.h"
+
+namespace tandem::cuda::kernels {
+
+/// In double precision, as on the CPU: a float's angle at position one million would be out by up to 0.03 radians.
+template <>
+struct Code<FindAngles> : Limits<kWarp> {
+  static constexpr const char* kName = "find_angles";
+
+  TANDEM_DEVICE static void run(const FindAngles& a, Shared& /*shared*/) {
+    float* out = row_of(a.out, block_x(), 2 * uint64_t{a.pairs});
+    for (uint32_t i = thread_index(); i < a.pairs; i += block_threads()) {
+      const double angle = a.rows[block_x()].position * a.frequencies[i];
+      out[i] = static_cast<float>(cos(angle) * a.magnitude);
+      out[a.pairs + i] = static_cast<float>(sin(angle) * a.magnitude);
+    }
+  }
+};
+
+/// ops::KvCodec's encoding, by a warp with a lane for each channel.
+struct KvWriter {
+  const Heads& heads;
+  const KvSide& side;
+  const float* vector;
+  uint8_t* codes;  ///< Scratch.
+  std::byte* bytes;
+  uint32_t token;
+
+  TANDEM_DEVICE uint8_t nearest(float level) const {
+    return side.nearest_codes[static_cast<int>(fminf(511, fmaxf(0, 2 * level + 256)))];
+  }
+  TANDEM_DEVICE float level_of(uint8_t code) const { return side.levels[code]; }
+
+  TANDEM_DEVICE float encode_turbo(float peak) const {
+    const float inverse = inverse_or_zero(peak);  // Lest the squares overflow.
+    float squares = 0;
+    for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp)
+      squares += (vector[i] * inverse) * (vector[i] * inverse);
+    squares = warp_sum(squares);
+    const float to_levels = side.deviation * inverse_or_zero(peak * sqrtf(squares / as_float(heads.padded_size)));
+    float level_squares = 0;
+    for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp) {
+      codes[i] = nearest(vector[i] * to_levels);
+      level_squares += level_of(codes[i]) * level_of(codes[i]);
+    }
+    return peak * sqrtf(squares / warp_sum(level_squares));
+  }
+
+  TANDEM_DEVICE int best_multiple(float value, float unit, uint32_t group) const {
+    constexpr int kReach = ops::KvCodec::kSearchReach;
+    const float to_units = inverse_or_zero(unit);
+    const auto fitting = static_cast<int>(
+        fminf(ops::KvCodec::kUsualMultiple, warp_max(fabsf(value), group) * to_units / ops::KvCodec::kTopLevel + 0.5F));
+    int best = 1;
+    float least_error = kInfinity;
+    for (int sign = 1; sign >= (side.bits == 8 ? 1 : -1); sign -= 2) {
+      for (int change = side.bits == 8 ? 0 : -kReach; change <= kReach; ++change) {
+        const int multiple = larger(1, fitting + change);
+        const float level = value * (to_units / as_float(sign * multiple));
+        const float miss = level - level_of(nearest(level));
+        const float error = warp_sum(miss * miss, group) * as_float(multiple * multiple);
+        best = error < least_error ? sign * multiple : best;
+        least_error = fminf(error, least_error);
+      }
+    }
+    return best;
+  }
+
+  TANDEM_DEVICE float encode_searching(float peak) const {
+    const auto rounded = [](float x) { return quant::bf16_to_float(quant::float_to_bf16(x)); };
+    float unit = rounded(peak / ops::KvCodec::kTopLevel / ops::KvCodec::kUsualMultiple);
+    for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp) {
+      const int multiple = best_multiple(vector[i], unit, side.fine_group == 0 ? kWarp : side.fine_group);
+      float step = unit * as_float(multiple);
+      if (side.fine_group == 0) {
+        unit = step = rounded(step);
+      } else if (i % side.fine_group == 0) {
+        store(bytes + side.fine_offset + size_t{i / side.fine_group} * kPageTokens + token,
+              static_cast<int8_t>(multiple));
+      }
+      codes[i] = nearest(vector[i] * inverse_or_zero(step));
+    }
+    return unit;
+  }
+
+  TANDEM_DEVICE void write_codes() const {
+    uint32_t bits = 0;
+    for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp) bits = larger(bits, magnitude_bits(vector[i]));
+    const auto peak = std::bit_cast<float>(warp_max(bits));
+    const float scale = ops::is_turbo(side.type) ? encode_turbo(peak) : encode_searching(peak);
+    // What is not finite then reaches the logits, and is reported.
+    if (lane_index() == 0)
+      store(bytes + side.scale_offset + size_t{2} * token, quant::float_to_bf16(peak < kInfinity ? scale : peak * 0));
+    sync_warp();
+    if (lane_index() >= heads.padded_size / kChunk) return;
+    const uint32_t width = side.bits & ~1U;
+    uint64_t low = 0;
+    uint32_t odd_bits = 0;
+    for (uint32_t i = 0; i < kChunk; ++i) {
+      const uint32_t code = codes[lane_index() * kChunk + i];
+      low |= uint64_t{code & ((1U << width) - 1)} << width * i;
+      odd_bits |= code >> width << i;
+    }
+    const size_t index = chunk_index(heads, side, token, lane_index());
+    for (uint32_t i = 0; i < width; i += 2) store(bytes + width * index + i, static_cast<uint16_t>(low >> 8 * i));
+    if (width < side.bits) store(bytes + side.odd_offset + index, static_cast<uint8_t>(odd_bits));
+  }
+
+  TANDEM_DEVICE void write_floats() const {
+    // An infinity would turn the zero weight of a masked key into NaN.
+    constexpr float kLargestHalf = 65504;
+    for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp) {
+      const size_t index = size_t{chunk_index(heads, side, token, i / kChunk)} * kChunk + i % kChunk;
+      if (side.type == ops::KvType::F32) {
+        store(bytes + 4 * index, vector[i]);
+      } else {
+        const float finite = smaller(kLargestHalf, larger(-kLargestHalf, vector[i]));
+        store(bytes + 2 * index, side.type == ops::KvType::F16 ? to_half(finite) : quant::float_to_bf16(vector[i]));
+      }
+    }
+  }
+};
+
+template <>
+struct Code<StoreKv> : Limits<2 * kWarp> {
+  static constexpr const char* kName = "store_kv";
+  struct Shared {
+    float vectors[2][kLargestHead];
+    uint8_t codes[2][kLargestHead];
+  };
+
+  TANDEM_DEVICE static void run(const StoreKv& a, Shared& shared) {
+    const uint32_t row_in_batch = batch_row(a.batch, block_x());
+    const RowInfo row = a.batch.rows[row_in_batch];
+    const uint64_t index = uint64_t{block_x()} * a.heads.kv + block_y();
+    const KvSide& side = warp_index() == 0 ? a.layer.keys : a.layer.values;
+    float* vector = shared.vectors[warp_index()];
+    if (side.is_keys) {
+      prepare_head(a.heads, a.keys, side, index, row_in_batch, false, vector);
+    } else {
+      const float* in = row_of(a.values, index, a.heads.size);
+      for (uint32_t i = lane_index(); i < a.heads.padded_size; i += kWarp) vector[i] = i < a.heads.size ? in[i] : 0;
+      mix(a.heads, side, vector);
+    }
+    std::byte* head = head_page(a.batch, a.layer, row, row.slot / kPageTokens, block_y());
+    const KvWriter writer{
+        a.heads, side, vector, shared.codes[warp_index()], head + side.offset, row.slot % kPageTokens};
+    side.bits > 0 ? writer.write_codes() : writer.write_floats();
+  }
+};
+
+template <>
+struct Code<MoveKv> : Limits<2 * kWarp> {
+  static constexpr const char* kName = "move_kv";
+
+  TANDEM_DEVICE static void run(const MoveKv& a, Shared& /*shared*/) {
+    const KvSide& side = warp_index() == 0 ? a.layer.keys : a.layer.values;
+    std::byte* head = a.layer.pool + uint64_t{block_x()} * a.layer.head_bytes + side.offset;
+    const auto move = [&](size_t offset, size_t size, size_t from, size_t to) {
+      for (size_t i = offset; i < offset + size; ++i)
+        head[a.to_page * a.layer.page_bytes + to * size + i] = head[a.from_page * a.layer.page_bytes + from * size + i];
+    };
+    const uint32_t lane = lane_index();
+    if (lane >= a.heads.padded_size / kChunk) return;
+    const size_t from = chunk_index(a.heads, side, a.from_token, lane);
+    const size_t to = chunk_index(a.heads, side, a.to_token, lane);
+    if (side.bits == 0) return move(0, size_t{kChunk} * (side.type == ops::KvType::F32 ? 4 : 2), from, to);
+    move(0, side.bits & ~1U, from, to);
+    if (side.bits % 2 == 1) move(side.odd_offset, 1, from, to);
+    if (lane == 0) move(side.scale_offset, 2, a.from_token, a.to_token);
+    if (side.fine_group > 0 && lane < a.heads.padded_size / side.fine_group)
+      move(side.fine_offset + size_t{lane} * kPageTokens, 1, a.from_token, a.to_token);
+  }
+};
+
+}  // namespace tandem::cuda::kernels

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+
+#include "compute/cuda/frame.h"
+#include "compute/cuda/matrices.h"
+
+namespace tandem::cuda {
+
+/// Launches the steps that multiply, dense and routed.
+class Products {
+ public:
+  Products(const ops::Program& program, size_t max_rows, const Matrices& matrices, Constants& constants, Arena& arena);
+
+  /// A norm of a few rows also rounds them for the products that follow. forget() must come between it and any other
+  /// change to its output.
+  void run(const ops::Normalise& step, const Frame& frame);
+  void forget() { normalised_ = nullptr; }
+
+  void run(const ops::Linear& step, const Frame& frame);
+  void run(const ops::GatedUp& step, const Frame& frame);
+  void run(const ops::Experts& step, const Frame& frame);
+  void run(const ops::ExpertsUp& step, const Frame& frame);
+  void run(const ops::ExpertsDown& step, const Frame& frame);
+
+  void set_expert_slots(size_t count) { slots_ = count_of(count); }
+  /// Room for a batch of the experts' outputs, which is free between steps.
+  float* spare_rows() const { return pair_outputs_; }
+
+ private:
+  using Product = MultiplyFew<1>::Product;
+
+  /// Rows to multiply, and the forms in which they have been prepared so far.
+  struct Input {
+    const float* values;
+    uint32_t rows, width;
+    const CodedGroup* codes = nullptr;
+    bool is_narrowed = false;
+  };
+
+  /// One step's choices, and whether they have been sorted yet.
+  struct Routes {
+    Routing routing = Routing::None;
+    Choices choices;
+    uint32_t experts = 0;
+    bool is_borrowed = false;
+    std::optional<uint32_t> tiles;
+
+    uint32_t tile_size(uint32_t rows) const {
+      return uint64_t{rows} * choices.used >= uint64_t{64} * experts ? 128 : 32;
+    }
+  };
+
+  Weights weights_of(const ops::Projection& projection) const;
+  Input input_of(ops::BufferId id, const Frame& frame) const;
+  Routes routes_of(ops::BufferId choices, ops::MatrixId matrix, Routing routing, const Frame& frame) const;
+
+  void multiply(std::span<const Product> products, Input& input, Routes& routes, const Frame& frame);
+  void multiply_gated(const Weights& gate, const Weights& up, float* out, Input input, Routes& routes,
+                      const Frame& frame);
+  void multiply_few(std::span<const Product> products, const Weights& up, Input& input, const Routes& routes,
+                    const Frame& frame);
+  void multiply_tiles(const Product& product, Input& input, Routes& routes, const Frame& frame);
+
+  const ops::Program& program_;
+  const Matrices& matrices_;
+  const Constants& constants_;
+  uint32_t slots_ = 0;
+  const float* normalised_ = nullptr;  ///< The buffer that `normalised_codes_` stand for.
+  CodedGroup *normalised_codes_, *codes_;
+  uint16_t* halves_;
+  float *scales_, *hidden_, *pair_outputs_;
+  uint32_t *cursors_, *pairs_;
+  PairTile* tiles_;
+  std::vector<Product> listed_;
+};
+
+}  // namespace tandem::cuda

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "compute/cuda/constants.h"
+#include "compute/cuda/frame.h"
+#include "compute/cuda/staging_buffer.h"
+
+namespace tandem::cuda {
+
+/// Launches the steps that advance recurrent state. A state is floats: for each layer, the convolution's last inputs,
+/// then the heads' matrices. Tentative rows log their inputs, for replay().
+class Recurrence {
+ public:
+  Recurrence(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena);
+
+  uint64_t state_bytes() const { return layers_.size() * (history_floats_ + matrix_floats_) * sizeof(float); }
+  void set_states(std::byte* states) { states_ = reinterpret_cast<float*>(states); }
+
+  /// Whether the batch in hand does, which no graph foresees.
+  bool logs() const { return branches_.end_row > 0; }
+
+  void begin_batch(std::span<const ops::Span> spans, std::span<const ops::RowPlace> places, const Frame& frame,
+                   StagingBuffer& staging_buffer);
+  void run(const ops::Convolve& step, const Frame& frame) const;
+  void run(const ops::DeltaNet& step, const Frame& frame) const;
+  void replay(const ops::Span& span, ops::Path path, Frame frame, StagingBuffer& staging_buffer);
+
+ private:
+  struct Layer {
+    const uint32_t* columns;
+    const float* taps;
+    const DeltaHead* heads;
+    ops::RecurrentLayer steps;
+    float *channels, *betas, *alphas;  ///< The logs.
+  };
+
+  void add_filters(const ops::Convolve& step, Constants& constants);
+  void add_heads(const ops::DeltaNet& step, Constants& constants);
+  void log(ops::BufferId id, float* to, const Frame& frame) const;
+
+  /// Advances one piece of every span's state. A span that wants snapshots goes alone, and stops for each copy.
+  template <class Arguments>
+  void advance(Arguments arguments, Grid grid, size_t first_float, size_t floats, const Frame& frame) const;
+
+  ops::DeltaNetShape shape_;
+  const Constants& constants_;
+  std::vector<Layer> layers_;
+  size_t history_floats_, matrix_floats_;
+  float* states_ = nullptr;
+  Run* device_runs_ = nullptr;
+  uint32_t* device_paths_ = nullptr;
+  ops::Branches branches_;
+  std::vector<Run> runs_;
+  std::span<const ops::Span> spans_;
+};
+
+}  // namespace tandem::cuda

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/cache/page_cache.h"
+
+namespace tandem::cache {
+
+/// How likely it is that a later prompt resumes at some place.
+enum class Odds {
+  Low,
+  High,
+  Certain,  ///< Like High, but it gets a slot whatever that displaces.
+};
+
+/// A fixed number of slots for copies of recurrent state, each of which belongs to the end of a page in the tree. This
+/// is bookkeeping alone.
+///
+/// A checkpoint is worth the pages since the one before it, which it saves reading, times its odds, over its age.
+class Checkpoints {
+ public:
+  using Slot = size_t;
+
+  Checkpoints(const PageCache& tree, size_t slots, std::function<void(Slot)> before_freeing = {});
+
+  std::optional<Slot> find(ops::PageId page) const;
+
+  /// A slot to fill, which is the caller's until it is attached or freed. If none is free, the checkpoint of least
+  /// worth gives way, provided that the new one is worth as much.
+  std::optional<Slot> claim(Odds odds, size_t pages_saved);
+  /// The page must have none. A passing checkpoint is one that its sequence will soon replace.
+  void attach(Slot slot, ops::PageId page, bool passing);
+  void free(Slot slot);
+
+  bool is_passing(Slot slot) const { return entries_[slot].passing; }
+  /// Makes a checkpoint young and lasting, and raises its odds to at least these.
+  void renew(Slot slot, Odds odds);
+  /// Ages all of them by one request.
+  void tick() { ++now_; }
+
+  size_t used() const { return entries_.size() - free_.size(); }
+  size_t size() const { return entries_.size(); }
+
+ private:
+  struct Entry {
+    std::optional<ops::PageId> page;
+    Odds odds = Odds::Low;
+    uint64_t used_at = 0;
+    bool passing = false;
+  };
+
+  /// The nearest checkpoint above the page, if there is one, and how many pages away it or else the start is.
+  std::pair<std::optional<Slot>, size_t> previous(ops::PageId page) const;
+  bool evict_below(double worth);
+
+  const PageCache& tree_;
+  std::function<void(Slot)> before_freeing_;
+  std::vector<Entry> entries_;
+  std::vector<Slot> free_;
+  std::unordered_map<ops::PageId, Slot> slots_;
+  uint64_t now_ = 0;
+};
+
+}  // namespace tandem::cache

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "compute/ops/kv_type.h"
+#include "compute/ops/program.h"
+#include "engine/cache/disk_store.h"
+#include "weights/formats/gguf.h"
+
+namespace tandem::disk {
+
+/// The shelf for everything that decides the bits of a page or a state: the files' contents, the overrides, RoPE, the
+/// KV types and the device's arithmetic. Files are read whole the first time that a store sees them.
+Namespace find_namespace(Store& store, const formats::Gguf& model, const ops::Rope& rope, ops::KvTypes kv_types,
+                         std::string_view arithmetic);
+
+}  // namespace tandem::disk

@@ -1,0 +1,151 @@
+#include "engine/cache/disk_store.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/log.h"
+#include "base/sizes.h"
+#include "base/text.h"
+
+namespace tandem::disk {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+/// Only the holder of the lock writes it, so one name will do, and what a crash leaves there is overwritten.
+constexpr std::string_view kIncoming = "incoming";
+
+uint64_t size_on_disk(uint64_t bytes) { return round_up(bytes, 4 * kKiB); }
+
+}  // namespace
+
+Store::Store(const fs::path& folder, uint64_t limit_bytes) : root_(folder / "tandem-v1"), limit_bytes_(limit_bytes) {
+  try {
+    make_private_folder(root_);
+  } catch (const DiskFull& error) {
+    log::warn("disk cache: {}", error.what());
+    return;
+  }
+  try {
+    LockedCounter usage = lock_usage();
+    std::error_code ignored;
+    fs::remove(root_ / kIncoming, ignored);
+    usage.set(used_bytes_ = shrink_to(limit_bytes_));
+  } catch (const Error& error) {
+    log::warn("disk cache: {}", error.what());
+  }
+}
+
+fs::path Store::path_of(const Namespace& shelf, const Entry& entry) const {
+  return root_ / shelf.folder / entry.file_name();
+}
+
+LockedCounter Store::lock_usage() const { return {root_ / "usage", 5s}; }
+
+bool Store::has(const Namespace& shelf, const Entry& entry) const {
+  std::error_code ignored;
+  return fs::exists(path_of(shelf, entry), ignored);
+}
+
+bool Store::read(const Namespace& shelf, const Entry& entry, std::span<std::byte> contents) {
+  try {
+    read_entry(path_of(shelf, entry), entry, contents);
+    return true;
+  } catch (const Error& error) {
+    // If it has gone, it was only evicted.
+    if (has(shelf, entry)) log::warn("disk cache: {}; it is computed again", error.what());
+    std::error_code ignored;
+    fs::remove(path_of(shelf, entry), ignored);
+    return false;
+  }
+}
+
+bool Store::refresh(const Namespace& shelf, const Entry& entry, Stamp stamp) const {
+  const fs::path path = path_of(shelf, entry);
+  std::error_code error;
+  const Stamp before = fs::last_write_time(path, error);
+  if (!error && before < stamp) fs::last_write_time(path, stamp, error);
+  return !error;
+}
+
+bool Store::write(const Namespace& shelf, const Entry& entry, std::span<const std::byte> contents, Stamp stamp) {
+  const uint64_t bytes = size_on_disk(kHeaderBytes + contents.size());
+  // A sequence that fills the whole store keeps its start, without which the rest could not be used.
+  const auto is_beyond_reach = [&] { return stamp == last_removed_.stamp && entry.position > last_removed_.position; };
+  if (bytes > limit_bytes_ || is_beyond_reach()) return true;
+  try {
+    make_private_folder(root_);  // The user may remove it at any time.
+    LockedCounter usage = lock_usage();
+    uint64_t used = usage.get().value_or(limit_bytes_);
+    // The count can only be too high, and listing the folder corrects it. A tenth is freed, so that this is rare.
+    if (used > limit_bytes_ - bytes) used = shrink_to((limit_bytes_ - bytes) / 10 * 9);
+    usage.set(used_bytes_ = used + bytes);
+    if (is_beyond_reach()) return true;
+    make_private_folder(root_ / shelf.folder);
+    write_entry(root_ / kIncoming, entry, contents);
+    fs::last_write_time(root_ / kIncoming, stamp);
+    fs::rename(root_ / kIncoming, path_of(shelf, entry));
+    return true;
+  } catch (const std::runtime_error& error) {
+    const auto now = std::chrono::steady_clock::now();
+    if (!warned_at_ || now - *warned_at_ > 10min) {
+      log::warn("disk cache: {}; what is not saved will be computed again", error.what());
+      warned_at_ = now;
+    }
+    return false;
+  }
+}
+
+/// Files that are not entries are neither counted nor removed.
+template <class Visit>
+void Store::for_each_entry(const Visit& visit) const {
+  std::error_code listing;
+  std::error_code error;
+  for (fs::recursive_directory_iterator file(root_, fs::directory_options::skip_permission_denied, listing), end;
+       !listing && file != end; file.increment(listing)) {
+    const std::optional<uint64_t> position = position_in_name(file->path());
+    const uint64_t size = file->file_size(error);
+    if (position && !error) visit(file->path(), Rank{file->last_write_time(error), *position}, size_on_disk(size));
+  }
+}
+
+/// Returns what is left. One listing finds the rank to cut at and another cuts, so memory does not grow with the
+/// folder.
+uint64_t Store::shrink_to(uint64_t bytes) {
+  constexpr size_t kMostBands = 2048;
+  struct Band {
+    Rank last;
+    uint64_t bytes;
+  };
+  std::vector<Band> bands;
+  bands.reserve(kMostBands);
+  uint64_t used = 0;
+  for_each_entry([&](const fs::path& /*path*/, Rank rank, uint64_t size) {
+    used += size;
+    bands.push_back({rank, size});
+    if (bands.size() < kMostBands) return;
+    std::ranges::sort(bands, std::less(), &Band::last);
+    size_t open = 0;
+    for (size_t i = 1; i < bands.size(); ++i) {
+      const uint64_t joined = bands[open].bytes + bands[i].bytes;
+      const bool joins = joined <= 4 * used / kMostBands;
+      bands[joins ? open : ++open] = {bands[i].last, joins ? joined : bands[i].bytes};
+    }
+    bands.resize(open + 1);
+  });
+  if (used <= bytes) return used;
+
+  std::ranges::sort(bands, std::less(), &Band::last);
+  uint64_t left = used;
+  last_removed_ = std::ranges::find_if(bands, [&](const Band& band) { return (left -= band.bytes) <= bytes; })->last;
+  for_each_entry([&](const fs::path& path, Rank rank, uint64_t size) {
+    std::error_code error;
+    if (last_removed_ < rank || !fs::remove(path, error)) return;
+    fs::remove(path.parent_path(), error);  // This fails unless it is empty.
+    used -= std::min(used, size);
+  });
+  return used;
+}
+
+}  // namespace tandem::disk

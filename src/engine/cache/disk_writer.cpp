@@ -1,0 +1,68 @@
+#include "engine/cache/disk_writer.h"
+
+#include <algorithm>
+
+#include "compute/ops/device.h"
+
+namespace tandem::disk {
+
+Writer::Writer(Store& store, Namespace shelf, uint64_t largest_entry, Copy copy)
+    : store_(store),
+      shelf_(std::move(shelf)),
+      buffer_(largest_entry, "the disk cache's buffer"),
+      copy_(std::move(copy)),
+      thread_(&Writer::work, this) {}
+
+Writer::~Writer() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  added_.notify_one();
+  thread_.join();
+}
+
+void Writer::add(const Job& job) {
+  const std::lock_guard lock(mutex_);
+  const auto [place, is_new] = queued_.try_emplace({job.entry.kind, job.number});
+  if (is_new) place->second = queue_.insert(queue_.end(), job);
+  place->second->stamp = std::max(place->second->stamp, job.stamp);
+  place->second->replace |= job.replace;
+  added_.notify_one();
+}
+
+void Writer::withdraw(Source source, std::chrono::steady_clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  const auto place = queued_.find(source);
+  if (place == queued_.end()) return;
+  queue_.splice(queue_.begin(), queue_, place->second);
+  if (taken_.wait_until(lock, deadline, [&] { return !queued_.contains(source); })) return;
+  queue_.erase(place->second);
+  queued_.erase(place);
+}
+
+void Writer::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    added_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    const Job job = queue_.front();
+    const Source source{job.entry.kind, job.number};
+    queue_.pop_front();
+    queued_.erase(source);
+    taken_.notify_one();
+    if (!job.replace && store_.refresh(shelf_, job.entry, job.stamp)) continue;
+    std::span<const std::byte> contents;
+    try {
+      contents = copy_(source, buffer_.data());  // The lock holds off its withdrawal.
+    } catch (const ops::DeviceFault&) {
+      continue;  // The requests report it.
+    }
+    lock.unlock();
+    const bool written = store_.write(shelf_, job.entry, contents, job.stamp);
+    lock.lock();
+    if (!written && stopping_) return;
+  }
+}
+
+}  // namespace tandem::disk

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "base/os/memory.h"
+#include "engine/cache/disk_store.h"
+
+namespace tandem::disk {
+
+/// Saves entries on a thread of its own. Their contents stay where they are until their turn comes, so a slow disk
+/// costs no memory.
+class Writer {
+ public:
+  /// A page or a checkpoint in memory, by its number.
+  using Source = std::pair<Kind, size_t>;
+  /// Copies a source to the buffer, and returns the part that it filled. It is called on the writer's thread.
+  using Copy = std::function<std::span<const std::byte>(Source, std::byte* buffer)>;
+
+  struct Job {
+    Entry entry;
+    size_t number = 0;
+    Stamp stamp;
+    bool replace = false;  ///< Otherwise an existing file only gets the stamp.
+  };
+
+  Writer(Store& store, Namespace shelf, uint64_t largest_entry, Copy copy);
+  /// Finishes the queue, unless the disk fails.
+  ~Writer();
+
+  /// The source must not change until it has been withdrawn.
+  void add(const Job& job);
+  /// If the source has yet to be saved, it goes first, and is dropped if it has not been copied by the deadline.
+  void withdraw(Source source, std::chrono::steady_clock::time_point deadline);
+
+ private:
+  void work();
+
+  Store& store_;
+  Namespace shelf_;
+  Region buffer_;
+  Copy copy_;
+  std::mutex mutex_;
+  std::condition_variable added_, taken_;
+  std::list<Job> queue_;
+  std::map<Source, std::list<Job>::iterator> queued_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace tandem::disk

@@ -1,0 +1,134 @@
+#include "engine/cache/page_cache.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+
+namespace tandem::cache {
+
+using ops::kPageTokens;
+using ops::PageId;
+
+PageCache::PageCache(size_t pages, size_t spare_pages, std::function<void(PageId)> before_eviction)
+    : leasable_(pages), total_(pages + spare_pages), before_eviction_(std::move(before_eviction)) {}
+
+PageCache::Edge PageCache::edge_from(PageId parent, std::span<const Token> tokens) {
+  Edge edge{parent, {}};
+  std::copy_n(tokens.begin(), std::min(tokens.size(), kPageTokens), edge.tokens.begin());
+  return edge;
+}
+
+PageCache::Edge PageCache::next_edge(const Lease& lease, std::span<const Token> tokens) {
+  return edge_from(lease.shared == 0 ? kRoot : lease.pages[lease.shared - 1], tokens.subspan(lease.shared_tokens()));
+}
+
+std::vector<PageId> PageCache::find(std::span<const Token> tokens) const {
+  std::vector<PageId> path;
+  for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
+    const auto found = edges_.find(edge_from(path.empty() ? kRoot : path.back(), tokens));
+    if (found == edges_.end()) break;
+    path.push_back(found->second);
+  }
+  return path;
+}
+
+std::optional<PageId> PageCache::parent(PageId page) const {
+  const PageId above = pages_[page].edge->first.parent;
+  return above == kRoot ? std::nullopt : std::optional(above);
+}
+
+PageId PageCache::take_page() {
+  if (free_.empty() && pages_.size() < total_) {
+    free_.push_back(static_cast<PageId>(pages_.size()));
+    pages_.emplace_back();
+  } else if (free_.empty()) {
+    if (before_eviction_) before_eviction_(evictable_.front());
+    free_.push_back(evictable_.front());
+    evictable_.pop_front();
+    edges_.erase(pages_[free_.back()].edge);
+  }
+  const PageId page = free_.back();
+  free_.pop_back();
+  pages_[page].leases = 1;
+  ++leased_;
+  return page;
+}
+
+void PageCache::free_page(PageId page) {
+  pages_[page].leases = 0;
+  --leased_;
+  free_.push_back(page);
+}
+
+void PageCache::reuse(Lease& lease, std::span<const Token> tokens) {
+  for (; lease.shared_tokens() + kPageTokens <= tokens.size(); ++lease.shared) {
+    const auto found = edges_.find(next_edge(lease, tokens));
+    if (found == edges_.end()) return;
+    if (Page& page = pages_[found->second]; page.leases++ == 0) {
+      evictable_.erase(page.place);
+      ++leased_;
+    }
+    if (lease.shared < lease.pages.size()) {
+      free_page(lease.pages[lease.shared]);
+      lease.pages[lease.shared] = found->second;
+    } else {
+      lease.pages.push_back(found->second);
+    }
+  }
+}
+
+bool PageCache::reserve(Lease& lease, size_t tokens) {
+  const size_t wanted = ceil_div(tokens, kPageTokens);
+  if (leased_ + wanted > leasable_ + lease.pages.size()) return false;
+  while (lease.pages.size() < wanted) lease.pages.push_back(take_page());
+  return true;
+}
+
+void PageCache::shrink(Lease& lease, size_t tokens) {
+  for (; lease.pages.size() > ceil_div(tokens, kPageTokens); lease.pages.pop_back()) free_page(lease.pages.back());
+}
+
+void PageCache::publish(Lease& lease, std::span<const Token> computed) {
+  for (; lease.shared_tokens() + kPageTokens <= computed.size(); ++lease.shared) {
+    const auto [edge, is_new] = edges_.emplace(next_edge(lease, computed), lease.pages.at(lease.shared));
+    if (!is_new) return;
+    pages_[edge->second].edge = edge;
+  }
+}
+
+void PageCache::release(Lease& lease) {
+  for (size_t index = lease.pages.size(); index-- > 0;) {
+    const PageId id = lease.pages[index];
+    if (index >= lease.shared) {
+      free_page(id);
+    } else if (--pages_[id].leases == 0) {
+      pages_[id].place = evictable_.insert(evictable_.end(), id);
+      --leased_;
+    }
+  }
+  lease = {};
+}
+
+PageCache::Overlap PageCache::overlap(std::span<const Token> tokens) const {
+  const std::vector<PageId> path = find(tokens);
+  const size_t whole = path.size() * kPageTokens;
+  const Edge wanted = edge_from(path.empty() ? kRoot : path.back(), tokens.subspan(whole));
+  const size_t compared = std::min(kPageTokens, tokens.size() - whole);
+  // Edges are sorted, so the one that agrees longest is a neighbour of the wanted one's place.
+  const auto after = edges_.lower_bound(wanted);
+  size_t longest = 0;
+  bool has_children = false;
+  for (const auto edge : {after, after == edges_.begin() ? edges_.end() : std::prev(after)}) {
+    if (edge == edges_.end() || edge->first.parent != wanted.parent) continue;
+    const auto difference = std::ranges::mismatch(std::span(wanted.tokens).first(compared), edge->first.tokens).in2;
+    longest = std::max(longest, static_cast<size_t>(difference - edge->first.tokens.begin()));
+    has_children = true;
+  }
+  return {whole + longest, has_children && longest < compared};
+}
+
+PageCounts PageCache::counts() const {
+  return {free_.size() + total_ - pages_.size(), evictable_.size(), leased_, total_};
+}
+
+}  // namespace tandem::cache

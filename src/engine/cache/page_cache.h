@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compute/ops/batch.h"
+
+namespace tandem::cache {
+
+/// The pages of one sequence, in order.
+struct Lease {
+  std::vector<ops::PageId> pages;
+  size_t shared = 0;  ///< This many, from the first, are in the tree and never change. The rest are the sequence's own.
+
+  size_t shared_tokens() const { return shared * ops::kPageTokens; }
+};
+
+struct PageCounts {
+  size_t free = 0;
+  size_t cached = 0;  ///< In the tree and in no lease, so they can be evicted.
+  size_t leased = 0;
+  size_t total = 0;
+};
+
+/// The pool of KV pages, and a prefix tree of the full ones that all sequences share. Each edge is a page's tokens.
+/// This is bookkeeping alone: the pages' contents are on a device.
+class PageCache {
+ public:
+  /// Leases may hold `pages` between them. The pool has `spare_pages` more, which only keep the tree.
+  explicit PageCache(size_t pages, size_t spare_pages = 0, std::function<void(ops::PageId)> before_eviction = {});
+
+  /// The tree's pages for as many whole pages of `tokens` as it has.
+  std::vector<ops::PageId> find(std::span<const Token> tokens) const;
+  /// Of a page in the tree.
+  std::optional<ops::PageId> parent(ops::PageId page) const;
+
+  /// Extends the shared part with every whole page of `tokens` that the tree has, in place of the lease's own.
+  void reuse(Lease& lease, std::span<const Token> tokens);
+
+  /// Adds pages until the lease covers `tokens`, evicting the least recently used. If they cannot all be had, it
+  /// changes nothing and returns false.
+  bool reserve(Lease& lease, size_t tokens);
+
+  /// Gives back the pages beyond those that cover `tokens`, which must be its own.
+  void shrink(Lease& lease, size_t tokens);
+
+  /// Shares the whole pages of `computed`, up to the first that the tree already has.
+  void publish(Lease& lease, std::span<const Token> computed);
+
+  /// Empties the lease. Its shared pages stay in the tree until they are evicted.
+  void release(Lease& lease);
+
+  struct Overlap {
+    size_t tokens = 0;      ///< How many leading tokens agree with some cached sequence.
+    bool diverges = false;  ///< Whether a cached sequence goes on differently from there.
+  };
+
+  Overlap overlap(std::span<const Token> tokens) const;
+
+  PageCounts counts() const;
+
+ private:
+  static constexpr ops::PageId kRoot = UINT32_MAX;
+
+  struct Edge {
+    ops::PageId parent;
+    std::array<Token, ops::kPageTokens> tokens;
+
+    auto operator<=>(const Edge&) const = default;
+  };
+  using Edges = std::map<Edge, ops::PageId>;
+
+  struct Page {
+    size_t leases = 0;
+    Edges::iterator edge;                    ///< Valid while it is in the tree.
+    std::list<ops::PageId>::iterator place;  ///< Valid while it is evictable.
+  };
+
+  static Edge edge_from(ops::PageId parent, std::span<const Token> tokens);
+  static Edge next_edge(const Lease& lease, std::span<const Token> tokens);
+  ops::PageId take_page();
+  void free_page(ops::PageId page);
+
+  size_t leasable_, total_;
+  std::function<void(ops::PageId)> before_eviction_;
+  std::vector<Page> pages_;  ///< Those that have been used, so that memory is touched only as far as it is needed.
+  std::vector<ops::PageId> free_;
+  Edges edges_;
+  /// Oldest first. A page joins after all its descendants, so the first is always a leaf.
+  std::list<ops::PageId> evictable_;
+  size_t leased_ = 0;
+};
+
+}  // namespace tandem::cache

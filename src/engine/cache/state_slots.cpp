@@ -1,0 +1,64 @@
+#include "engine/cache/state_slots.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace tandem::cache {
+
+using ops::kPageTokens;
+
+// Low slots go first, so memory is touched only as far as it is needed.
+StateSlots::StateSlots(PageCache& pages, size_t slots) : pages_(pages), free_(slots) {
+  std::iota(free_.rbegin(), free_.rend(), 0);
+}
+
+size_t StateSlots::take() {
+  if (free_.empty()) drop_parked();
+  TANDEM_CHECK(!free_.empty());
+  const size_t slot = free_.back();
+  free_.pop_back();
+  return slot;
+}
+
+void StateSlots::park(size_t slot, std::span<const Token> computed, Lease& lease) {
+  Parked& parked = parked_.emplace_back(Parked{.slot = slot, .tokens = {computed.begin(), computed.end()}});
+  if (computed.size() % kPageTokens == 0) return;
+  const auto partial = lease.pages.begin() + static_cast<ptrdiff_t>(computed.size() / kPageTokens);
+  parked.partial_page.pages = {*partial};
+  lease.pages.erase(partial);
+}
+
+std::optional<StateSlots::Resumed> StateSlots::resume(std::span<const Token> tokens, Lease& lease) {
+  if (parked_.empty()) return std::nullopt;
+  const size_t whole_pages = pages_.find(tokens).size();
+  const auto usable_length = [&](const Parked& parked) {
+    const size_t length = parked.tokens.size();
+    const bool is_usable = length <= tokens.size() && length / kPageTokens <= whole_pages &&
+                           std::ranges::equal(parked.tokens, tokens.first(length));
+    return is_usable ? length : 0;
+  };
+  const auto best = std::ranges::max_element(parked_, {}, usable_length);
+  const Resumed resumed{best->slot, usable_length(*best)};
+  if (resumed.tokens == 0) return std::nullopt;
+  pages_.reuse(lease, best->tokens);
+  std::ranges::copy(best->partial_page.pages, std::back_inserter(lease.pages));
+  parked_.erase(best);
+  return resumed;
+}
+
+bool StateSlots::drop_parked() {
+  if (parked_.empty()) return false;
+  pages_.release(parked_.front().partial_page);
+  free_.push_back(parked_.front().slot);
+  parked_.pop_front();
+  return true;
+}
+
+size_t StateSlots::parked_pages() const {
+  return static_cast<size_t>(
+      std::ranges::count_if(parked_, [](const Parked& parked) { return !parked.partial_page.pages.empty(); }));
+}
+
+}  // namespace tandem::cache

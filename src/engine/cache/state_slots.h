@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/cache/page_cache.h"
+
+namespace tandem::cache {
+
+/// The slots of running sequences' recurrent state. A sequence that stops may stay parked in its slot, with its last,
+/// partial page, for a prompt that goes on from exactly there. This is bookkeeping alone.
+class StateSlots {
+ public:
+  StateSlots(PageCache& pages, size_t slots);
+
+  /// One must be free or parked.
+  size_t take();
+  void give_back(size_t slot) { free_.push_back(slot); }
+
+  /// Gives back a slot whose state is that after `computed`, and takes the partial page out of the lease.
+  void park(size_t slot, std::span<const Token> computed, Lease& lease);
+
+  struct Resumed {
+    size_t slot = 0;
+    size_t tokens = 0;
+  };
+
+  /// Takes the longest parked sequence that `tokens` begins with, and fills the empty lease with its pages.
+  std::optional<Resumed> resume(std::span<const Token> tokens, Lease& lease);
+
+  /// Forgets the oldest parked sequence. Returns false if there is none.
+  bool drop_parked();
+  size_t parked_pages() const;
+
+ private:
+  struct Parked {
+    size_t slot = 0;
+    std::vector<Token> tokens;
+    Lease partial_page;
+  };
+
+  PageCache& pages_;
+  std::vector<size_t> free_;
+  std::deque<Parked> parked_;  ///< Oldest first.
+};
+
+}  // namespace tandem::cache

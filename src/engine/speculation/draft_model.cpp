@@ -1,0 +1,108 @@
+#include "engine/speculation/draft_model.h"
+
+namespace tandem::speculation {
+
+using ops::kPageTokens;
+
+DraftModel::DraftModel(exec::Runner& runner)
+    : runner_(runner), pages_(runner.plan().allocation.pages), checkpoints_(runner.plan().checkpoints) {}
+
+std::span<std::byte> DraftModel::checkpoint(size_t index) {
+  return {runner_.checkpoint_memory() + index * runner_.plan().state_bytes, runner_.plan().state_bytes};
+}
+
+/// How many of the tokens it has read. The last never counts, since its logits are not kept.
+size_t DraftModel::known(Subject& subject) {
+  std::vector<uint64_t>& hashes = subject.prefix_hashes;
+  while (hashes.size() <= subject.tokens.size()) {
+    const uint64_t mixed =
+        (hashes.back() + static_cast<uint64_t>(subject.tokens[hashes.size() - 1]) + 1) * 0x9E3779B97F4A7C15;
+    hashes.push_back(mixed ^ (mixed >> 29U));
+  }
+  if (subject.state_length) return *subject.state_length;
+  size_t length = 0;
+  for (const ops::PageId page : *subject.pages) {
+    const Stamp& stamp = pages_[page];
+    if (stamp.length <= length || stamp.length > length + kPageTokens || !stamp.fits(subject)) break;
+    length = stamp.length;
+    if (length % kPageTokens != 0) break;
+  }
+  return is_recurrent() ? subject.state_length.emplace(resume(subject, length)) : length;
+}
+
+size_t DraftModel::resume(const Subject& subject, size_t in_pages) {
+  const auto reach = [&](const Stamp& stamp) {
+    return stamp.length <= in_pages && stamp.fits(subject) ? stamp.length : 0;
+  };
+  const auto best = std::ranges::max_element(checkpoints_, {}, reach);
+  if (best == checkpoints_.end() || reach(*best) == 0) return 0;
+  runner_.executor().write_state(subject.state_slot, checkpoint(static_cast<size_t>(best - checkpoints_.begin())));
+  return best->length;
+}
+
+ops::Span& DraftModel::add_span(const Subject& subject, std::span<const Token> tokens, size_t past,
+                                ops::Logits logits) {
+  batch_.clear();
+  ops::Span& span = batch_.add_chain(tokens, past, *subject.pages, logits);
+  span.state_slot = subject.state_slot;
+  for (ops::Row& row : batch_.rows) {
+    if (static_cast<size_t>(row.token) >= runner_.program().vocabulary_size()) row.token = 0;  // The model's padding.
+  }
+  return span;
+}
+
+void DraftModel::read(Subject& subject, size_t first, size_t end, ops::Logits logits) {
+  // The next turn's prompt is likely to agree with this one up to the opening of the reply.
+  constexpr size_t kOpeningTokens = 8;
+  const size_t fork = exec::less_or_zero(subject.prompt_tokens, kOpeningTokens) / kPageTokens * kPageTokens;
+  while (first < end) {
+    const size_t stop = std::min(end, first + runner_.capacity().rows);
+    ops::Span& span = add_span(subject, std::span(subject.tokens).subspan(first, stop - first), first,
+                               stop == end ? logits : ops::Logits::None);
+    ops::Snapshot snapshot;
+    if (first < fork && fork <= stop && !checkpoints_.empty()) {
+      const size_t index = checkpoints_taken_++ % checkpoints_.size();
+      checkpoints_[index] = {fork, subject.prefix_hashes[fork]};
+      snapshot = {fork - first, checkpoint(index).data()};
+      span.snapshots = {&snapshot, 1};
+    }
+    runner_.executor().run(batch_);
+    for (size_t page = first / kPageTokens; page * kPageTokens < stop; ++page) {
+      const size_t length = std::min(stop, (page + 1) * kPageTokens);
+      pages_[(*subject.pages)[page]] = {length, subject.prefix_hashes[length]};
+    }
+    first = stop;
+    if (is_recurrent()) subject.state_length = stop;
+  }
+}
+
+/// What the model took from the disk is missing here, and is made up at twice the model's pace.
+void DraftModel::follow(Subject& subject, size_t first, std::span<const float* const> hidden) {
+  if (first >= subject.prompt_tokens) return;
+  const size_t start = known(subject);
+  read(subject, start,
+       std::min({first + hidden.size(), start + 2 * hidden.size() + kPageTokens, subject.tokens.size() - 1}),
+       ops::Logits::None);
+}
+
+size_t DraftModel::backlog(Subject& subject) { return subject.tokens.size() - 1 - known(subject); }
+
+void DraftModel::catch_up(Subject& subject, size_t most_tokens) {
+  const size_t start = known(subject);
+  read(subject, start, std::min(start + most_tokens, subject.tokens.size() - 1), ops::Logits::None);
+}
+
+/// Guesses must leave recurrent state alone, so there each call runs all of them again.
+std::span<const float> DraftModel::next(Subject& subject, std::span<const Token> guesses) {
+  const size_t length = subject.tokens.size();
+  if (guesses.empty()) {
+    read(subject, known(subject), length, ops::Logits::Last);
+  } else {
+    const size_t kept = is_recurrent() ? 0 : guesses.size() - 1;
+    add_span(subject, guesses.subspan(kept), length + kept, ops::Logits::Last).is_draft = true;
+    runner_.executor().run(batch_);
+  }
+  return runner_.executor().logits(0);
+}
+
+}  // namespace tandem::speculation

@@ -1,0 +1,72 @@
+#include "engine/speculation/prediction_block.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "weights/quant/codec.h"
+
+namespace tandem::speculation {
+namespace {
+
+void normalise(std::span<float> values, const ops::RmsNorm& norm) {
+  const float squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0F);
+  const float factor = 1 / std::sqrt(squares / static_cast<float>(values.size()) + norm.epsilon);
+  for (size_t i = 0; i < values.size(); ++i) values[i] *= factor * norm.weights[i];
+}
+
+}  // namespace
+
+PredictionBlock::PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp_head)
+    : runner_(runner),
+      embedding_(mtp_head.embedding),
+      embedding_norm_(mtp_head.embedding_norm),
+      hidden_norm_(mtp_head.hidden_norm),
+      embedding_row_(embedding_.row_bytes()),
+      own_hidden_(embedding_.columns) {}
+
+const float* PredictionBlock::hidden_before(Subject& subject, size_t position) const {
+  if (subject.hidden_length != position || position == 0) subject.hidden.assign(embedding_.columns, 0);
+  return subject.hidden.data();
+}
+
+void PredictionBlock::add_input(Token token, const float* hidden) {
+  const size_t width = embedding_.columns;
+  tokens_.push_back(token);
+  inputs_.resize(2 * width * tokens_.size());
+  const std::span<float> row = std::span(inputs_).last(2 * width);
+  embedding_.tensor.file->read(embedding_.file_offset(0, static_cast<size_t>(token)), embedding_row_);
+  quant::decode(embedding_.tensor.type, embedding_row_.data(), row.first(width));
+  std::copy_n(hidden, width, &row[width]);
+  normalise(row.first(width), embedding_norm_);
+  normalise(row.last(width), hidden_norm_);
+}
+
+void PredictionBlock::run(const Subject& subject, size_t first, ops::Logits logits) {
+  batch_.clear();
+  batch_.add_chain(tokens_, first, *subject.pages, logits);
+  tokens_.clear();
+  batch_.inputs = inputs_;
+  batch_.hidden_states = own_hidden_;
+  runner_.executor().run(batch_);
+}
+
+/// Rows that want no logits stop at their keys and values, so this costs little.
+void PredictionBlock::follow(Subject& subject, size_t first, std::span<const float* const> hidden) {
+  for (size_t i = 0; i < hidden.size(); ++i) {
+    add_input(subject.tokens[first + i], i == 0 ? hidden_before(subject, first) : hidden[i - 1]);
+    if (i + 1 == hidden.size() || tokens_.size() == runner_.capacity().rows)
+      run(subject, first + i + 1 - tokens_.size(), ops::Logits::None);
+  }
+  subject.hidden.assign(hidden.back(), hidden.back() + embedding_.columns);
+  subject.hidden_length = first + hidden.size();
+}
+
+std::span<const float> PredictionBlock::next(Subject& subject, std::span<const Token> guesses) {
+  const size_t last = subject.tokens.size() - 1;
+  guesses.empty() ? add_input(subject.tokens[last], hidden_before(subject, last))
+                  : add_input(guesses.back(), own_hidden_.data());
+  run(subject, last + guesses.size(), ops::Logits::Last);
+  return runner_.executor().logits(0);
+}
+
+}  // namespace tandem::speculation

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "engine/speculation/drafter.h"
+#include "model/spec.h"
+#include "runtime/exec/runner.h"
+
+namespace tandem::speculation {
+
+/// The model's own multi-token prediction block. Its row for a token takes the model's hidden state at the token
+/// before, so a page depends on no later token. Where that state is unknown, as after a cache hit, it takes zeros.
+class PredictionBlock final : public Drafter {
+ public:
+  PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp_head);
+
+  void follow(Subject& subject, size_t first, std::span<const float* const> hidden) override;
+  std::span<const float> next(Subject& subject, std::span<const Token> guesses) override;
+
+ private:
+  const float* hidden_before(Subject& subject, size_t position) const;
+  void add_input(Token token, const float* hidden);
+  void run(const Subject& subject, size_t first, ops::Logits logits);
+
+  exec::Runner& runner_;
+  ops::Matrix embedding_;
+  ops::RmsNorm embedding_norm_, hidden_norm_;
+  std::vector<std::byte> embedding_row_;
+  std::vector<float> inputs_, own_hidden_;
+  std::vector<Token> tokens_;
+  ops::Batch batch_;
+};
+
+}  // namespace tandem::speculation

@@ -1,0 +1,1 @@
+tandem_library(model FOLDERS model model/families LINK PUBLIC tandem_ops)

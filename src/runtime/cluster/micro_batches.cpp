@@ -1,0 +1,52 @@
+#include "runtime/cluster/micro_batches.h"
+
+#include <algorithm>
+
+#include "base/sizes.h"
+#include "compute/ops/work.h"
+
+namespace tandem::cluster {
+
+size_t best_division(const ops::Program& program, size_t rows, size_t ranks) {
+  constexpr double kRowCost = 0.1;  // A row's arithmetic, against reading one row's weights.
+  const double one = ops::weight_bytes_read(program, 1, true);
+  const auto time_of = [&](size_t parts) {
+    const size_t each = ceil_div(rows, parts);
+    return static_cast<double>(parts + ranks - 1) *
+           (ops::weight_bytes_read(program, each, true) / one + kRowCost * static_cast<double>(each - 1));
+  };
+  size_t parts = 1;
+  while (parts < rows && time_of(2 * parts) < time_of(parts)) parts *= 2;
+  return std::min(parts, rows);
+}
+
+std::vector<MicroBatch> divide(const ops::Batch& batch, size_t parts, size_t most_rows) {
+  const size_t size = std::min(most_rows, ceil_div(batch.rows.size(), parts));
+  MicroBatch guesses;
+  size_t guessed_rows = 0;
+  std::vector<MicroBatch> result;
+  size_t room = 0;
+  for (size_t index = 0; index < batch.spans.size(); ++index) {
+    const ops::Span& span = batch.spans[index];
+    if (span.is_draft) {
+      guesses.push_back({index, 0, span.row_count});
+      guessed_rows += span.row_count;
+    }
+    for (size_t first = 0; !span.is_draft && first < span.row_count;) {
+      if (room == 0) {
+        result.emplace_back();
+        room = size;
+      }
+      const size_t count = std::min(room, span.row_count - first);
+      result.back().push_back({index, first, count});
+      first += count;
+      room -= count;
+    }
+  }
+  if (guesses.empty()) return result;
+  if (guessed_rows > room) result.emplace_back();
+  result.back().insert(result.back().begin(), guesses.begin(), guesses.end());
+  return result;
+}
+
+}  // namespace tandem::cluster

@@ -1,0 +1,148 @@
+#include "runtime/cluster/pipeline.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/sizes.h"
+
+namespace tandem::cluster {
+namespace {
+
+/// One for each rank to work on, and one on its way.
+size_t most_in_flight(size_t ranks) { return ranks + 1; }
+
+uint64_t logits_bytes(const ops::Program& program, const ops::Capacity& capacity) {
+  return capacity.logit_rows * program.vocabulary_size() * sizeof(float);
+}
+
+}  // namespace
+
+/// Ranks idle while the pipeline fills and drains, which a long batch makes up for. But new requests wait for its end.
+ops::Capacity Pipeline::capacity_for(ops::Capacity stage, size_t ranks) {
+  constexpr size_t kLongBatch = 4096;
+  stage.rows *= std::clamp(kLongBatch / stage.rows, 2 * ranks, 8 * ranks);
+  return stage;
+}
+
+uint64_t Pipeline::scratch_bytes(const ops::Program& whole, size_t width, const ops::Capacity& stage, size_t ranks) {
+  return (most_in_flight(ranks) + 2) * stage.rows * width * sizeof(float) + 3 * logits_bytes(whole, stage) +
+         exec::hidden_bytes(whole, capacity_for(stage, ranks));
+}
+
+Pipeline::Pipeline(std::unique_ptr<exec::Runner> first, ops::Program whole, Link& link, std::string description)
+    : first_(std::move(first)),
+      whole_(std::move(whole)),
+      link_(link),
+      description_(std::move(description)),
+      capacity_(capacity_for(first_->capacity(), link.size())),
+      stage_(*first_, link),
+      logits_(logits_bytes(whole_, capacity_), "logits"),
+      hidden_(exec::hidden_bytes(whole_, capacity_), "hidden states") {}
+
+Pipeline::~Pipeline() {
+  try {
+    stage_.handle({Topic::End});
+    while (link_.receive(link_.size() - 1).topic != Topic::End) continue;
+  } catch (const std::exception& error) {
+    log::debug("the other ranks are not waited for: {}", error.what());
+  }
+}
+
+uint64_t Pipeline::checkpoint_at(const std::byte* address) {
+  return static_cast<uint64_t>(address - checkpoint_memory()) / plan().state_bytes;
+}
+
+Message Pipeline::describe(const ops::Batch& batch, const MicroBatch& pieces) {
+  std::vector<ops::Row> rows;
+  std::vector<SpanNote> notes;
+  std::vector<ops::PageId> pages;
+  std::vector<Mark> marks;
+  last_spans_.clear();
+  for (const auto& [index, first, count] : pieces) {
+    const ops::Span& span = batch.spans[index];
+    last_spans_.push_back(span.first_row);
+    for (const ops::Row& row : std::span(batch.rows).subspan(span.first_row + first, count)) {
+      TANDEM_CHECK(span.is_draft || row.subtree_end == span.row_count);
+      rows.push_back({row.token, std::min(row.subtree_end, count), row.wants_logits});
+    }
+    const auto used = span.pages.first(ceil_div(span.past_length + first + count, ops::kPageTokens));
+    pages.insert(pages.end(), used.begin(), used.end());
+    const size_t marks_before = marks.size();
+    for (const ops::Snapshot& snapshot : span.snapshots) {
+      if (snapshot.rows > first && snapshot.rows <= first + count)
+        marks.push_back({snapshot.rows - first, checkpoint_at(snapshot.destination)});
+    }
+    notes.push_back({count, span.past_length + first, used.size(), span.is_draft ? 1U : 0U, span.state_slot,
+                     marks.size() - marks_before});
+  }
+  Message message{Topic::Batch};
+  message.put(rows).put(notes).put(pages).put(marks);
+  return message;
+}
+
+void Pipeline::collect(const ops::Batch& batch, const MicroBatch& pieces) {
+  Message result = link_.receive(link_.size() - 1);
+  --uncollected_;
+  TANDEM_CHECK(result.topic == Topic::Result);
+  std::vector<size_t> rows;
+  for (const auto& [span, first, count] : pieces) {
+    for (size_t i = 0; i < count; ++i) rows.push_back(batch.spans[span].first_row + first + i);
+  }
+  for (const size_t row : rows) {
+    if (!batch.rows[row].wants_logits) continue;
+    const auto values = result.take<std::vector<float>>();
+    TANDEM_CHECK(values.size() == whole_.vocabulary_size() && logit_indices_[row] < capacity_.logit_rows);
+    std::ranges::copy(values, logits_.as<float>() + logit_indices_[row] * values.size());
+  }
+  const auto hidden = result.take<std::vector<float>>();
+  const size_t width = batch.hidden_states.empty() ? 0 : hidden.size() / rows.size();
+  for (size_t i = 0; width > 0 && i < rows.size(); ++i)
+    std::copy_n(&hidden[i * width], width, &batch.hidden_states[rows[i] * width]);
+}
+
+bool Pipeline::run(const ops::Batch& batch, const std::function<bool()>& abandon) {
+  link_.throw_any_fault();
+  for (; uncollected_ > 0; --uncollected_) link_.receive(link_.size() - 1);
+  logit_indices_.assign(1, 0);
+  for (const ops::Row& row : batch.rows) logit_indices_.push_back(logit_indices_.back() + (row.wants_logits ? 1 : 0));
+
+  const std::vector<MicroBatch> parts =
+      divide(batch, best_division(whole_, batch.rows.size(), link_.size()), first_->capacity().rows);
+  const auto gives_up = [&] { return link_.has_fault() || (abandon && abandon()); };
+  size_t collected = 0;
+  for (const MicroBatch& pieces : parts) {
+    if (uncollected_ == most_in_flight(link_.size())) collect(batch, parts[collected++]);
+    if (!stage_.handle(describe(batch, pieces), gives_up)) {
+      link_.throw_any_fault();
+      return false;
+    }
+    ++uncollected_;
+  }
+  while (uncollected_ > 0) collect(batch, parts[collected++]);
+  return true;
+}
+
+void Pipeline::keep(const ops::Span& span, ops::Path path) {
+  const auto index = static_cast<uint64_t>(std::ranges::find(last_spans_, span.first_row) - last_spans_.begin());
+  std::vector<Mark> marks;
+  for (const ops::Snapshot& snapshot : span.snapshots)
+    marks.push_back({snapshot.rows, checkpoint_at(snapshot.destination)});
+  stage_.handle(Message{Topic::Keep}.put(std::array{index}).put(path).put(marks));
+}
+
+std::span<const float> Pipeline::logits(size_t index) const {
+  TANDEM_CHECK(index < logit_indices_.back());
+  return {logits_.as<float>() + index * whole_.vocabulary_size(), whole_.vocabulary_size()};
+}
+
+void Pipeline::write_state(size_t slot, std::span<const std::byte> snapshot) {
+  stage_.handle(Message{Topic::Restore}.put(std::array<uint64_t, 2>{slot, checkpoint_at(snapshot.data())}));
+}
+
+void Pipeline::read_page(ops::PageId /*page*/, std::span<std::byte> /*out*/) const {
+  throw std::logic_error("a cluster's pages stay on their ranks");
+}
+
+void Pipeline::write_page(ops::PageId page, std::span<const std::byte> /*bytes*/) { read_page(page, {}); }
+
+}  // namespace tandem::cluster

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "base/os/memory.h"
+#include "runtime/cluster/micro_batches.h"
+#include "runtime/cluster/stage.h"
+
+namespace tandem::cluster {
+
+/// The whole model, as rank 0 sees it. A batch goes through the ranks as micro-batches, one close behind another.
+///
+/// Only checkpoints can be written to it, and no page can be read or written, so there is no disk tier.
+class Pipeline final : public exec::Runner, private ops::Executor {
+ public:
+  /// What it takes of a batch, where each rank takes `stage`.
+  static ops::Capacity capacity_for(ops::Capacity stage, size_t ranks);
+  /// A bound on what messages take on one rank, and on rank 0 the results.
+  static uint64_t scratch_bytes(const ops::Program& whole, size_t width, const ops::Capacity& stage, size_t ranks);
+
+  /// `first` holds rank 0's layers, and `description` is of all ranks.
+  Pipeline(std::unique_ptr<exec::Runner> first, ops::Program whole, Link& link, std::string description);
+  /// Lets the other ranks go.
+  ~Pipeline() override;
+
+  const ops::Program& program() const override { return whole_; }
+  const ops::Capacity& capacity() const override { return capacity_; }
+  const exec::Plan& whole_plan() const override { return first_->whole_plan(); }
+  const exec::Devices& devices() const override { return first_->devices(); }
+  std::string description() const override { return description_; }
+  std::string arithmetic() const override { return first_->arithmetic(); }
+  ops::Executor& executor() override { return *this; }
+  std::byte* checkpoint_memory() override { return first_->checkpoint_memory(); }
+  std::span<float> hidden_memory() override { return {hidden_.as<float>(), hidden_.size() / sizeof(float)}; }
+
+ private:
+  bool run(const ops::Batch& batch, const std::function<bool()>& abandon) override;
+  void keep(const ops::Span& span, ops::Path path) override;
+  std::span<const float> logits(size_t index) const override;
+  void read_page(ops::PageId page, std::span<std::byte> out) const override;
+  void write_page(ops::PageId page, std::span<const std::byte> bytes) override;
+  void write_state(size_t slot, std::span<const std::byte> snapshot) override;
+
+  uint64_t checkpoint_at(const std::byte* address);
+  Message describe(const ops::Batch& batch, const MicroBatch& pieces);
+  void collect(const ops::Batch& batch, const MicroBatch& pieces);
+
+  std::unique_ptr<exec::Runner> first_;
+  ops::Program whole_;
+  Link& link_;
+  std::string description_;
+  ops::Capacity capacity_;
+  Stage stage_;
+  Region logits_, hidden_;
+  std::vector<size_t> logit_indices_;  ///< For each row of the batch, how many before it want logits.
+  std::vector<size_t> last_spans_;     ///< The first rows, in the batch, of the last micro-batch's spans.
+  size_t uncollected_ = 0;
+};
+
+}  // namespace tandem::cluster

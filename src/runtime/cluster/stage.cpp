@@ -1,0 +1,76 @@
+#include "runtime/cluster/stage.h"
+
+#include <algorithm>
+
+namespace tandem::cluster {
+
+std::span<std::byte> Stage::checkpoint(size_t index) {
+  TANDEM_CHECK(index < runner_.plan().checkpoints);
+  return {runner_.checkpoint_memory() + index * runner_.plan().state_bytes, runner_.plan().state_bytes};
+}
+
+std::vector<ops::Snapshot> Stage::snapshots_of(std::span<const Mark> marks) {
+  std::vector<ops::Snapshot> snapshots;
+  if (runner_.plan().state_bytes == 0) return snapshots;
+  for (const Mark& mark : marks) snapshots.push_back({mark.rows, checkpoint(mark.checkpoint).data()});
+  return snapshots;
+}
+
+/// Leaves in `message` what the next rank needs.
+bool Stage::run(Message& message, const std::function<bool()>& abandon) {
+  batch_.clear();
+  batch_.rows = message.take<std::vector<ops::Row>>();
+  const auto notes = message.take<std::vector<SpanNote>>();
+  pages_ = message.take<std::vector<ops::PageId>>();
+  snapshots_ = snapshots_of(message.take<std::vector<Mark>>());
+  size_t row = 0, page = 0, mark = 0;
+  for (const SpanNote& note : notes) {
+    const size_t marks = snapshots_.empty() ? 0 : note.marks;
+    batch_.spans.push_back({row, note.rows, note.past_length, std::span(pages_).subspan(page, note.pages),
+                            note.is_draft != 0, note.state_slot, std::span(snapshots_).subspan(mark, marks)});
+    row += note.rows;
+    page += note.pages;
+    mark += marks;
+  }
+  const size_t description_bytes = message.read_bytes;
+  std::vector<float> inputs = link_.rank() > 0 ? message.take<std::vector<float>>() : std::vector<float>();
+  batch_.inputs = inputs;
+  batch_.hidden_states = runner_.hidden_memory();
+  if (!runner_.executor().run(batch_, abandon)) return false;
+
+  message.bytes.resize(description_bytes);
+  if (link_.rank() + 1 == link_.size()) {
+    message = {Topic::Result};
+    const auto count = static_cast<size_t>(std::ranges::count_if(batch_.rows, &ops::Row::wants_logits));
+    for (size_t index = 0; index < count; ++index) message.put(runner_.executor().logits(index));
+  }
+  message.put(batch_.hidden_states.first(batch_.hidden_states.size() / runner_.capacity().rows * row));
+  return true;
+}
+
+bool Stage::handle(Message message, const std::function<bool()>& abandon) {
+  if (message.topic == Topic::Batch && !run(message, abandon)) return false;
+  if (message.topic == Topic::Keep) {
+    ops::Span span = batch_.spans.at(message.take<std::vector<uint64_t>>().at(0));
+    const auto path = message.take<std::vector<uint32_t>>();
+    const std::vector<ops::Snapshot> snapshots = snapshots_of(message.take<std::vector<Mark>>());
+    span.snapshots = snapshots;
+    runner_.executor().keep(span, path);
+  } else if (message.topic == Topic::Restore && runner_.plan().state_bytes > 0) {
+    const auto numbers = message.take<std::vector<uint64_t>>();
+    runner_.executor().write_state(numbers.at(0), checkpoint(numbers.at(1)));
+  }
+  const size_t next = (link_.rank() + 1) % link_.size();
+  if (next != 0 || message.topic == Topic::Result || message.topic == Topic::End) link_.send(next, std::move(message));
+  return true;
+}
+
+void Stage::follow() {
+  for (bool has_ended = false; !has_ended;) {
+    Message message = link_.receive(link_.rank() - 1);
+    has_ended = message.topic == Topic::End;
+    handle(std::move(message));
+  }
+}
+
+}  // namespace tandem::cluster

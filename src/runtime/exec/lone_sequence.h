@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/exec/runner.h"
+
+namespace tandem::exec {
+
+/// One sequence that has a runner's whole pool to itself, for measurements that need no scheduler.
+class LoneSequence {
+ public:
+  explicit LoneSequence(Runner& runner);
+
+  /// Computes tokens after those so far, in batches as large as the runner takes. With Logits::All they must fit in
+  /// one batch's logit rows.
+  void append(std::span<const Token> tokens, ops::Logits logits);
+
+  /// Forgets all but the first `length` tokens. Recurrent state can only go back to 0: after any other length it
+  /// is good for timing alone.
+  void truncate(size_t length);
+
+  std::span<const float> logits(size_t index) const { return runner_.executor().logits(index); }
+
+ private:
+  Runner& runner_;
+  std::vector<ops::PageId> pages_;
+  size_t length_ = 0;
+  ops::Batch batch_;
+};
+
+}  // namespace tandem::exec

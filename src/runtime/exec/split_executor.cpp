@@ -1,0 +1,192 @@
+#include "runtime/exec/split_executor.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+
+namespace tandem::exec {
+
+uint64_t SplitExecutor::scratch_bytes(const Partition& partition, const ops::Capacity& capacity) {
+  size_t widest = 0;
+  for (const Action& action : partition.actions) {
+    size_t width = 0;
+    if (const auto* transfer = std::get_if<Transfer>(&action.what)) {
+      for (const ops::BufferId id : transfer->buffers) width += partition.parts[transfer->to].buffer_widths[id];
+    } else if (const auto* share = std::get_if<ShareExperts>(&action.what)) {
+      const ops::Program& host = partition.parts[kHost];
+      const auto& step = std::get<ops::Experts>(host.segment(share->host_segment).front());
+      width = host.buffer_widths[step.in] + 2 * host.buffer_widths[step.choices];
+    }
+    widest = std::max(widest, width);
+  }
+  return capacity.rows * widest * sizeof(float);
+}
+
+SplitExecutor::SplitExecutor(const Partition& partition, const ops::Capacity& capacity, std::vector<Member> members,
+                             size_t rows_to_stream)
+    : partition_(partition),
+      members_(std::move(members)),
+      scratch_(scratch_bytes(partition, capacity), "transfers between devices"),
+      batches_(members_.size()),
+      sharings_(members_.size()) {
+  for (size_t gpu = kHost + 1; gpu < members_.size(); ++gpu) {
+    if (std::ranges::none_of(partition.parts[gpu].matrices, &ops::Matrix::is_borrowed)) continue;
+    sharings_[gpu] = std::make_unique<ExpertSharing>(ExpertSharing::Side{partition.parts[kHost], *members_[kHost].part},
+                                                     ExpertSharing::Side{partition.parts[gpu], *members_[gpu].part},
+                                                     members_[gpu].slots, rows_to_stream,
+                                                     std::span(scratch_.as<float>(), scratch_.size() / sizeof(float)));
+  }
+}
+
+template <class Work>
+void SplitExecutor::attempt(const Work& work) {
+  try {
+    if (!has_fault_) work();
+  } catch (const ops::DeviceFault& fault) {
+    fault_ = fault.what();
+    has_fault_ = true;
+  }
+}
+
+void SplitExecutor::throw_any_fault() const {
+  if (has_fault_) throw ops::DeviceFault(fault_);
+}
+
+bool SplitExecutor::run(const ops::Batch& batch, const std::function<bool()>& abandon) {
+  bool is_whole = false;
+  attempt([&] {
+    begin(batch);
+    is_whole = run_actions(batch, abandon);
+    fill_caches();
+    for (const Member& member : members_) {
+      if (member.part) member.part->finish();
+    }
+  });
+  throw_any_fault();
+  return is_whole;
+}
+
+void SplitExecutor::begin(const ops::Batch& batch) {
+  uint64_t offset = 0;
+  for (size_t device = 0; device < members_.size(); offset += members_[device++].state_bytes) {
+    if (!members_[device].part) continue;
+    auto& [own, snapshots] = batches_[device];
+    own = batch;
+    snapshots.clear();
+    for (const ops::Span& span : batch.spans) {
+      for (const auto& [rows, destination] : span.snapshots) snapshots.push_back({rows, destination + offset});
+    }
+    std::span<const ops::Snapshot> left = snapshots;
+    for (ops::Span& span : own.spans) {
+      span.snapshots = left.first(span.snapshots.size());
+      left = left.subspan(span.snapshots.size());
+    }
+    members_[device].part->begin(own);
+  }
+}
+
+bool SplitExecutor::run_actions(const ops::Batch& batch, const std::function<bool()>& abandon) {
+  const auto logit_rows = static_cast<size_t>(std::ranges::count_if(batch.rows, &ops::Row::wants_logits));
+  ExpertSharing* sharing = nullptr;
+  bool goes_on = true;
+  for (const Action& action : partition_.actions) {
+    const size_t rows = action.is_for_logits ? logit_rows : batch.rows.size();
+    if (rows == 0) break;
+    std::visit(Overloaded{[&](const RunSegment& run) {
+                            goes_on = members_[run.device].part->run_segment(run.segment, abandon);
+                          },
+                          [&](const Transfer& what) { transfer(what, rows); },
+                          [&](const ShareExperts& what) {
+                            fill_caches();
+                            sharing = sharings_[what.gpu].get();
+                            sharing->share(what, rows);
+                          },
+                          [&](JoinExperts) { sharing->join(); },
+                          [&](const Feed& what) { members_[what.device].part->write({what.buffer, batch.inputs}); },
+                          [&](const Drain& what) {
+                            if (batch.hidden_states.empty()) return;
+                            const size_t count = rows * partition_.parts[what.device].buffer_widths[what.buffer];
+                            TANDEM_CHECK(count <= batch.hidden_states.size());
+                            const ops::HostRows destination{what.buffer, batch.hidden_states.first(count)};
+                            members_[what.device].part->read({&destination, 1});
+                          }},
+               action.what);
+    if (!goes_on) break;
+  }
+  return goes_on;
+}
+
+void SplitExecutor::keep(const ops::Span& span, ops::Path path) {
+  TANDEM_CHECK(span.is_draft && !path.empty() && path.back() < span.row_count);
+  std::vector<ops::Snapshot> snapshots(span.snapshots.begin(), span.snapshots.end());
+  ops::Span own = span;
+  own.snapshots = snapshots;
+  for (const Member& member : members_) {
+    if (member.part) attempt([&] { member.part->keep(own, path); });
+    for (ops::Snapshot& snapshot : snapshots) snapshot.destination += member.state_bytes;
+  }
+  throw_any_fault();
+}
+
+void SplitExecutor::transfer(const Transfer& transfer, size_t rows) {
+  in_transit_.clear();
+  auto* next = scratch_.as<float>();
+  for (const ops::BufferId id : transfer.buffers) {
+    const size_t count = rows * partition_.parts[transfer.to].buffer_widths[id];
+    in_transit_.push_back({id, {next, count}});
+    next += count;
+  }
+  members_[transfer.from].part->read(in_transit_);
+  for (const ops::HostRows& source : in_transit_) members_[transfer.to].part->write(source);
+}
+
+void SplitExecutor::fill_caches() {
+  for (const auto& sharing : sharings_) {
+    if (sharing) sharing->fill_cache();
+  }
+}
+
+std::span<const float> SplitExecutor::logits(size_t index) const {
+  return members_[partition_.logits_device].part->logits(index);
+}
+
+template <class Byte, class Visit>
+void SplitExecutor::for_each_piece(std::span<Byte> whole, uint64_t Member::* size, const Visit& visit) const {
+  for (const Member& member : members_) {
+    TANDEM_CHECK(member.*size <= whole.size());
+    if (member.*size > 0) visit(*member.part, whole.first(member.*size));
+    whole = whole.subspan(member.*size);
+  }
+  TANDEM_CHECK(whole.empty());
+}
+
+void SplitExecutor::read_page(ops::PageId page, std::span<std::byte> out) const {
+  throw_any_fault();
+  for_each_piece(out, &Member::page_bytes, [&](const ops::Part& part, auto piece) { part.read_page(page, piece); });
+}
+
+void SplitExecutor::write_page(ops::PageId page, std::span<const std::byte> bytes) {
+  attempt([&] {
+    for_each_piece(bytes, &Member::page_bytes, [&](ops::Part& part, auto piece) { part.write_page(page, piece); });
+  });
+}
+
+void SplitExecutor::write_state(size_t slot, std::span<const std::byte> snapshot) {
+  attempt([&] {
+    for_each_piece(snapshot, &Member::state_bytes, [&](ops::Part& part, auto piece) { part.write_state(slot, piece); });
+  });
+}
+
+SharingCounts SplitExecutor::sharing_counts() const {
+  SharingCounts total;
+  for (const auto& sharing : sharings_) {
+    if (!sharing) continue;
+    total.cached += sharing->counts().cached;
+    total.streamed += sharing->counts().streamed;
+    total.on_host += sharing->counts().on_host;
+  }
+  return total;
+}
+
+}  // namespace tandem::exec

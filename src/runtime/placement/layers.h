@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/placement/options.h"
+
+namespace tandem::placement {
+
+/// Where each layer is, but for the tensors that rules name. The output counts as a last layer.
+struct Layers {
+  std::vector<size_t> devices;
+  std::vector<bool> has_experts;  ///< Whether its routed experts are with it, and not on the host.
+
+  /// The last `count` go to `gpus` in proportion to `shares`, as llama.cpp divides them.
+  static Layers shared(size_t layers, size_t count, std::span<const size_t> gpus, std::span<const double> shares,
+                       bool with_experts);
+
+  /// The host and then `gpus` keep their order, so the boundaries between the two devices shift.
+  Layers with_one_moved(size_t from, size_t to, std::span<const size_t> gpus) const;
+
+  size_t count_on(size_t device) const;
+  size_t device_of(std::string_view tensor, const Pins& pins) const;
+};
+
+/// The GPUs that may take layers, among `devices` in all. A flag or rule that names another is a UsageError.
+std::vector<size_t> gpus_for_layers(const Options& options, size_t devices);
+
+}  // namespace tandem::placement

@@ -1,0 +1,185 @@
+#include "runtime/placement/modules.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/placement/near_names.h"
+#include "runtime/placement/tensor_names.h"
+
+namespace tandem::placement {
+namespace {
+
+struct Module {
+  std::string name;
+  std::string_view kind;  ///< How its class's name ends, whatever the model's family.
+  bool is_whole = false;  ///< An operator for it takes all that is below it.
+};
+
+struct Counterpart {
+  std::string_view stem;
+  std::string_view module;
+  std::string_view kind = "Linear";
+};
+
+constexpr std::array kOutsideLayers{Counterpart{"token_embd", "model.embed_tokens", "Embedding"},
+                                    Counterpart{"output_norm", "model.norm", "RMSNorm"},
+                                    Counterpart{"output", "lm_head"}};
+
+// The first of a stack's experts stands for all.
+constexpr auto kInLayers = std::to_array<Counterpart>({
+    {"attn_norm", "input_layernorm", "RMSNorm"},
+    {"ffn_norm", "post_attention_layernorm", "RMSNorm"},
+    {"post_attention_norm", "post_attention_layernorm", "RMSNorm"},
+    {"attn_q", "self_attn.q_proj"},
+    {"attn_k", "self_attn.k_proj"},
+    {"attn_v", "self_attn.v_proj"},
+    {"attn_output", "self_attn.o_proj"},
+    {"attn_q_norm", "self_attn.q_norm", "RMSNorm"},
+    {"attn_k_norm", "self_attn.k_norm", "RMSNorm"},
+    {"attn_qkv", "linear_attn.in_proj_qkvz"},
+    {"attn_gate", "linear_attn.in_proj_qkvz"},
+    {"ssm_in", "linear_attn.in_proj_qkvz"},
+    {"ssm_ba", "linear_attn.in_proj_ba"},
+    {"ssm_beta", "linear_attn.in_proj_b"},
+    {"ssm_alpha", "linear_attn.in_proj_a"},
+    {"ssm_conv1d", "linear_attn.conv1d", "Conv1d"},
+    {"ssm_norm", "linear_attn.norm", "RMSNormGated"},
+    {"ssm_out", "linear_attn.out_proj"},
+    {"ffn_gate", "mlp.gate_proj"},
+    {"ffn_up", "mlp.up_proj"},
+    {"ffn_down", "mlp.down_proj"},
+    {"ffn_gate_inp", "mlp.gate"},
+    {"ffn_gate_exps", "mlp.experts.0.gate_proj"},
+    {"ffn_up_exps", "mlp.experts.0.up_proj"},
+    {"ffn_gate_up_exps", "mlp.experts.0.up_proj"},
+    {"ffn_down_exps", "mlp.experts.0.down_proj"},
+    {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
+    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
+});
+
+std::string_view stem_of(std::string_view tensor) { return tensor.substr(0, tensor.rfind('.')); }
+
+std::string_view kind_of_container(std::string_view name, std::string_view parent, bool has_experts) {
+  if (name == "model") return "Model";
+  if (name == "layers" || name == "experts") return "ModuleList";
+  if (name == "self_attn") return "Attention";
+  if (name == "linear_attn") return "GatedDeltaNet";
+  if (name == "mlp" && has_experts) return "SparseMoeBlock";
+  return parent == "layers" ? "DecoderLayer" : "MLP";
+}
+
+/// From the top down to the module that owns the tensor. Empty for a tensor that has none of its own.
+std::vector<Module> modules_above(std::string_view tensor, bool has_experts) {
+  const std::optional<size_t> layer = layer_of(tensor);
+  const std::string_view stem = stem_of(tensor).substr(layer ? stem_of(tensor).rfind('.') + 1 : 0);
+  const std::span<const Counterpart> table = layer ? std::span<const Counterpart>(kInLayers) : kOutsideLayers;
+  const auto found = std::ranges::find(table, stem, &Counterpart::stem);
+  if (found == table.end()) return {};
+  const std::string path = fmt::format("{}{}", layer ? fmt::format("model.layers.{}.", *layer) : "", found->module);
+  std::vector<Module> modules;
+  std::string_view parent;
+  for (const std::string_view name : split(path, '.')) {
+    modules.push_back({modules.empty() ? std::string(name) : fmt::format("{}.{}", modules.back().name, name),
+                       kind_of_container(name, parent, has_experts), name == "experts"});
+    parent = name;
+  }
+  modules.back().kind = found->kind;
+  return modules;
+}
+
+bool has_class(const ModuleRule& rule, std::string_view kind) {
+  if (kind == "Embedding") return rule.class_name.empty() || rule.class_name == kind;  // RotaryEmbedding ends alike.
+  return rule.class_name.empty() || rule.class_name.ends_with(kind);
+}
+
+bool matches(const ModuleRule& rule, const Module& module) {
+  return has_class(rule, module.kind) && (!rule.name || rule.name->occurs_in(module.name));
+}
+
+class Walk {
+ public:
+  Walk(const RuleFile& rules, std::span<const std::string> tensors)
+      : rules_(rules), names_modules_(rules.size()), names_tensors_(rules.size()) {
+    const bool has_experts = std::ranges::any_of(tensors, is_routed_experts);
+    std::vector<Module> all{{"model.rotary_emb", "RotaryEmbedding"}};
+    for (const std::string& tensor : tensors) {
+      for (const Module& module : paths_[tensor] = modules_above(tensor, has_experts)) {
+        all.push_back(module);
+        if (module.kind == "Attention") all.push_back({module.name + ".rotary_emb", "RotaryEmbedding"});
+      }
+    }
+    for (const Module& module : all) {
+      if (!first_rules_.try_emplace(module.name, rules.size()).second) continue;
+      names_.push_back(module.name);
+      for (size_t index = rules.size(); index-- > 0;) {
+        if (!matches(rules[index], module)) continue;
+        names_modules_[index] = true;
+        first_rules_[module.name] = index;
+      }
+    }
+    names_.insert(names_.end(), tensors.begin(), tensors.end());
+  }
+
+  /// The number of rules, if none names it.
+  size_t rule_for(const std::string& tensor) {
+    const std::vector<Module>& path = paths_.at(tensor);
+    size_t first = rules_.size();
+    for (const Module& module : path) {
+      first = first_rules_.at(module.name);
+      if (first < rules_.size() && (module.is_whole || !rules_[first].is_recursive)) break;
+    }
+    for (size_t index = rules_.size(); index-- > 0;) {
+      if (!names_tensor(index, tensor, path)) continue;
+      names_tensors_[index] = true;
+      first = std::min(first, index);
+    }
+    return first;
+  }
+
+  void warn_of_idle_rules() const {
+    for (size_t index = 0; index < rules_.size(); ++index) {
+      const ModuleRule& rule = rules_[index];
+      if (names_modules_[index] || names_tensors_[index]) continue;
+      const std::string of_class = rule.class_name.empty() ? "" : fmt::format(" of class {}", quote(rule.class_name));
+      log::warn("{}: the rule{} matches no module or tensor{}{}", rule.origin,
+                rule.name ? " " + quote(rule.name->text()) : "", of_class,
+                rule.name ? suggest_names(rule.name->text(), names_) : "");
+    }
+  }
+
+ private:
+  /// A pattern that excludes modules by name would let their tensors in again, so it is only tried on modules.
+  bool names_tensor(size_t index, const std::string& tensor, const std::vector<Module>& path) const {
+    const ModuleRule& rule = rules_[index];
+    if (!rule.name || (names_modules_[index] && rule.name->text().find("(?!") != std::string::npos)) return false;
+    const bool is_of_class = rule.class_name.empty() || std::ranges::any_of(path, [&](const Module& module) {
+                               return (module.is_whole || &module == &path.back()) && has_class(rule, module.kind);
+                             });
+    return is_of_class && (rule.name->occurs_in(tensor) || rule.name->occurs_in(stem_of(tensor)));
+  }
+
+  const RuleFile& rules_;
+  std::map<std::string, std::vector<Module>> paths_;
+  std::map<std::string, size_t> first_rules_;
+  std::vector<std::string> names_;
+  std::vector<bool> names_modules_, names_tensors_;
+};
+
+}  // namespace
+
+Pins apply_module_rules(const RuleFile& rules, std::span<const std::string> tensors) {
+  Walk walk(rules, tensors);
+  Pins pins;
+  for (const std::string& tensor : tensors) {
+    if (const size_t index = walk.rule_for(tensor); index < rules.size())
+      pins[tensor] = {rules[index].device, rules[index].origin};
+  }
+  walk.warn_of_idle_rules();
+  return pins;
+}
+
+}  // namespace tandem::placement

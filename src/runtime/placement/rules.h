@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "runtime/placement/options.h"
+#include "runtime/placement/pattern.h"
+
+namespace tandem::placement {
+
+/// One of -ot's.
+struct TensorRule {
+  Pattern pattern;
+  size_t device;
+};
+
+/// --n-cpu-moe
+struct HostExperts {
+  size_t layers;
+};
+
+/// One of a KTransformers file's.
+struct ModuleRule {
+  std::string origin;
+  std::optional<Pattern> name;
+  std::string class_name;  ///< Its last component. May be empty.
+  size_t device = kHost;
+  bool is_recursive = true;
+};
+
+using RuleFile = std::vector<ModuleRule>;
+using Rule = std::variant<TensorRule, HostExperts, RuleFile>;
+
+/// "CPU" or "CUDA1", in any case.
+std::optional<size_t> parse_device(std::string_view name);
+
+/// Reads "PATTERN=DEVICE", or several with commas or semicolons between.
+std::vector<Rule> parse_tensor_rules(std::string_view text, const std::string& flag);
+
+/// Gives each tensor the device of the first rule that matches it, and warns of rules that match none.
+Pins apply_rules(std::span<const Rule> rules, std::span<const std::string> tensors);
+
+}  // namespace tandem::placement

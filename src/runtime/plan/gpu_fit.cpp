@@ -1,0 +1,273 @@
+#include "runtime/plan/gpu_fit.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/text.h"
+#include "runtime/placement/layers.h"
+#include "runtime/placement/tensor_names.h"
+#include "runtime/plan/memory_plan.h"
+
+namespace tandem::exec {
+namespace {
+
+using placement::Layers;
+
+constexpr uint64_t kHeadroom = 256 * kMiB;
+constexpr uint64_t kUploadBytes = 32 * kMiB;
+
+/// With no -c, weights give way to the first of these, since agents need a long context. They go down to the second if
+/// that keeps every layer on a GPU.
+constexpr size_t kUsualContext = 32768;
+constexpr size_t kSmallContext = 4096;
+
+void size_for(GpuPlan& gpu, size_t context, size_t sequences) {
+  const ops::Footprint& footprint = gpu.footprint;
+  const uint64_t pages = ceil_div(context, ops::kPageTokens);
+  gpu.kv = checked_multiply(pages, footprint.kv_page + gpu.drafter.page_bytes).value_or(UINT64_MAX / 2);
+  gpu.state = sequences * footprint.state;
+  gpu.scratch = footprint.scratch + sequences * pages * footprint.page_entry;
+}
+
+/// Counts the experts of one layer, and of all.
+std::pair<size_t, size_t> count_borrowed(const ops::Program& part) {
+  std::pair<size_t, size_t> counts;
+  for (const ops::Step& any : part.steps) {
+    const auto* step = std::get_if<ops::Experts>(&any);
+    if (step == nullptr || !part.matrices[step->down].is_borrowed) continue;
+    counts = {part.matrices[step->down].experts, counts.second + part.matrices[step->down].experts};
+  }
+  return counts;
+}
+
+/// The first count from `low` to `high` that passes, if `high` does. All later ones must.
+template <class Passes>
+std::optional<size_t> first_passing(size_t low, size_t high, const Passes& passes) {
+  if (low > high || !passes(high)) return std::nullopt;
+  while (low < high) {
+    const size_t middle = std::midpoint(low, high);
+    passes(middle) ? high = middle : low = middle + 1;
+  }
+  return high;
+}
+
+class Fitter {
+ public:
+  explicit Fitter(const FitRequest& request)
+      : request_(request),
+        options_(request.options),
+        gpus_(placement::gpus_for_layers(options_, request.devices.size())),
+        considered_(gpus_) {
+    for (const ops::Matrix& matrix : request.program.matrices) {
+      layers_ = std::max(layers_, placement::layer_of(matrix.tensor.name).value_or(0) + 1);
+      first_layer_ = std::min(first_layer_, placement::layer_of(matrix.tensor.name).value_or(SIZE_MAX));
+    }
+    for (const auto& [tensor, pin] : options_.pins) considered_.push_back(pin.device);
+    std::erase(considered_, kHost);
+    std::ranges::sort(considered_);
+    considered_.erase(std::unique(considered_.begin(), considered_.end()), considered_.end());
+    shares_ = options_.uses_one_gpu ? std::vector<double>() : options_.shares;
+    shares_.resize(gpus_.size());
+    has_shares_ = std::ranges::any_of(shares_, [](double share) { return share > 0; });
+    for (size_t i = 0; i < gpus_.size() && !has_shares_; ++i)
+      shares_[i] = static_cast<double>(request.devices[gpus_[i]]->available_bytes()) + 1;
+  }
+
+  GpuFit fit() const {
+    const size_t context = request_.context ? *request_.context : first_context();
+    const Layers layers = is_automatic() ? add_experts(fit_layers(context), context) : as_asked();
+    GpuFit result = evaluate(layers, context);
+    if (!fits(result)) refuse(result, layers);
+    if (!request_.context) result.context = longest_context(result);
+    return result;
+  }
+
+ private:
+  bool is_automatic() const { return options_.fits && !options_.gpu_layers; }
+  Layers last(size_t count, bool with_experts) const {
+    return Layers::shared(layers_, std::min(count, layers_ + 1 - std::min(first_layer_, layers_)), gpus_, shares_,
+                          with_experts);
+  }
+  Layers as_asked() const { return last(options_.gpu_layers.value_or(SIZE_MAX), true); }
+
+  GpuFit evaluate(const Layers& layers, size_t context) const {
+    const auto device_of = [&](const std::string& tensor) { return layers.device_of(tensor, options_.pins); };
+    GpuFit result{
+        partition(request_.program, {request_.devices.size(), device_of, options_.keeps_kv_on_host}), {}, context};
+    for (const size_t device : considered_) {
+      const size_t rank =
+          std::min<size_t>(std::ranges::find(gpus_, device) - gpus_.begin(), options_.margins.size() - 1);
+      GpuPlan& gpu = result.gpus.emplace_back(GpuPlan{.device = device,
+                                                      .available = request_.devices[device]->available_bytes(),
+                                                      .margin = options_.margins[rank]});
+      const ops::Program& part = result.partition.parts[device];
+      if (request_.drafter.contains(device)) gpu.drafter = request_.drafter.at(device);
+      if (part.steps.empty() && gpu.drafter.bytes == 0) continue;
+      if (!part.steps.empty()) gpu.footprint = request_.devices[device]->footprint(part, request_.capacity);
+      gpu.weights = std::accumulate(gpu.footprint.matrices.begin(), gpu.footprint.matrices.end(),
+                                    gpu.footprint.constants + gpu.footprint.embeddings);
+      gpu.headroom = std::min(kHeadroom, gpu.available / 16);
+      size_for(gpu, context, request_.sequences);
+      gpu.slots.slot_bytes = gpu.footprint.expert_slot;
+      if (gpu.slots.slot_bytes == 0 || !options_.streams_experts) continue;
+      gpu.slots.streamed_at_once =
+          std::clamp<uint64_t>(kUploadBytes / gpu.slots.slot_bytes, 1, ceil_div(count_borrowed(part).first, 4));
+    }
+    return result;
+  }
+
+  static bool fits(const GpuFit& fit) {
+    return std::ranges::all_of(fit.gpus, [](const GpuPlan& gpu) { return gpu.needed() <= gpu.available; });
+  }
+
+  /// Negative if it reaches into the margin. An unused GPU never does.
+  static double spare(const GpuPlan& gpu) {
+    const double left = static_cast<double>(gpu.available) - static_cast<double>(gpu.margin + gpu.planned());
+    return gpu.needed() == 0 ? std::max(left, 0.0) : left;
+  }
+
+  static double excess(const GpuFit& fit) {
+    double total = 0;
+    for (const GpuPlan& gpu : fit.gpus) total += std::max(0.0, -spare(gpu));
+    return total;
+  }
+
+  size_t first_context() const {
+    const size_t usual = std::min(kUsualContext, request_.trained_context);
+    const size_t small = std::min(kSmallContext, usual);
+    for (size_t context = usual; context >= small && context > 0; context /= 2) {
+      const Layers layers = is_automatic() ? balance(last(SIZE_MAX, false), context) : as_asked();
+      if (excess(evaluate(layers, context)) == 0) return context;
+    }
+    return is_automatic() ? usual : small;
+  }
+
+  /// With a cache to feed, the context takes half of what is spare.
+  size_t longest_context(const GpuFit& fit) const {
+    size_t longest = request_.trained_context;
+    for (const GpuPlan& gpu : fit.gpus) {
+      const uint64_t page_bytes = gpu.footprint.kv_page + gpu.drafter.page_bytes;
+      if (page_bytes == 0) continue;
+      const auto room = static_cast<uint64_t>(std::max(0.0, spare(gpu)) /
+                                              (gpu.slots.slot_bytes > 0 && options_.caches_experts ? 2 : 1));
+      longest = std::min(
+          longest,
+          fit.context + tokens_fitting(room, page_bytes + request_.sequences * gpu.footprint.page_entry) / 256 * 256);
+    }
+    return longest;
+  }
+
+  /// Which of the GPUs that take layers has the least to spare, and which the most. The first has a layer to give.
+  std::pair<std::optional<size_t>, size_t> fullest_and_emptiest(const GpuFit& fit, const Layers& layers) const {
+    const auto spare_on = [&](size_t device) { return spare(*std::ranges::find(fit.gpus, device, &GpuPlan::device)); };
+    std::optional<size_t> fullest;
+    for (const size_t device : gpus_) {
+      if (layers.count_on(device) > 0 && spare_on(device) < (fullest ? spare_on(*fullest) : 0)) fullest = device;
+    }
+    return {fullest, gpus_.empty() ? kHost : std::ranges::max(gpus_, {}, spare_on)};
+  }
+
+  /// Shares by free memory count layers and not bytes, so layers move from GPU to GPU for as long as that helps.
+  Layers balance(Layers layers, size_t context) const {
+    for (GpuFit present = evaluate(layers, context); !has_shares_;) {
+      const auto [from, to] = fullest_and_emptiest(present, layers);
+      if (!from) break;
+      Layers moved = layers.with_one_moved(*from, to, gpus_);
+      GpuFit trial = evaluate(moved, context);
+      if (excess(trial) >= excess(present)) break;
+      layers = std::move(moved);
+      present = std::move(trial);
+    }
+    return layers;
+  }
+
+  /// As many layers as fit without their experts, or everything if it fits.
+  Layers fit_layers(size_t context) const {
+    if (Layers whole = balance(last(SIZE_MAX, true), context); excess(evaluate(whole, context)) == 0) return whole;
+    Layers layers = balance(last(SIZE_MAX, false), context);
+    for (size_t count = layers_ + 1; count > 0; --count) {
+      const std::optional<size_t> fullest = fullest_and_emptiest(evaluate(layers, context), layers).first;
+      if (!fullest) break;
+      layers = has_shares_ ? last(count - 1, false) : layers.with_one_moved(*fullest, kHost, gpus_);
+    }
+    return layers;
+  }
+
+  /// From the last layer back, as --n-cpu-moe leaves them.
+  Layers add_experts(Layers layers, size_t context) const {
+    std::vector<bool> is_full(request_.devices.size());
+    for (size_t layer = layers_; layer-- > 0;) {
+      const size_t device = layers.devices[layer];
+      if (device == kHost || is_full[device] || layers.has_experts[layer]) continue;
+      layers.has_experts[layer] = true;
+      const GpuFit trial = evaluate(layers, context);
+      is_full[device] = spare(*std::ranges::find(trial.gpus, device, &GpuPlan::device)) < 0;
+      layers.has_experts[layer] = !is_full[device];
+    }
+    return layers;
+  }
+
+  [[noreturn]] void refuse(const GpuFit& fit, const Layers& layers) const {
+    const GpuPlan& gpu =
+        *std::ranges::find_if(fit.gpus, [](const GpuPlan& plan) { return plan.needed() > plan.available; });
+    std::string remedies;
+    const auto offer = [&](const std::string& remedy) { remedies += (remedies.empty() ? "" : ", or ") + remedy; };
+    const size_t steps = (fit.context - 1) / 256;
+    if (const auto fewer =
+            first_passing(1, steps, [&](size_t n) { return fits(evaluate(layers, (steps + 1 - n) * 256)); })) {
+      offer(fmt::format("-c {}", (steps + 1 - *fewer) * 256));
+    }
+    FitRequest other = request_;
+    const auto fits_with_host_experts = [&](size_t count) {
+      other.options.pins = options_.pins;
+      for (const ops::Matrix& matrix : request_.program.matrices) {
+        const std::string& name = matrix.tensor.name;
+        if (placement::is_routed_experts(name) && placement::layer_of(name) < count) other.options.pins[name] = {kHost};
+      }
+      return fits(Fitter(other).evaluate(layers, fit.context));
+    };
+    if (const auto count = first_passing(1, layers_, fits_with_host_experts)) {
+      offer(fmt::format("--n-cpu-moe {}{}", *count, options_.pins.empty() ? "" : " ahead of other rules"));
+    }
+    const size_t asked = layers_ + 1 - layers.count_on(kHost);
+    if (const auto fewer =
+            first_passing(1, asked, [&](size_t n) { return fits(evaluate(last(asked - n, true), fit.context)); })) {
+      offer(fmt::format("-ngl {}", asked - *fewer));
+    }
+    offer("leaving out the placement flags");
+    fail<NoRoom>(
+        "{} needs {} (weights {}, KV {} for {} tokens, state {}, scratch {}) and has {}, {} too little; what would "
+        "fit: {}",
+        request_.devices[gpu.device]->name(), format_bytes(gpu.needed()), format_bytes(gpu.weights + gpu.drafter.bytes),
+        format_bytes(gpu.kv), fit.context, format_bytes(gpu.state), format_bytes(gpu.scratch + gpu.headroom),
+        format_bytes(gpu.available), format_bytes(gpu.needed() - gpu.available), remedies);
+  }
+
+  const FitRequest& request_;
+  const placement::Options& options_;
+  std::vector<size_t> gpus_;  ///< Those that take layers, in order.
+  std::vector<size_t> considered_;
+  std::vector<double> shares_;
+  bool has_shares_ = false;
+  size_t layers_ = 0;
+  size_t first_layer_ = SIZE_MAX;  ///< Those before it are on another rank.
+};
+
+}  // namespace
+
+GpuFit fit_on_gpus(const FitRequest& request) { return Fitter(request).fit(); }
+
+void settle(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options) {
+  fit.context = context;
+  for (GpuPlan& gpu : fit.gpus) {
+    size_for(gpu, context, sequences);
+    SlotPlan& slots = gpu.slots;
+    if (slots.slot_bytes == 0) continue;
+    slots.streamed_at_once = std::min(slots.streamed_at_once, (gpu.available - gpu.needed()) / (2 * slots.slot_bytes));
+    if (!options.caches_experts) continue;
+    slots.cached = std::min(less_or_zero(gpu.available, gpu.margin + gpu.planned()) / slots.slot_bytes,
+                            count_borrowed(fit.partition.parts[gpu.device]).second);
+  }
+}
+
+}  // namespace tandem::exec

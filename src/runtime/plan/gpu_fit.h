@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "compute/ops/device.h"
+#include "runtime/exec/expert_sharing.h"
+#include "runtime/plan/memory_plan.h"
+#include "runtime/plan/partition.h"
+
+namespace tandem::exec {
+
+/// What one GPU holds, in bytes.
+struct GpuPlan {
+  size_t device = 0;
+  ops::Footprint footprint;
+  uint64_t weights = 0, kv = 0, state = 0, scratch = 0;
+  uint64_t headroom = 0;  ///< For the driver's own needs, graphs above all.
+  uint64_t available = 0;
+  uint64_t margin = 0;  ///< What fitting and the cache leave free.
+  SlotPlan slots;
+  Reserve drafter;  ///< Its pages are counted with the KV.
+
+  uint64_t needed() const { return weights + kv + state + scratch + headroom + drafter.bytes; }
+  uint64_t streaming() const { return 2 * slots.streamed_at_once * slots.slot_bytes; }
+  uint64_t cache() const { return slots.cached * slots.slot_bytes; }
+  uint64_t planned() const { return needed() + streaming() + cache(); }
+};
+
+struct GpuFit {
+  Partition partition;
+  std::vector<GpuPlan> gpus;  ///< Those that were on offer or are named by a rule, used or not.
+  size_t context = 0;
+};
+
+struct FitRequest {
+  const ops::Program& program;
+  std::span<const std::shared_ptr<ops::Device>> devices;
+  ops::Capacity capacity;
+  placement::Options options;
+  std::optional<size_t> context;
+  size_t trained_context = 0;
+  size_t sequences = 1;
+  std::map<size_t, Reserve> drafter;  ///< By device.
+};
+
+/// Gives every tensor a device, and chooses the context if it is not given. What cannot fit on a GPU is an Error that
+/// says by how much, and what would.
+GpuFit fit_on_gpus(const FitRequest& request);
+
+/// Sizes the GPUs' plans for another context, and gives what is then spare to streaming and to the expert cache.
+void settle(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options);
+
+}  // namespace tandem::exec

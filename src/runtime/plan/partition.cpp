@@ -1,0 +1,241 @@
+#include "runtime/plan/partition.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/overloaded.h"
+#include "compute/ops/operands.h"
+#include "runtime/placement/tensor_names.h"
+
+namespace tandem::exec {
+namespace {
+
+class Partitioner {
+ public:
+  Partitioner(const ops::Program& program, const Sites& sites)
+      : whole_(program),
+        sites_(sites),
+        widths_(program.buffer_widths),
+        holders_(widths_.size()),
+        has_selected_(sites.devices) {
+    result_.parts.assign(sites.devices, {.attention = program.attention,
+                                         .rope = program.rope,
+                                         .delta_net = program.delta_net,
+                                         .logits = program.logits});
+    for (size_t index = 0; index < program.steps.size(); ++index) {
+      std::visit([&](const auto& kind) { place(kind); }, program.steps[index]);
+      if (!program.hidden_output || program.hidden_output->steps != index + 1) continue;
+      join();
+      act(Drain{maker_of(program.hidden_output->buffer), program.hidden_output->buffer});
+    }
+    if (!holders_[program.logits].empty()) result_.logits_device = maker_of(program.logits);
+    for (ops::Program& part : result_.parts) part.buffer_widths.resize(widths_.size());
+    if (kv_layers_.empty()) result_.parts[kHost].kv_layers = program.kv_layers;
+  }
+
+  Partition take() { return std::move(result_); }
+
+ private:
+  /// Where a layer's KV or state is, and its number among that device's.
+  struct Seat {
+    size_t device;
+    size_t index;
+  };
+
+  struct Sharing {
+    size_t gpu;
+    ops::BufferId out;
+  };
+
+  size_t device_of(const std::string& tensor) { return result_.tensors[tensor] = sites_.device_of(tensor); }
+  size_t device_of(ops::MatrixId id) { return device_of(placed_name(whole_.matrices[id])); }
+  size_t maker_of(ops::BufferId id) const { return holders_[id].front(); }
+
+  /// One of two buffers of that width, which only split steps use.
+  ops::BufferId spare_buffer(size_t width, size_t which) {
+    const auto [entry, is_new] = spares_.try_emplace({width, which}, widths_.size());
+    if (is_new) {
+      widths_.push_back(width);
+      holders_.emplace_back();
+    }
+    return entry->second;
+  }
+
+  void place(const ops::Embed& step) { emit(step, device_of(step.table.tensor.name)); }
+  void place(const ops::Normalise& step) {
+    layer_ = placement::layer_of(step.norm.tensor).value_or(layer_);
+    emit(step, device_of(step.norm.tensor));
+  }
+
+  void place(const ops::Linear& step) {
+    std::map<size_t, ops::Linear, std::greater<>> by_device;  // GPUs first, so that they work beside the host.
+    for (const ops::Linear::Product& product : step.products) {
+      by_device.try_emplace(device_of(product.weights.matrix), ops::Linear{step.in})
+          .first->second.products.push_back(product);
+    }
+    for (const auto& [device, piece] : by_device) emit(piece, device);
+  }
+
+  void place(const ops::GatedUp& step) {
+    if (device_of(step.gate.matrix) == device_of(step.up.matrix)) return emit(step, device_of(step.up.matrix));
+    const ops::BufferId up = spare_buffer(widths_[step.out], 0);
+    place(ops::Linear{step.in, {{step.gate, step.out}, {step.up, up}}});
+    place(ops::Swish{step.out, up});
+  }
+
+  void place(const ops::Experts& step) {
+    const size_t device = device_of(step.down);
+    if (device_of(step.gate) == device && device_of(step.up) == device) {
+      return device == kHost && maker_of(step.choices) != kHost ? share(step, maker_of(step.choices))
+                                                                : emit(step, device);
+    }
+    const size_t width = widths_[step.choices] / 2 * whole_.matrices[step.down].columns;
+    const ops::Swish swish{spare_buffer(width, 0), spare_buffer(width, 1)};
+    place(ops::ExpertsUp{step.in, step.choices, step.gate, swish.gate});
+    place(ops::ExpertsUp{step.in, step.choices, step.up, swish.up});
+    emit(swish, device);
+    place(ops::ExpertsDown{swish.gate, step.choices, step.down, step.out});
+  }
+
+  void place(const ops::ExpertsUp& step) { emit(step, device_of(step.matrix)); }
+  void place(const ops::ExpertsDown& step) { emit(step, device_of(step.matrix)); }
+  void place(const ops::Swish& step) { emit(step, maker_of(step.gate)); }
+  void place(const ops::Gate& step) { emit(step, maker_of(step.values)); }
+  void place(const ops::Route& step) { emit(step, maker_of(step.logits)); }
+
+  void place(const ops::StoreKv& step) {
+    emit(step, seat(kv_layers_, &ops::Program::kv_layers, step.kv_layer, step.keys));
+  }
+  void place(const ops::Attend& step) { emit(step, kv_layers_.at(step.kv_layer).device); }
+  void place(const ops::Convolve& step) {
+    emit(step, seat(state_layers_, &ops::Program::state_layers, step.state_layer, step.channels));
+  }
+  void place(const ops::DeltaNet& step) { emit(step, state_layers_.at(step.state_layer).device); }
+
+  void place(const ops::SelectRows& step) {
+    join();
+    std::map<size_t, ops::SelectRows> by_device;
+    for (const ops::BufferId id : step.buffers) by_device[maker_of(id)].buffers.push_back(id);
+    for (const auto& [device, piece] : by_device) {
+      emit(piece, device);
+      has_selected_[device] = true;
+    }
+    is_for_logits_ = true;
+  }
+
+  size_t seat(std::map<size_t, Seat>& seats, size_t ops::Program::* count, size_t layer, ops::BufferId input) {
+    const size_t device = sites_.keeps_kv_on_host ? kHost : maker_of(input);
+    seats[layer] = {device, (result_.parts[device].*count)++};
+    return result_.mixers[layer_] = device;
+  }
+
+  void emit(ops::Step step, size_t device) {
+    const ops::Operands operands = ops::operands_of(step);
+    if (sharing_ && !can_precede_join(step, operands, device)) join();
+    fetch(operands.inputs, device);
+    for (const ops::BufferId id : operands.outputs) holders_[id] = {device};
+    open_segment(device);
+    append(std::move(step), device);
+  }
+
+  /// A shared expert only adds to the residual, so the GPU can run it while the host runs the routed ones.
+  bool can_precede_join(const ops::Step& step, const ops::Operands& operands, size_t device) const {
+    const auto* linear = std::get_if<ops::Linear>(&step);
+    const bool reads_sum =
+        linear != nullptr ? linear->in == sharing_->out : std::ranges::count(operands.inputs, sharing_->out) > 0;
+    const auto is_there = [&](ops::BufferId id) { return std::ranges::count(holders_[id], device) > 0; };
+    return device == sharing_->gpu && !reads_sum && std::ranges::all_of(operands.inputs, is_there);
+  }
+
+  void share(const ops::Experts& step, size_t gpu) {
+    join();
+    fetch({step.in, step.choices, step.out}, gpu);
+    if (is_for_logits_ && !has_selected_[kHost]) open_segment(kHost);
+    act(ShareExperts{gpu, start_segment(gpu), start_segment(kHost)});
+    append(step, gpu, true);
+    append(step, kHost);
+    holders_[step.out] = {gpu};
+    sharing_ = {gpu, step.out};
+  }
+
+  void join() {
+    if (sharing_) act(JoinExperts{});
+    sharing_.reset();
+  }
+
+  void fetch(const std::vector<ops::BufferId>& buffers, size_t device) {
+    std::map<size_t, Transfer> by_source;
+    for (const ops::BufferId id : buffers) {
+      std::vector<size_t>& holders = holders_[id];
+      if (std::ranges::count(holders, device) > 0) continue;
+      if (id == whole_.input && holders.empty()) {
+        act(Feed{device, id});
+        holders.push_back(device);
+        continue;
+      }
+      const size_t source = *std::ranges::min_element(holders);
+      by_source.try_emplace(source, Transfer{source, device}).first->second.buffers.push_back(id);
+      holders.push_back(device);
+    }
+    for (auto& [source, transfer] : by_source) act(std::move(transfer));
+  }
+
+  template <class What>
+  void act(What what) {
+    result_.actions.push_back({std::move(what), is_for_logits_});
+  }
+
+  size_t start_segment(size_t device) {
+    ops::Program& part = result_.parts[device];
+    if (!part.steps.empty()) part.cuts.push_back(part.steps.size());
+    return part.cuts.size();
+  }
+
+  /// Goes on with the device's segment, if nothing has come between.
+  void open_segment(size_t device) {
+    const auto* last = result_.actions.empty() ? nullptr : std::get_if<RunSegment>(&result_.actions.back().what);
+    if (last == nullptr || last->device != device) act(RunSegment{device, start_segment(device)});
+    if (is_for_logits_ && !has_selected_[device]) result_.parts[device].steps.emplace_back(ops::SelectRows{});
+    if (is_for_logits_) has_selected_[device] = true;
+  }
+
+  void append(ops::Step step, size_t device, bool is_borrowed = false) {
+    ops::Program& part = result_.parts[device];
+    const ops::Operands operands = ops::operands_of(step);
+    for (ops::MatrixId* id : operands.matrices) {
+      part.matrices.push_back(whole_.matrices[*id]);
+      part.matrices.back().is_borrowed = is_borrowed;
+      *id = part.matrices.size() - 1;
+    }
+    if (operands.kv_layer != nullptr) *operands.kv_layer = kv_layers_.at(*operands.kv_layer).index;
+    if (operands.state_layer != nullptr) *operands.state_layer = state_layers_.at(*operands.state_layer).index;
+    part.buffer_widths.resize(widths_.size());
+    for (const auto* ids : {&operands.inputs, &operands.outputs}) {
+      for (const ops::BufferId id : *ids) part.buffer_widths[id] = widths_[id];
+    }
+    part.steps.push_back(std::move(step));
+  }
+
+  const ops::Program& whole_;
+  const Sites& sites_;
+  Partition result_;
+  std::vector<size_t> widths_;
+  std::vector<std::vector<size_t>>
+      holders_;  ///< For each buffer, the devices with its present values, its maker first.
+  std::map<std::pair<size_t, size_t>, ops::BufferId> spares_;
+  std::map<size_t, Seat> kv_layers_, state_layers_;
+  std::vector<bool> has_selected_;
+  std::optional<Sharing> sharing_;
+  size_t layer_ = 0;
+  bool is_for_logits_ = false;
+};
+
+}  // namespace
+
+Partition partition(const ops::Program& program, const Sites& sites) { return Partitioner(program, sites).take(); }
+
+std::string placed_name(const ops::Matrix& matrix) {
+  return std::string(matrix.tensor.name == placement::kEmbeddings ? placement::kOutput : matrix.tensor.name);
+}
+
+}  // namespace tandem::exec

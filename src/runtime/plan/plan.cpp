@@ -1,0 +1,99 @@
+#include "runtime/plan/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/exec/split_executor.h"
+
+namespace tandem::exec {
+namespace {
+
+void report(const MemoryPlan& plan, const MemoryOptions& memory) {
+  if (!memory.context && plan.context == memory.trained_context) {
+    log::info("context: {} tokens, the model's trained length (-c sets another)", plan.context);
+  } else if (!memory.context) {
+    log::info("context: {} tokens, {}; the model was trained for {} (-c sets another)", plan.context,
+              memory.is_modest ? "which leaves room for other models" : "the most that fits comfortably",
+              memory.trained_context);
+  } else if (plan.context > memory.trained_context) {
+    log::warn(
+        "a context of {} tokens is more than the {} that the model was trained for; for sequences that long, see "
+        "--rope-scaling yarn, --rope-scale and --yarn-orig-ctx",
+        plan.context, memory.trained_context);
+  }
+  if (plan.sequences < memory.sequences) {
+    log::warn("there is memory for the recurrent state of {} requests at once, not {}; others wait", plan.sequences,
+              memory.sequences);
+  }
+  if (const uint64_t spare = plan.available_bytes - plan.planned_bytes() + plan.cache_bytes();
+      memory.cache.bytes > spare) {
+    log::warn("--cache-ram asks for {}, and only {} is spare; using {}", format_bytes(memory.cache.bytes.value_or(0)),
+              format_bytes(spare), format_bytes(plan.cache_bytes()));
+  }
+  if (plan.state_bytes > 0 && plan.checkpoints == 0 && memory.cache.bytes != 0U && memory.cache.checkpoints != 0U) {
+    log::warn("the prompt cache has no room for a checkpoint of {}, so an edited prompt is read from its start",
+              format_bytes(plan.state_bytes));
+  }
+  if (plan.mapped_bytes > 0) {
+    log::warn("the model is larger than the available memory, so {} of it is read from the file as it runs, slowly",
+              format_bytes(plan.mapped_bytes));
+  }
+}
+
+void keep_mixers_where_they_run(const ops::Program& program, const Devices& devices, placement::Options& memory) {
+  const std::string why_unsupported = devices.back()->why_mixers_unsupported(program);
+  if (why_unsupported.empty() || memory.gpu_layers == 0U || std::exchange(memory.keeps_kv_on_host, true)) return;
+  log::warn("this model's KV and recurrent state stay on the CPU, as with -nkvo, since {}", why_unsupported);
+}
+
+}  // namespace
+
+/// A mixture of experts divides its rows among them, and needs a larger batch before reading their weights pays.
+ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options) {
+  const bool has_experts = std::ranges::any_of(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
+  const size_t rows = std::min({options.batch_rows.value_or(has_experts ? 2048 : 512),
+                                options.most_batch_rows.value_or(SIZE_MAX), options.memory.context.value_or(SIZE_MAX)});
+  const size_t logit_rows = std::min(rows, std::max(options.logit_rows, options.memory.sequences + options.draft_rows));
+  return {rows, logit_rows, options.kv_types, options.draft_rows > 0 ? logit_rows : 0};
+}
+
+uint64_t hidden_bytes(const ops::Program& program, const ops::Capacity& capacity) {
+  return program.hidden_output ? capacity.rows * program.buffer_widths[program.hidden_output->buffer] * sizeof(float)
+                               : 0;
+}
+
+Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options) {
+  const ops::Capacity capacity = choose_capacity(program, options);
+  MemoryOptions& memory = options.memory;
+  memory.sequences = std::min(memory.sequences, capacity.logit_rows);  // Each needs a row of logits.
+  keep_mixers_where_they_run(program, devices, options.placement);
+  const size_t longest = std::min(memory.trained_context, memory.is_modest ? kModestContext : SIZE_MAX);
+  GpuFit fit = devices.size() == 1
+                   ? GpuFit{partition(program, {.device_of = [](const std::string&) { return kHost; }}), {}, longest}
+                   : fit_on_gpus({program, devices, capacity, options.placement, memory.context, longest,
+                                  memory.sequences, options.drafter});
+
+  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity) +
+                                 hidden_bytes(program, capacity) + options.other_scratch};
+  memory.drafter = options.drafter[kHost];
+  for (const GpuPlan& gpu : fit.gpus) {
+    if (gpu.drafter.page_bytes > 0) memory.cache.keeps_pages = false;
+    share.page_bytes += gpu.footprint.kv_page;
+    share.state_bytes += gpu.footprint.state;
+    share.host_scratch += gpu.footprint.host_scratch + std::max(gpu.streaming(), 2 * gpu.slots.slot_bytes);
+  }
+  MemoryOptions within_gpus = memory;
+  within_gpus.trained_context = fit.context;
+  const ops::Program& host_part = fit.partition.parts[kHost];
+  const uint64_t available = std::min(options.assumed_memory.value_or(devices[kHost]->available_bytes()),
+                                      options.memory_limit.value_or(UINT64_MAX));
+  MemoryPlan host =
+      plan_memory(host_part, devices[kHost]->footprint(host_part, capacity), within_gpus, available, share);
+  settle(fit, host.context, host.sequences, options.placement);
+  report(host, memory);
+  return {capacity, std::move(fit.partition), std::move(host), std::move(fit.gpus), options.rows_to_stream};
+}
+
+}  // namespace tandem::exec

@@ -1,0 +1,187 @@
+#include "text/chat/chat.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "text/chat/constraint.h"
+#include "text/chat/prompt/chatml.h"
+#include "text/chat/prompt/prompter.h"
+#include "text/chat/reply/reply_syntax.h"
+
+namespace tandem::chat {
+namespace {
+
+using grammar::Grammar;
+
+std::optional<Grammar> grammar_of(const OutputFormat& format) {
+  switch (format.kind) {
+    case OutputFormat::Kind::JsonObject: return Grammar::from_schema(Json::object({{"type", "object"}}));
+    case OutputFormat::Kind::JsonSchema: return Grammar::from_schema(format.schema);
+    case OutputFormat::Kind::Gbnf: return Grammar::from_gbnf(format.gbnf);
+    case OutputFormat::Kind::Text: break;
+  }
+  return std::nullopt;
+}
+
+bool must_call(const ToolChoice& choice) {
+  return choice.kind == ToolChoice::Kind::Required || choice.kind == ToolChoice::Kind::Named;
+}
+
+/// The tools that the reply may call, with no more of each than it takes to read a call.
+std::vector<Tool> callable_tools(const Conversation& conversation) {
+  const ToolChoice& choice = conversation.tool_choice;
+  const bool named = choice.kind == ToolChoice::Kind::Named;
+  std::vector<Tool> tools;
+  for (const Tool& tool : conversation.tools) {
+    if (choice.kind != ToolChoice::Kind::None && (!named || tool.name == choice.name)) {
+      tools.push_back({.name = tool.name, .parameters = tool.parameters});
+    }
+  }
+  if (tools.empty() && named) fail("tool_choice names {}, which is not in tools; declare it there", quote(choice.name));
+  if (tools.empty() && must_call(choice)) fail("tool_choice requires a call, but there are no tools; declare one");
+  return tools;
+}
+
+std::optional<Grammar> answer_grammar(const Conversation& conversation, const ReplySyntax& syntax,
+                                      grammar::CallStyle style) {
+  const bool call_only = must_call(conversation.tool_choice);
+  std::optional<Grammar> format = call_only ? std::nullopt : grammar_of(conversation.format);
+  if (syntax.tools.empty() || (!call_only && !format)) return format;
+  std::vector<grammar::Tool> tools;
+  tools.reserve(syntax.tools.size());
+  for (const Tool& tool : syntax.tools) tools.push_back({tool.name, tool.parameters});
+  const Grammar calls = Grammar::from_tools(tools, style, syntax.parallel_calls);
+  return format ? Grammar::either(calls, *format) : calls;
+}
+
+std::vector<tokenizer::ByteRange> literal_ranges(const jinja::Rendered& prompt) {
+  std::vector<tokenizer::ByteRange> ranges;
+  ranges.reserve(prompt.literal.size());
+  for (const jinja::Range range : prompt.literal) ranges.push_back({range.begin, range.end});
+  return ranges;
+}
+
+bool is_builtin_name(const std::optional<std::string>& source) { return !source || *source == "chatml"; }
+
+}  // namespace
+
+struct Chat::Parts {
+  Parts(std::optional<std::string> text, const tokenizer::Tokenizer& model_tokenizer, Json default_kwargs)
+      : tokenizer(model_tokenizer),
+        is_fallback(!text),
+        source(is_builtin_name(text) ? std::string(kChatMl) : std::move(*text)) {
+    if (!default_kwargs.is_null() && !default_kwargs.is_object()) {
+      fail(R"(--chat-template-kwargs must be a JSON object, such as {{"enable_thinking": false}})");
+    }
+    try {
+      // Text without a single tag would be the same prompt for every conversation: it is meant as a name.
+      if (source.find('{') == std::string::npos)
+        fail("{} is neither Jinja nor the built-in name chatml", quote(source));
+      prompter.emplace(source, tokenizer, std::move(default_kwargs));
+    } catch (const Error& error) {
+      fault = fmt::format("the chat template cannot be used: {}; give another with --chat-template-file", error.what());
+      log::warn("{}", fault);
+    }
+  }
+
+  Opening open(const Conversation& conversation) const {
+    if (!prompter) throw Error(fault);
+    Opening opening = prompter->open(conversation);
+    if (is_fallback) {
+      opening.warnings.emplace_back(
+          "the model has no chat template, so ChatML is used; give one with --chat-template-file");
+    }
+    return opening;
+  }
+
+  std::vector<Token> encode(const Opening& opening) const {
+    const auto literal = literal_ranges(opening.prompt);
+    std::vector<Token> tokens = tokenizer.encode(opening.prompt.text, {.add_special = false, .literal = literal});
+    const bool has_bos = opening.own_bos || (!tokens.empty() && tokens.front() == tokenizer.bos());
+    if (tokenizer.adds_bos() && !has_bos) tokens.insert(tokens.begin(), *tokenizer.bos());
+    return tokens;
+  }
+
+  std::unique_ptr<sampling::Constraint> constraint(ReplyRules rules, std::vector<std::string>& warnings) {
+    if (!rules.answer) return rules.thinking_budget ? make_constraint(std::move(rules), tokenizer, nullptr) : nullptr;
+    warnings.insert(warnings.end(), rules.answer->warnings().begin(), rules.answer->warnings().end());
+    std::unique_lock lock(vocabulary_mutex);
+    if (!vocabulary) vocabulary = make_vocabulary(tokenizer);
+    lock.unlock();
+    return make_constraint(std::move(rules), tokenizer, &*vocabulary);
+  }
+
+  const tokenizer::Tokenizer& tokenizer;
+  bool is_fallback;
+  std::string source;
+  std::optional<Prompter> prompter;
+  std::string fault;  ///< Why there is no prompter.
+  std::mutex vocabulary_mutex;
+  std::optional<grammar::Vocabulary> vocabulary;
+};
+
+Chat::Chat(std::optional<std::string> source, const tokenizer::Tokenizer& tokenizer, Json default_kwargs)
+    : parts_(std::make_unique<Parts>(std::move(source), tokenizer, std::move(default_kwargs))) {}
+Chat::Chat(Chat&&) noexcept = default;
+Chat::~Chat() = default;
+
+const std::string& Chat::template_source() const { return parts_->source; }
+
+Features Chat::features() const {
+  if (!parts_->prompter) return {};
+  const Capabilities& capabilities = parts_->prompter->capabilities();
+  return {.tools = capabilities.shows_tools,
+          .parallel_calls = capabilities.shows_tools && capabilities.takes_parallel_calls,
+          .thinking = parts_->source.find(kThink) != std::string::npos};
+}
+
+Prompt Chat::render(const Conversation& conversation) const {
+  Opening opening = parts_->open(conversation);
+  auto literal = literal_ranges(opening.prompt);
+  return {std::move(opening.prompt.text), std::move(literal), std::move(opening.warnings)};
+}
+
+std::vector<Token> Chat::tokenize(const Conversation& conversation) const {
+  return parts_->encode(parts_->open(conversation));
+}
+
+Prepared Chat::prepare(const Conversation& conversation) const {
+  std::vector<Tool> tools = callable_tools(conversation);
+  Opening opening = parts_->open(conversation);
+  const Capabilities& capabilities = parts_->prompter->capabilities();
+  const bool usually_parallel =
+      capabilities.takes_parallel_calls && conversation.tool_choice.kind != ToolChoice::Kind::Named;
+  ReplySyntax syntax{.start = opening.start,
+                     .reasoning_format = conversation.reasoning_format,
+                     .tools = std::move(tools),
+                     .untagged_json = capabilities.call_style == grammar::CallStyle::LlamaJson,
+                     .parallel_calls = conversation.parallel_calls.value_or(usually_parallel),
+                     .formatted = conversation.format.kind != OutputFormat::Kind::Text};
+
+  ReplyRules rules{.start = opening.start,
+                   .thinking_budget = opening.thinking_off ? 0 : conversation.thinking.budget,
+                   .answer = answer_grammar(conversation, syntax, capabilities.call_style),
+                   .begun_answer = std::move(opening.begun_answer)};
+  if (!syntax.tools.empty()) {
+    rules.calls = rules.answer ? ReasoningTracker::Calls::StartAnswer : ReasoningTracker::Calls::AreFree;
+  }
+  // A call that must come follows what the client began; a formatted answer includes it.
+  if (must_call(conversation.tool_choice)) rules.begun_answer.clear();
+  auto constraint = parts_->constraint(std::move(rules), opening.warnings);
+  return {.prompt = parts_->encode(opening),
+          .constraint = std::move(constraint),
+          .visible_control_tokens = control_tags(parts_->tokenizer),
+          .warnings = std::move(opening.warnings),
+          .parser = ReplyParser(std::move(syntax))};
+}
+
+Constrained Chat::constrain(const OutputFormat& format) const {
+  Constrained result;
+  result.constraint = parts_->constraint({.answer = grammar_of(format)}, result.warnings);
+  if (result.constraint) result.visible_control_tokens = control_tags(parts_->tokenizer);
+  return result;
+}
+
+}  // namespace tandem::chat

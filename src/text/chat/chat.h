@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/chat/conversation.h"
+#include "text/chat/reply/reply_parser.h"
+#include "text/sampling/constraint.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace tandem::chat {
+
+struct Prompt {
+  std::string text;
+  std::vector<tokenizer::ByteRange> literal;  ///< Text from users and tools, where no control token is read.
+  std::vector<std::string> warnings;
+};
+
+/// All that one generation needs. The constraint and the parser have state, so prepare once for each choice.
+struct Prepared {
+  std::vector<Token> prompt;
+  std::unique_ptr<sampling::Constraint> constraint;  ///< May be null.
+  std::vector<Token> visible_control_tokens;
+  std::vector<std::string> warnings;
+  ReplyParser parser;
+};
+
+struct Constrained {
+  std::unique_ptr<sampling::Constraint> constraint;  ///< Null for plain text.
+  std::vector<Token> visible_control_tokens;
+  std::vector<std::string> warnings;
+};
+
+/// What the template was found to do.
+struct Features {
+  bool tools = false;
+  bool parallel_calls = false;
+  bool thinking = false;
+};
+
+/// A model's side of every conversation. Safe to use from several threads. A request that cannot be served is an Error.
+class Chat {
+ public:
+  /// `source` is a Jinja template or the name "chatml". Without one, ChatML is used and each prompt has a warning. One
+  /// that does not parse makes only render, tokenize and prepare fail. `default_kwargs` is null or an object.
+  /// `tokenizer` must outlive this object, and this object the constraints that it makes.
+  Chat(std::optional<std::string> source, const tokenizer::Tokenizer& tokenizer, Json default_kwargs = {});
+  Chat(Chat&&) noexcept;
+  ~Chat();
+
+  const std::string& template_source() const;
+  Features features() const;
+
+  Prompt render(const Conversation& conversation) const;
+
+  /// The tokens that prepare would give, as for counting them.
+  std::vector<Token> tokenize(const Conversation& conversation) const;
+
+  Prepared prepare(const Conversation& conversation) const;
+
+  /// For a raw completion: binds the output from its first token.
+  Constrained constrain(const OutputFormat& format) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace tandem::chat

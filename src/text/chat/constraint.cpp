@@ -1,0 +1,158 @@
+#include "text/chat/constraint.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/text.h"
+#include "text/chat/reply/input.h"
+
+namespace tandem::chat {
+namespace {
+
+using Phase = ReasoningTracker::Phase;
+
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
+/// The tokens beyond the budget that may finish a UTF-8 character.
+constexpr size_t kCharacterGrace = 3;
+
+bool contains(std::span<const Token> tokens, Token token) { return std::ranges::find(tokens, token) != tokens.end(); }
+
+std::string_view text_of(Token token, const tokenizer::Tokenizer& tokenizer, std::span<const Token> tags) {
+  return tokenizer.piece(token, contains(tags, token));
+}
+
+/// Tokens that spell `text` and nothing more. Encoding would not do, since it may add a space.
+std::vector<Token> spell(std::string_view text, const tokenizer::Tokenizer& tokenizer) {
+  std::vector<Token> tokens;
+  while (!text.empty()) {
+    size_t length = text.size();
+    while (length > 1 && !tokenizer.find(text.substr(0, length))) --length;
+    auto token = tokenizer.find(text.substr(0, length));
+    if (!token) token = tokenizer.find(fmt::format("<0x{:02X}>", static_cast<int>(text.front())));
+    if (!token) fail("this model's vocabulary cannot spell {}; leave its thinking unlimited", quote(text));
+    tokens.push_back(*token);
+    text.remove_prefix(length);
+  }
+  return tokens;
+}
+
+void force(Token token, std::span<float> logits) {
+  std::ranges::fill(logits, kBanned);
+  logits[static_cast<size_t>(token)] = 0;
+}
+
+class ReplyConstraint : public sampling::Constraint {
+ public:
+  ReplyConstraint(ReplyRules rules, const tokenizer::Tokenizer& tokenizer, const grammar::Vocabulary* vocabulary)
+      : rules_(std::move(rules)),
+        tokenizer_(tokenizer),
+        vocabulary_(vocabulary),
+        tags_(control_tags(tokenizer)),
+        tracker_(rules_.start, rules_.calls) {
+    if (!rules_.answer) return;
+    matcher_.emplace(*rules_.answer, *vocabulary_);
+    if (!matcher_->accept_text(rules_.begun_answer)) {
+      fail("the assistant's last turn, {}, does not start a reply of the required format; correct or remove it",
+           quote(rules_.begun_answer));
+    }
+  }
+
+  bool allows(Token token) override {
+    if (tracker_.phase() == Phase::Answer) return !matcher_ || matcher_->allows(token);
+    if (forced_.empty() && is_over_budget()) forced_ = spell(kEndThink, tokenizer_);
+    if (!forced_.empty()) return token == forced_.front();
+    if (!matcher_) return true;
+
+    if (contains(tokenizer_.end_tokens(), token)) return false;
+    const std::string_view piece = text_of(token, tokenizer_, tags_);
+    if (piece.empty()) return is_thinking();
+    ReasoningTracker after = tracker_;
+    if (const auto answer = after.feed(piece)) return *answer == piece ? matcher_->allows(token) : may_start(*answer);
+    // White space or a lone bracket is too little to show that the model means to think.
+    return after.phase() != Phase::Opening || trim(after.opening()).size() > 1 || may_start(after.opening());
+  }
+
+  void mask(std::span<float> logits) override {
+    if (forced_.empty() && tracker_.phase() != Phase::Answer) move_on();
+    if (!forced_.empty()) return force(forced_.front(), logits);
+    if (matcher_) matcher_->mask(logits);
+  }
+
+  void accept(Token token) override {
+    if (tracker_.phase() == Phase::Answer) {
+      if (matcher_) matcher_->accept(token);
+      return;
+    }
+    if (!forced_.empty()) forced_.erase(forced_.begin());
+    if (is_thinking()) ++thought_tokens_;
+    const std::string_view piece = text_of(token, tokenizer_, tags_);
+    const std::optional<std::string> answer = tracker_.feed(piece);
+    if (!answer || !matcher_) return;
+    if (*answer == piece) return matcher_->accept(token);
+    const bool accepted = matcher_->accept_text(*answer);
+    TANDEM_CHECK(accepted);
+  }
+
+ private:
+  bool is_thinking() const {
+    return tracker_.phase() == Phase::Thinking || tracker_.phase() == Phase::InCall ||
+           tracker_.phase() == Phase::AfterCall;
+  }
+
+  bool may_start(std::string_view answer) const {
+    return grammar::Matcher(*rules_.answer, *vocabulary_).accept_text(answer);
+  }
+
+  bool is_over_budget() const {
+    if (tracker_.phase() != Phase::Thinking || !rules_.thinking_budget || thought_tokens_ < *rules_.thinking_budget) {
+      return false;
+    }
+    return !tracker_.in_character() || thought_tokens_ - *rules_.thinking_budget >= kCharacterGrace;
+  }
+
+  /// After a refusal before the answer: thoughts are closed, a begun <think> is finished, or the answer begins.
+  void move_on() {
+    if (is_thinking()) {
+      forced_ = spell(kEndThink, tokenizer_);
+    } else if (tracker_.phase() == Phase::Opening && matcher_ && !matcher_->accept_text(tracker_.opening())) {
+      forced_ = spell(kThink.substr(trim(tracker_.opening()).size()), tokenizer_);
+    } else {
+      tracker_ = ReasoningTracker(ReplyStart::MidAnswer, rules_.calls);
+    }
+  }
+
+  ReplyRules rules_;
+  const tokenizer::Tokenizer& tokenizer_;
+  const grammar::Vocabulary* vocabulary_;
+  std::vector<Token> tags_;
+  ReasoningTracker tracker_;
+  std::optional<grammar::Matcher> matcher_;
+  size_t thought_tokens_ = 0;
+  std::vector<Token> forced_;
+};
+
+}  // namespace
+
+std::vector<Token> control_tags(const tokenizer::Tokenizer& tokenizer) {
+  std::vector<Token> tokens;
+  for (const std::string_view tag :
+       {kThink, kEndThink, kCall, kEndCall, kFunction, kEndFunction, kParameter, kEndParameter}) {
+    const auto token = tokenizer.find(tag);
+    if (token && tokenizer.is_control(*token)) tokens.push_back(*token);
+  }
+  return tokens;
+}
+
+grammar::Vocabulary make_vocabulary(const tokenizer::Tokenizer& tokenizer) {
+  const std::vector<Token> tags = control_tags(tokenizer);
+  std::vector<std::string> pieces(tokenizer.size());
+  for (size_t id = 0; id < pieces.size(); ++id) pieces[id] = text_of(static_cast<Token>(id), tokenizer, tags);
+  return {std::move(pieces), {tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()}};
+}
+
+std::unique_ptr<sampling::Constraint> make_constraint(ReplyRules rules, const tokenizer::Tokenizer& tokenizer,
+                                                      const grammar::Vocabulary* vocabulary) {
+  return std::make_unique<ReplyConstraint>(std::move(rules), tokenizer, vocabulary);
+}
+
+}  // namespace tandem::chat

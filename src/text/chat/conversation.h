@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include "text/chat/message.h"
+
+namespace tandem::chat {
+
+using Json = nlohmann::ordered_json;
+
+struct Tool {
+  std::string name;
+  std::string description = {};
+  Json parameters = {};  ///< A JSON schema, or null.
+  /// {"type": "function", "function": {...}} as the client sent it, since key order and extra keys reach the prompt.
+  /// If null, it is built from the fields above.
+  Json definition = {};
+};
+
+struct ToolChoice {
+  enum class Kind { Auto, None, Required, Named };
+
+  Kind kind = Kind::Auto;
+  std::string name = {};  ///< For Named.
+};
+
+struct Thinking {
+  /// Sets the variable enable_thinking, unless Conversation::template_kwargs has it.
+  std::optional<bool> enabled = {};
+  std::optional<size_t> budget = {};  ///< In tokens. With 0, thinking is closed at once.
+  /// Sets the variable reasoning_effort. Where `enabled` is unset, "none" means off and any other effort means on.
+  std::string effort = {};
+};
+
+/// Where thoughts go, under llama.cpp's names.
+enum class ReasoningFormat {
+  Auto,            ///< Reasoning events.
+  None,            ///< Text events, as the model wrote them.
+  DeepSeek,        ///< The same as Auto.
+  DeepSeekLegacy,  ///< Text events between think tags, and one Reasoning event when the thinking ends.
+};
+
+/// From "auto", "none", "deepseek" or "deepseek-legacy". Anything else is an Error.
+ReasoningFormat parse_reasoning_format(std::string_view name);
+
+struct OutputFormat {
+  enum class Kind { Text, JsonObject, JsonSchema, Gbnf };
+
+  Kind kind = Kind::Text;
+  Json schema = {};       ///< For JsonSchema.
+  std::string gbnf = {};  ///< For Gbnf.
+};
+
+/// What every API's request comes down to.
+struct Conversation {
+  std::vector<Message> messages;
+  std::vector<Tool> tools = {};
+  bool empty_tool_list = false;  ///< The client sent "tools": [], which some templates tell from no list.
+  ToolChoice tool_choice = {};
+  /// Whether a reply may hold several calls. Unset, it may if the template can show them and no tool is named.
+  std::optional<bool> parallel_calls = {};
+
+  Thinking thinking = {};
+  ReasoningFormat reasoning_format = ReasoningFormat::Auto;
+  OutputFormat format = {};
+
+  Json template_kwargs = {};  ///< Null, or an object whose keys override any variable.
+  bool add_generation_prompt = true;
+  /// If the last message is the assistant's and has no calls, the model goes on from its end, whatever
+  /// `add_generation_prompt` says. The reply holds only what is new.
+  bool continue_final_message = false;
+};
+
+}  // namespace tandem::chat

@@ -1,0 +1,141 @@
+#include "text/chat/prompt/probe.h"
+
+#include "text/chat/tags.h"
+
+namespace tandem::chat {
+namespace {
+
+constexpr const char* kMark = "Pq7first";
+constexpr const char* kSecondMark = "Pq7second";
+constexpr const char* kToolName = "pq7tool";
+constexpr const char* kCallId = "a1b2c3d4e";
+constexpr jinja::Limits kLimits{.steps = 1'000'000};
+
+Message turn(std::string role, std::string text) { return {.role = std::move(role), .content = std::move(text)}; }
+
+Message call() {
+  return {.role = "assistant", .content = "", .tool_calls = {{kCallId, kToolName, R"({"key": "Pq7value"})"}}};
+}
+
+Message result(std::string text) { return {.role = "tool", .content = std::move(text), .tool_call_id = kCallId}; }
+
+bool has(const std::optional<std::string>& text, std::string_view part) {
+  return text && text->find(part) != std::string::npos;
+}
+
+size_t count(std::string_view text, std::string_view part) {
+  size_t found = 0;
+  for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) ++found;
+  return found;
+}
+
+/// Whether `text` has all that `plain` has, and no sign of a value that was printed instead of being read.
+bool is_sound(const std::optional<std::string>& text, const std::optional<std::string>& plain) {
+  if (!text || !plain) return false;
+  for (const std::string_view sign : {"None", "null", "'text'", "\"text\""}) {
+    if (count(*text, sign) > count(*plain, sign)) return false;
+  }
+  return count(*text, "Pq7") >= count(*plain, "Pq7");
+}
+
+}  // namespace
+
+Turn turn_of(const Message& message) {
+  if (message.role == "system" || message.role == "developer") return Turn::System;
+  if (message.role == "assistant") return message.tool_calls.empty() ? Turn::Assistant : Turn::Call;
+  return message.role == "tool" ? Turn::Result : Turn::User;
+}
+
+Probe::Probe(jinja::Template source, Variables variables)
+    : source_(std::move(source)), variables_(std::move(variables)) {}
+
+std::optional<std::string> Probe::render(std::vector<Message> messages, bool with_tools) const {
+  TemplateInput input{.messages = std::move(messages)};
+  if (with_tools) {
+    const Json parameters = Json::parse(
+        R"({"type": "object", "properties": {"key": {"type": "string", "description": "A key."}}, "required": []})");
+    input.tools.push_back(definition_of({.name = kToolName, .description = "Pq7tool.", .parameters = parameters}));
+  }
+  while (true) {
+    try {
+      return render_input(source_, input, variables_, kLimits).text;
+    } catch (const Error&) {
+      if (!input.tools.is_null()) return std::nullopt;
+      input.tools = Json::array();  // Some templates cannot do without a list.
+    }
+  }
+}
+
+Treatment Probe::treatment(const std::string& role, bool first) const {
+  std::vector<Message> messages;
+  if (!first) messages = {turn("user", "Hello."), turn("assistant", kSecondMark)};
+  messages.push_back(turn(role, kMark));
+  messages.push_back(turn("user", "Go on."));
+  const auto text = render(std::move(messages));
+  if (!text) return Treatment::Refused;
+  if (!has(text, kMark)) return Treatment::Dropped;
+  return has(text, kSecondMark) && text->find(kMark) < text->find(kSecondMark) ? Treatment::Moved : Treatment::Shown;
+}
+
+ContentForms Probe::content_forms(Turn kind) const {
+  const auto with = [&](Content content) {
+    const Message user = turn("user", "Hello.");
+    std::vector<Message> messages;
+    switch (kind) {
+      case Turn::System: messages = {turn("system", ""), user}; break;
+      case Turn::User: messages = {user}; break;
+      case Turn::Assistant: messages = {user, turn("assistant", ""), user}; break;
+      case Turn::Call:
+      case Turn::Result: messages = {user, call(), result("Done.")}; break;
+    }
+    messages[kind == Turn::Result                            ? 2
+             : kind == Turn::Assistant || kind == Turn::Call ? 1
+                                                             : 0]
+        .content = std::move(content);
+    return render(std::move(messages));
+  };
+  const auto empty = with("");
+  const auto list = with(std::vector<Part>{{.text = kMark}, {.text = kSecondMark}});
+  return {.absent = is_sound(with({}), empty),
+          .null = is_sound(with(nullptr), empty),
+          .list = is_sound(list, with(std::string(kMark) + kSecondMark))};
+}
+
+void Probe::probe_tools(Capabilities& capabilities) const {
+  const Message user = turn("user", "Hello.");
+  capabilities.shows_tools = has(render({user}, true), kToolName);
+
+  const auto step = render({user, call(), result(kMark)}, true);
+  capabilities.shows_results = has(step, kMark);
+  if (has(step, fmt::format("{}{}>", kFunction, kToolName))) capabilities.call_style = grammar::CallStyle::QwenXml;
+  if (has(step, fmt::format(R"({{"name": "{}", "parameters": {{"key")", kToolName))) {
+    capabilities.call_style = grammar::CallStyle::LlamaJson;
+  }
+
+  Message calls = call();
+  calls.tool_calls.push_back({kCallId, kSecondMark, "{}"});
+  const auto parallel = render({user, calls, result("One."), result("Two.")}, true);
+  capabilities.takes_parallel_calls = has(parallel, kSecondMark) || !has(step, "Pq7value");
+}
+
+bool Probe::wrapping_keeps_thoughts() const {
+  Message thinker = call();
+  thinker.reasoning = kMark;
+  const auto keeps_thoughts = [&](std::string note) {
+    return has(render({turn("user", "Hello."), thinker, result("Done."), turn("user", std::move(note))}), kMark);
+  };
+  return !keeps_thoughts("Note.") && keeps_thoughts(fmt::format("{}Note.{}", kResponse, kEndResponse));
+}
+
+Capabilities Probe::capabilities() const {
+  Capabilities capabilities{.first_system = treatment("system", true),
+                            .later_system = treatment("system", false),
+                            .wrapping_keeps_thoughts = wrapping_keeps_thoughts()};
+  for (size_t kind = 0; kind < capabilities.content.size(); ++kind) {
+    capabilities.content[kind] = content_forms(static_cast<Turn>(kind));
+  }
+  probe_tools(capabilities);
+  return capabilities;
+}
+
+}  // namespace tandem::chat

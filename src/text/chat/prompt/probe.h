@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "text/chat/prompt/template_input.h"
+#include "text/grammar/grammar.h"
+
+namespace tandem::chat {
+
+/// What a template does with a message. One that is moved comes out before earlier turns.
+enum class Treatment { Shown, Moved, Dropped, Refused };
+
+/// The kinds of message that templates tell apart.
+enum class Turn { System, User, Assistant, Call, Result };
+
+Turn turn_of(const Message& message);
+
+/// The forms of content, besides a string, that come out right.
+struct ContentForms {
+  bool absent = false;
+  bool null = false;
+  bool list = false;
+};
+
+/// What a template can do, as found by rendering small conversations.
+struct Capabilities {
+  Treatment first_system = Treatment::Shown;
+  Treatment later_system = Treatment::Shown;
+  std::array<ContentForms, 5> content = {};  ///< By Turn.
+
+  bool shows_tools = false;
+  bool shows_results = false;
+  bool takes_parallel_calls = false;
+  grammar::CallStyle call_style = grammar::CallStyle::QwenJson;
+
+  /// A user's turn makes it forget earlier thoughts, but not if the turn is wrapped in <tool_response> tags.
+  bool wrapping_keeps_thoughts = false;
+};
+
+class Probe {
+ public:
+  Probe(jinja::Template source, Variables variables);
+
+  Capabilities capabilities() const;
+
+  /// Of a message with this role, as the first of a conversation or later in it.
+  Treatment treatment(const std::string& role, bool first) const;
+
+ private:
+  /// Empty if the template fails.
+  std::optional<std::string> render(std::vector<Message> messages, bool with_tools = false) const;
+  ContentForms content_forms(Turn kind) const;
+  void probe_tools(Capabilities& capabilities) const;
+  bool wrapping_keeps_thoughts() const;
+
+  jinja::Template source_;
+  Variables variables_;
+};
+
+}  // namespace tandem::chat

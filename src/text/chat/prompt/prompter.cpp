@@ -1,0 +1,162 @@
+#include "text/chat/prompt/prompter.h"
+
+#include <map>
+
+#include "text/chat/prompt/adapt.h"
+#include "text/chat/prompt/repair.h"
+#include "text/chat/reply/input.h"
+
+namespace tandem::chat {
+namespace {
+
+/// Marks where a turn that is to be continued ends, and keeps the template from trimming it. U+FDD1 is a noncharacter.
+constexpr std::string_view kEndMark = "\xEF\xB7\x91";
+/// Each costs a probe. Messages of further roles become a user's.
+constexpr size_t kMaxUnusualRoles = 32;
+
+const Json& value_of(const Variables& variables, const char* name) {
+  static const Json undefined;
+  if (variables.untrusted.contains(name)) return variables.untrusted[name];
+  return variables.trusted.contains(name) ? variables.trusted[name] : undefined;
+}
+
+void add_literal(jinja::Rendered& prompt, std::string_view text) {
+  if (!text.empty()) prompt.literal.push_back({prompt.text.size(), prompt.text.size() + text.size()});
+  prompt.text += text;
+}
+
+void truncate(jinja::Rendered& prompt, size_t size) {
+  prompt.text.resize(size);
+  std::erase_if(prompt.literal, [&](jinja::Range range) { return range.begin >= size; });
+  if (!prompt.literal.empty()) prompt.literal.back().end = std::min(prompt.literal.back().end, size);
+}
+
+ReplyStart start_after(const jinja::Rendered& prompt) {
+  const size_t own_begin = prompt.literal.empty() ? 0 : prompt.literal.back().end;
+  const std::string_view own = std::string_view(prompt.text).substr(own_begin);
+  if (trim(own).ends_with(kThink)) return ReplyStart::Thinking;
+  return own.ends_with(kEndThink) ? ReplyStart::AfterThinking : ReplyStart::Fresh;
+}
+
+}  // namespace
+
+Prompter::Prompter(std::string_view source, const tokenizer::Tokenizer& tokenizer, Json default_kwargs)
+    : template_(source),
+      tokenizer_(tokenizer),
+      default_kwargs_(std::move(default_kwargs)),
+      probe_(template_, default_variables()),
+      capabilities_(probe_.capabilities()) {}
+
+Variables Prompter::default_variables() const {
+  Variables variables;
+  if (const auto bos = tokenizer_.bos()) variables.trusted["bos_token"] = tokenizer_.piece(*bos, true);
+  if (const auto eos = tokenizer_.eos()) variables.trusted["eos_token"] = tokenizer_.piece(*eos, true);
+  if (default_kwargs_.is_object()) variables.trusted.update(default_kwargs_);
+  return variables;
+}
+
+Variables Prompter::variables_for(const Conversation& conversation) const {
+  Variables variables = default_variables();
+  const Thinking& thinking = conversation.thinking;
+  if (!thinking.effort.empty()) {
+    variables.untrusted["reasoning_effort"] = thinking.effort;
+    variables.untrusted["enable_thinking"] = thinking.effort != "none";
+  }
+  if (thinking.enabled) variables.untrusted["enable_thinking"] = *thinking.enabled;
+
+  const Json& kwargs = conversation.template_kwargs;
+  if (!kwargs.is_null() && !kwargs.is_object()) fail("chat_template_kwargs must be an object of variables");
+  for (const auto& item : kwargs.items()) {
+    // Variables such as bos_token exist to spell control tokens. Others, such as documents, may hold anyone's text.
+    const bool is_token = item.key().ends_with("_token") && item.value().is_string();
+    (is_token ? variables.trusted : variables.untrusted)[item.key()] = item.value();
+  }
+  if (value_of(variables, "enable_thinking").is_string()) {
+    fail("enable_thinking is a string, which templates take for true; give true or false without quotes");
+  }
+  return variables;
+}
+
+TemplateInput Prompter::input_for(const Conversation& conversation, std::vector<std::string>& warnings) const {
+  std::map<std::pair<std::string, bool>, bool> shown;
+  const ShowsRole shows = [&](const std::string& role, bool first) {
+    if (const auto known = shown.find({role, first}); known != shown.end()) return known->second;
+    // Templates may build a control token from a role, as in <|user|>.
+    const bool may_probe =
+        shown.size() < kMaxUnusualRoles && (role == "developer" || !tokenizer_.find("<|" + role + "|>"));
+    if (!may_probe) return false;
+    const Treatment treatment = probe_.treatment(role, first);
+    return shown[{role, first}] = treatment == Treatment::Shown || treatment == Treatment::Moved;
+  };
+  TemplateInput input{.messages = adapt(conversation.messages, capabilities_, shows, warnings),
+                      .add_generation_prompt = conversation.add_generation_prompt};
+  if (conversation.empty_tool_list) input.tools = Json::array();
+  for (const Tool& tool : conversation.tools) input.tools.push_back(definition_of(tool));
+  if (!conversation.tools.empty() && !capabilities_.shows_tools) {
+    warnings.emplace_back("the chat template does not show tools to the model; give another with --chat-template-file");
+  }
+  return input;
+}
+
+jinja::Rendered Prompter::render(const TemplateInput& input, const Variables& variables) const {
+  try {
+    jinja::Rendered prompt = render_repaired(
+        input, [&](const TemplateInput& repaired) { return render_input(template_, repaired, variables); });
+    remove_wrappers(prompt);
+    return prompt;
+  } catch (const jinja::Raised& raised) {
+    fail<jinja::Raised>("the chat template refuses this conversation: {}", raised.what());
+  }
+}
+
+void Prompter::continue_turn(TemplateInput input, const Variables& variables, Opening& opening) const {
+  Message& last = input.messages.back();
+  const std::string text = last.text();
+  const size_t thoughts_end = text.rfind(kEndThink);
+  const bool opens_thinking = trim(text).starts_with(kThink);
+
+  if (text.empty() || (opens_thinking && thoughts_end == std::string::npos)) {
+    // Templates close the thoughts of every turn that they are given, so these are added here.
+    std::string thoughts = text.empty() ? last.reasoning.value_or("") : text.substr(text.find(kThink) + kThink.size());
+    thoughts.erase(0, thoughts.find_first_not_of('\n'));
+    input.messages.pop_back();
+    input.add_generation_prompt = true;
+    opening.prompt = render(input, variables);
+    opening.start = start_after(opening.prompt);
+    if (thoughts.empty() && !opens_thinking) return;
+    if (opening.start != ReplyStart::Thinking) opening.prompt.text += fmt::format("{}\n", kThink);
+    add_literal(opening.prompt, thoughts);
+    opening.start = thoughts.empty() ? ReplyStart::Thinking : ReplyStart::MidThinking;
+    return;
+  }
+
+  last.content = text + std::string(kEndMark);
+  input.add_generation_prompt = false;
+  opening.prompt = render(input, variables);
+  const size_t end = opening.prompt.text.rfind(kEndMark);
+  if (end == std::string::npos) fail("the chat template leaves out the assistant's last turn; end with another role");
+  truncate(opening.prompt, end);
+  opening.begun_answer = text;
+  if (opens_thinking) {
+    opening.begun_answer.erase(0, text.find_first_not_of('\n', thoughts_end + kEndThink.size()));
+  }
+  opening.start = opening.begun_answer.empty() ? ReplyStart::AfterThinking : ReplyStart::MidAnswer;
+}
+
+Opening Prompter::open(const Conversation& conversation) const {
+  if (conversation.messages.empty()) fail("the conversation is empty; give at least one message");
+  const Variables variables = variables_for(conversation);
+  Opening opening{
+      .thinking_off = value_of(variables, "enable_thinking") == false || value_of(variables, "thinking") == false,
+      .own_bos = default_kwargs_.contains("bos_token") || conversation.template_kwargs.contains("bos_token")};
+  TemplateInput input = input_for(conversation, opening.warnings);
+  if (conversation.continue_final_message && turn_of(input.messages.back()) == Turn::Assistant) {
+    continue_turn(std::move(input), variables, opening);
+  } else {
+    opening.prompt = render(input, variables);
+    opening.start = start_after(opening.prompt);
+  }
+  return opening;
+}
+
+}  // namespace tandem::chat

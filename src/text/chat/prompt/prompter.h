@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/chat/prompt/probe.h"
+#include "text/chat/tags.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace tandem::chat {
+
+/// A prompt, and what the reply to it must know.
+struct Opening {
+  jinja::Rendered prompt;
+  std::vector<std::string> warnings = {};
+  ReplyStart start = ReplyStart::Fresh;
+  std::string begun_answer = {};  ///< With MidAnswer.
+  bool thinking_off = false;
+  bool own_bos = false;  ///< Someone chose the bos_token, so no other is to be added.
+};
+
+/// Turns conversations into prompts with one template.
+class Prompter {
+ public:
+  /// Throws an Error if `source` does not parse.
+  Prompter(std::string_view source, const tokenizer::Tokenizer& tokenizer, Json default_kwargs);
+
+  const Capabilities& capabilities() const { return capabilities_; }
+  Opening open(const Conversation& conversation) const;
+
+ private:
+  Variables default_variables() const;
+  Variables variables_for(const Conversation& conversation) const;
+  TemplateInput input_for(const Conversation& conversation, std::vector<std::string>& warnings) const;
+  jinja::Rendered render(const TemplateInput& input, const Variables& variables) const;
+  void continue_turn(TemplateInput input, const Variables& variables, Opening& opening) const;
+
+  jinja::Template template_;
+  const tokenizer::Tokenizer& tokenizer_;
+  Json default_kwargs_;
+  Probe probe_;
+  Capabilities capabilities_;
+};
+
+}  // namespace tandem::chat

@@ -1,0 +1,136 @@
+#include "text/chat/prompt/repair.h"
+
+#include <algorithm>
+#include <array>
+#include <exception>
+
+#include "text/chat/prompt/adapt.h"
+#include "text/chat/reply/input.h"
+#include "text/chat/tags.h"
+
+namespace tandem::chat {
+namespace {
+
+Message empty_turn(std::string role) { return {.role = std::move(role), .content = ""}; }
+
+void flatten_content(TemplateInput& input) {
+  for (Message& message : input.messages) message.content = message.text();
+}
+
+void complete_tools(TemplateInput& input) {
+  const auto offer = [](Json& object, const char* key, Json value) {
+    if (object.is_object() && object[key].is_null()) object[key] = std::move(value);
+  };
+  if (input.tools.is_null()) input.tools = Json::array();
+  for (Json& tool : input.tools) {
+    if (!tool.contains("function") || !tool["function"].is_object()) continue;
+    offer(tool["function"], "description", "");
+    offer(tool["function"], "parameters", Json::object({{"type", "object"}}));
+    Json& parameters = tool["function"]["parameters"];
+    offer(parameters, "properties", Json::object());
+    offer(parameters, "required", Json::array());
+    if (!parameters.is_object()) continue;
+    for (Json& property : parameters["properties"]) offer(property, "description", "");
+  }
+}
+
+/// Mistral's templates want ids of nine letters or digits.
+void shorten_ids(TemplateInput& input) {
+  const auto shorten = [](std::string& id) {
+    if (id.size() != 9) id = fmt::format("{:09x}", std::hash<std::string>()(id)).substr(0, 9);
+  };
+  for (Message& message : input.messages) {
+    for (ToolCall& call : message.tool_calls) shorten(call.id);
+    if (message.role == "tool") shorten(message.tool_call_id);
+  }
+}
+
+void adopt_stray_results(TemplateInput& input) {
+  bool called = false;
+  for (Message& message : input.messages) {
+    if (message.role == "assistant") called = !message.tool_calls.empty();
+    if (message.role == "tool" && !called) message = as_user_turn(message);
+  }
+}
+
+void add_user_turn(TemplateInput& input) {
+  const auto first = std::ranges::find_if(input.messages, [](const Message& m) { return turn_of(m) != Turn::System; });
+  const bool is_query =
+      first != input.messages.end() && first->role == "user" && !trim(first->text()).starts_with(kResponse);
+  if (!is_query) input.messages.insert(first, empty_turn("user"));
+}
+
+/// Calls and their results stand outside the alternation.
+void alternate(TemplateInput& input) {
+  std::vector<Message> messages;
+  std::string last_role = "assistant";
+  for (Message& message : input.messages) {
+    const Turn turn = turn_of(message);
+    if (turn != Turn::User && turn != Turn::Assistant) {
+      messages.push_back(std::move(message));
+    } else if (!messages.empty() && messages.back().role == message.role && messages.back().tool_calls.empty()) {
+      std::get<std::string>(messages.back().content) += "\n\n" + message.text();
+    } else {
+      if (message.role == last_role) messages.push_back(empty_turn(turn == Turn::User ? "assistant" : "user"));
+      last_role = message.role;
+      message.content = message.text();
+      messages.push_back(std::move(message));
+    }
+  }
+  input.messages = std::move(messages);
+}
+
+constexpr std::array kRepairs{flatten_content,     complete_tools, shorten_ids,
+                              adopt_stray_results, add_user_turn,  alternate};
+
+class Search {
+ public:
+  Search(const TemplateInput& input, const Render& render) : input_(input), render_(render) {}
+
+  /// `chosen` has a bit for each repair.
+  bool succeeds(unsigned chosen) {
+    TemplateInput repaired = input_;
+    for (size_t i = 0; i < kRepairs.size(); ++i) {
+      if ((chosen >> i & 1U) != 0) kRepairs[i](repaired);
+    }
+    if (repaired.messages == input_.messages && repaired.tools == input_.tools) return false;
+    try {
+      prompt_ = render_(repaired);
+      return true;
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+      return false;
+    }
+  }
+
+  jinja::Rendered run(std::exception_ptr failure) {
+    for (size_t i = 0; i < kRepairs.size(); ++i) {
+      if (succeeds(1U << i)) return std::move(prompt_);
+    }
+    failure_ = std::move(failure);
+    unsigned chosen = (1U << kRepairs.size()) - 1;
+    if (!succeeds(chosen)) std::rethrow_exception(failure_);
+    for (size_t i = 0; i < kRepairs.size(); ++i) {
+      if (succeeds(chosen & ~(1U << i))) chosen &= ~(1U << i);
+    }
+    return std::move(prompt_);
+  }
+
+ private:
+  const TemplateInput& input_;
+  const Render& render_;
+  jinja::Rendered prompt_;  ///< Of the latest success.
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+jinja::Rendered render_repaired(const TemplateInput& input, const Render& render) {
+  try {
+    return render(input);
+  } catch (const Error&) {
+    return Search(input, render).run(std::current_exception());
+  }
+}
+
+}  // namespace tandem::chat

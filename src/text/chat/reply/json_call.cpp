@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <utility>
+
+#include "text/chat/reply/call_reader.h"
+#include "text/chat/reply/json_scanner.h"
+#include "text/chat/reply/reply_syntax.h"
+
+namespace tandem::chat {
+namespace {
+
+/// The text of a JSON string. Empty for any other value.
+std::string decode(const std::string& json) {
+  if (!json.starts_with('"')) return {};
+  const Json value = Json::parse(json, nullptr, false);
+  return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+/// The object that the value of "arguments" stands for, which models sometimes put in a string.
+std::optional<std::string> arguments_object(const std::string& json) {
+  if (json.starts_with('{')) return json;
+  if (json == "null" || json == "\"\"" || json == "[]") return "{}";
+  Input inner{.text = decode(json), .ended = true};
+  std::string object;
+  const bool whole = JsonScanner().scan(inner, object) == JsonScanner::Status::Done && trim(inner.rest()).empty();
+  return whole && object.starts_with('{') ? std::optional(object) : std::nullopt;
+}
+
+class JsonCallReader : public CallReader {
+ public:
+  JsonCallReader(const ReplySyntax& syntax, bool tagged) : syntax_(syntax), tagged_(tagged) {}
+
+  Status read(Input& input, Events& events) override {
+    std::optional<Status> status;
+    while (!status) status = step(input, events);
+    // Once the arguments are whole, no fault in what follows them matters.
+    return status == Status::Failed && ended_ ? Status::Done : *status;
+  }
+
+ private:
+  enum class Due { Brace, Member, Key, Colon, Value, HeldValue, StreamedValue };
+
+  /// Returns nothing to be called again.
+  std::optional<Status> step(Input& input, Events& events) {
+    if (due_ == Due::Key || due_ == Due::HeldValue || due_ == Due::StreamedValue) return scan(input, events);
+    input.take_space();
+    Look look(input);
+    const std::string_view next = look.peek(1);
+    if (look.starved()) return Status::More;
+    if (due_ == Due::Value) {
+      const bool streams = next == "{" && !name_.empty() && !ended_ && is_arguments(key_);
+      if (streams) append(events, CallStart{name_});
+      begin(streams ? Due::StreamedValue : Due::HeldValue);
+    } else if (due_ == Due::Member && (next == "\"" || next == "'")) {
+      begin(Due::Key);
+    } else if (due_ == Due::Member && next != ",") {
+      const bool closed = look.take("}") || (tagged_ && (look.sees(kEndCall) || (arguments_ && look.at_end())));
+      if (look.starved()) return Status::More;
+      look.commit();
+      return closed && deliver(events) ? Status::Done : Status::Failed;
+    } else {
+      if (due_ == Due::Colon && next != ":") return Status::Failed;
+      input.take(1);
+      due_ = due_ == Due::Colon ? Due::Value : Due::Member;
+    }
+    return std::nullopt;
+  }
+
+  static bool is_arguments(std::string_view key) { return key == "arguments" || key == "parameters"; }
+  static bool is_label(std::string_view key) { return key == "type" || key == "id"; }
+
+  void begin(Due due) {
+    due_ = due;
+    scanner_ = {};
+    json_.clear();
+  }
+
+  std::optional<Status> scan(Input& input, Events& events) {
+    const JsonScanner::Status status = scanner_.scan(input, json_);
+    if (due_ == Due::StreamedValue) append(events, CallArguments{std::exchange(json_, {})});
+    if (status != JsonScanner::Status::Done) return status == JsonScanner::Status::More ? Status::More : Status::Failed;
+    if (due_ == Due::Key) {
+      key_ = decode(json_);
+      due_ = Due::Colon;
+      const bool expected = key_ == "name" || is_arguments(key_) || is_label(key_);
+      return expected || tagged_ || ended_ ? std::nullopt : std::optional(Status::Failed);
+    }
+    if (due_ == Due::StreamedValue) {
+      append(events, CallEnd{});
+      ended_ = true;
+    }
+    due_ = Due::Member;
+    return ended_ || keep_member() ? std::nullopt : std::optional(Status::Failed);
+  }
+
+  bool keep_member() {
+    if (key_ == "name" && name_.empty()) {
+      name_ = decode(json_);
+      return !name_.empty() && (tagged_ || find_tool(syntax_, name_) != nullptr);
+    }
+    if (is_arguments(key_)) {
+      arguments_ = arguments_object(json_);
+      return arguments_.has_value();
+    }
+    if (!is_label(key_)) {
+      loose_members_ += loose_members_.empty() ? "\"" : ",\"";
+      escape_json(key_, loose_members_);
+      loose_members_ += "\":" + json_;
+    }
+    return true;
+  }
+
+  /// Sends a call whose arguments could not be streamed. Without a key of their own, they stand beside the name.
+  bool deliver(Events& events) {
+    if (ended_ || name_.empty()) return ended_;
+    append(events, CallStart{name_});
+    append(events, CallArguments{arguments_.value_or("{" + loose_members_ + "}")});
+    append(events, CallEnd{});
+    return true;
+  }
+
+  const ReplySyntax& syntax_;
+  bool tagged_;
+  Due due_ = Due::Brace;
+  JsonScanner scanner_;
+  std::string json_;
+  std::string key_;
+  std::string name_;
+  std::optional<std::string> arguments_;
+  std::string loose_members_;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<CallReader> json_call_reader(const ReplySyntax& syntax, bool tagged) {
+  return std::make_unique<JsonCallReader>(syntax, tagged);
+}
+
+const Tool* find_tool(const ReplySyntax& syntax, std::string_view name) {
+  const auto found = std::ranges::find(syntax.tools, name, &Tool::name);
+  return found == syntax.tools.end() ? nullptr : &*found;
+}
+
+}  // namespace tandem::chat

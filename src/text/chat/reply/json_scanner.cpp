@@ -1,0 +1,186 @@
+#include "text/chat/reply/json_scanner.h"
+
+#include <charconv>
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "text/chat/tags.h"
+
+namespace tandem::chat {
+namespace {
+
+/// The arguments come back in the next request, nested further, and must still be within its limit.
+constexpr size_t kMaxDepth = 48;
+
+/// Takes a \uXXXX escape.
+std::optional<unsigned> take_code_unit(Look& look) {
+  if (!look.sees("\\u")) return std::nullopt;
+  const std::string_view escape = look.peek(6);
+  const char* end = escape.data() + escape.size();
+  unsigned unit = 0;
+  if (escape.size() < 6 || std::from_chars(escape.data() + 2, end, unit, 16).ptr != end) return std::nullopt;
+  look.skip(6);
+  return unit;
+}
+
+bool is_high_surrogate(unsigned unit) { return (unit & 0xFC00U) == 0xD800; }
+bool is_low_surrogate(unsigned unit) { return (unit & 0xFC00U) == 0xDC00; }
+
+/// Takes what starts with a backslash, and returns its strict spelling.
+std::string take_escape(Look& look) {
+  if (const auto unit = take_code_unit(look)) {
+    if (!is_high_surrogate(*unit)) return fmt::format("\\u{:04x}", is_low_surrogate(*unit) ? 0xFFFD : *unit);
+    Look pair = look;
+    const auto low = take_code_unit(pair);
+    if (pair.starved()) look.peek(6);
+    if (!low || !is_low_surrogate(*low)) return "\\ufffd";
+    look.skip(6);
+    return fmt::format("\\u{:04x}\\u{:04x}", *unit, *low);
+  }
+  if (look.take("\\'")) return "'";
+  const std::string_view escape = look.peek(2);
+  const bool known = escape.size() == 2 && std::string_view("\"\\/bfnrt").find(escape[1]) != std::string_view::npos;
+  look.skip(known ? 2 : 1);
+  return known ? std::string(escape) : "\\\\";
+}
+
+}  // namespace
+
+void escape_json(std::string_view text, std::string& out) {
+  for (const char letter : text) {
+    switch (letter) {
+      case '"': out += "\\\""; break;
+      case '\\': out += "\\\\"; break;
+      case '\n': out += "\\n"; break;
+      case '\r': out += "\\r"; break;
+      case '\t': out += "\\t"; break;
+      default:
+        if (static_cast<unsigned char>(letter) < 0x20) {
+          out += fmt::format("\\u{:04x}", static_cast<int>(letter));
+        } else {
+          out += letter;
+        }
+    }
+  }
+}
+
+bool is_json_number(std::string_view text) {
+  std::string_view rest = text;
+  const auto take_one = [&](std::string_view letters) {
+    const bool found = !rest.empty() && letters.find(rest.front()) != std::string_view::npos;
+    if (found) rest.remove_prefix(1);
+    return found;
+  };
+  const auto take_digits = [&] {
+    bool found = false;
+    while (take_one("0123456789")) found = true;
+    return found;
+  };
+  take_one("-");
+  if (!take_one("0") && !take_digits()) return false;
+  if (take_one(".") && !take_digits()) return false;
+  if (take_one("eE")) {
+    take_one("+-");
+    if (!take_digits()) return false;
+  }
+  return rest.empty() && parse_real(text).has_value();
+}
+
+JsonScanner::Status JsonScanner::scan(Input& input, std::string& out) {
+  while (quote_ != 0 || due_ != Due::Separator || !closers_.empty()) {
+    const Step step = quote_ != 0 ? scan_string(input, out) : scan_token(input, out);
+    if (step == Step::Failed) return Status::Failed;
+    if (step == Step::Starved) return input.ended ? Status::Failed : Status::More;
+  }
+  return Status::Done;
+}
+
+void JsonScanner::begin_item(std::string& out) {
+  if (comma_owed_) out += ',';
+  comma_owed_ = false;
+  due_ = due_ == Due::Key ? Due::Colon : Due::Separator;
+}
+
+void JsonScanner::close_bracket(std::string& out) {
+  out += closers_.back();
+  closers_.pop_back();
+  comma_owed_ = false;
+  due_ = Due::Separator;
+}
+
+JsonScanner::Step JsonScanner::scan_token(Input& input, std::string& out) {
+  input.take_space();
+  if (input.exhausted()) return Step::Starved;
+  const char letter = input.rest().front();
+  const bool in_list = closers_.ends_with(']');
+  const bool may_close = due_ == Due::Separator || due_ == Due::Key || (due_ == Due::Value && in_list);
+  if (may_close && letter == closers_.back()) {
+    close_bracket(out);
+  } else if (due_ == Due::Separator && letter == '<') {
+    Look look(input);
+    if (!look.sees(kEndCall)) return look.starved() ? Step::Starved : Step::Failed;
+    close_bracket(out);
+    return Step::Moved;
+  } else if (due_ == Due::Separator) {
+    // A missing comma is forgiven only where it cannot be an unescaped quote inside a string.
+    if (letter != ',' && (letter != '"' || !is_space(input.text[input.position - 1]))) return Step::Failed;
+    comma_owed_ = true;
+    due_ = in_list ? Due::Value : Due::Key;
+    if (letter == '"') return Step::Moved;
+  } else if (due_ == Due::Colon) {
+    if (letter != ':') return Step::Failed;
+    out += ':';
+    due_ = Due::Value;
+  } else if (letter == '"' || letter == '\'') {
+    begin_item(out);
+    out += '"';
+    quote_ = letter;
+  } else if (due_ == Due::Key) {
+    return Step::Failed;
+  } else if (letter == '{' || letter == '[') {
+    if (closers_.size() == kMaxDepth) return Step::Failed;
+    begin_item(out);
+    out += letter;
+    closers_ += letter == '{' ? '}' : ']';
+    due_ = letter == '{' ? Due::Key : Due::Value;
+  } else {
+    return scan_word(input, out);
+  }
+  input.take(1);
+  return Step::Moved;
+}
+
+JsonScanner::Step JsonScanner::scan_word(Input& input, std::string& out) {
+  Look look(input);
+  std::string_view word = look.take_until_any(",]}< \t\r\n").value_or("");
+  if (look.starved()) return Step::Starved;
+  if (word == "True") word = "true";
+  if (word == "False") word = "false";
+  if (word == "None") word = "null";
+  if (word != "true" && word != "false" && word != "null" && !is_json_number(word)) return Step::Failed;
+  look.commit();
+  begin_item(out);
+  out += word;
+  return Step::Moved;
+}
+
+JsonScanner::Step JsonScanner::scan_string(Input& input, std::string& out) {
+  escape_json(input.take_until_any(quote_ == '"' ? "\"\\" : "'\\"), out);
+  if (input.exhausted()) return Step::Starved;
+  if (input.rest().front() == quote_) {
+    input.take(1);
+    out += '"';
+    quote_ = 0;
+    return Step::Moved;
+  }
+  Look look(input);
+  const std::string escape = take_escape(look);
+  if (look.starved()) return Step::Starved;
+  look.commit();
+  out += escape;
+  return Step::Moved;
+}
+
+}  // namespace tandem::chat

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "text/chat/reply/input.h"
+
+namespace tandem::chat {
+
+/// Appends `text` as the inside of a JSON string.
+void escape_json(std::string_view text, std::string& out);
+
+bool is_json_number(std::string_view text);
+
+/// Reads one value as it arrives and writes it as strict, compact JSON. It forgives raw line breaks and unknown escapes
+/// in strings, Python's spellings, missing and trailing commas, and brackets still open at </tool_call>.
+class JsonScanner {
+ public:
+  enum class Status { More, Done, Failed };
+
+  /// What it has appended to `out` is a whole value only once it returns Done.
+  Status scan(Input& input, std::string& out);
+
+ private:
+  enum class Due { Value, Key, Colon, Separator };
+  enum class Step { Moved, Starved, Failed };
+
+  Step scan_token(Input& input, std::string& out);
+  Step scan_word(Input& input, std::string& out);
+  Step scan_string(Input& input, std::string& out);
+  void begin_item(std::string& out);
+  void close_bracket(std::string& out);
+
+  Due due_ = Due::Value;
+  std::string closers_;
+  char quote_ = 0;  ///< That of the string being read.
+  bool comma_owed_ = false;
+};
+
+}  // namespace tandem::chat

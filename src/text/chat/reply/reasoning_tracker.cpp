@@ -1,0 +1,84 @@
+#include "text/chat/reply/reasoning_tracker.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "text/chat/reply/input.h"
+
+namespace tandem::chat {
+namespace {
+
+constexpr size_t kRecentBytes = 64;
+/// White space is free around the thoughts, but must not go on for ever.
+constexpr size_t kMaxSpace = 8;
+
+ReasoningTracker::Phase first_phase(ReplyStart start) {
+  using enum ReasoningTracker::Phase;
+  switch (start) {
+    case ReplyStart::Fresh: return Opening;
+    case ReplyStart::Thinking:
+    case ReplyStart::MidThinking: return Thinking;
+    case ReplyStart::AfterThinking: return Gap;
+    case ReplyStart::MidAnswer: break;
+  }
+  return Answer;
+}
+
+}  // namespace
+
+ReasoningTracker::ReasoningTracker(ReplyStart start, Calls calls) : phase_(first_phase(start)), calls_(calls) {}
+
+bool ReasoningTracker::in_character() const { return utf8_complete_prefix(recent_) < recent_.size(); }
+
+std::optional<std::string> ReasoningTracker::feed(std::string_view piece) {
+  for (const char byte : piece) step(byte);
+  if (phase_ != Phase::Answer) return std::nullopt;
+  return std::exchange(recent_, {});
+}
+
+void ReasoningTracker::step(char byte) {
+  recent_ += byte;
+  const auto enter = [&](Phase phase) {
+    phase_ = phase;
+    recent_.clear();
+  };
+  switch (phase_) {
+    case Phase::Opening: {
+      const size_t space = std::min(recent_.find_first_not_of(kSpace), recent_.size());
+      const std::string_view tag = std::string_view(recent_).substr(space);
+      if (tag == kThink) return enter(Phase::Thinking);
+      if (space > kMaxSpace || !kThink.starts_with(tag)) phase_ = Phase::Answer;
+      return;
+    }
+    case Phase::Gap:
+      if (byte == '\n' && recent_.size() <= kMaxSpace) return;
+      enter(Phase::Answer);
+      recent_ += byte;
+      return;
+    case Phase::Answer: return;
+    case Phase::InCall:
+    case Phase::AfterCall:
+    case Phase::Thinking:
+      if (recent_.ends_with(kEndThink)) return enter(Phase::Gap);
+      if (phase_ == Phase::InCall && recent_.ends_with(kEndCall)) return enter(Phase::AfterCall);
+      if (phase_ != Phase::InCall) think();
+      if (phase_ != Phase::Answer && recent_.size() > kRecentBytes) recent_.erase(0, 1);
+  }
+}
+
+void ReasoningTracker::think() {
+  if (calls_ == Calls::AreText) return;
+  const size_t tag = recent_.rfind(kCall);
+  const std::string_view body =
+      tag == std::string::npos ? "" : trim(std::string_view(recent_).substr(tag + kCall.size()));
+  if (body == "{" || body == kFunction) {
+    phase_ = calls_ == Calls::StartAnswer ? Phase::Answer : Phase::InCall;
+    recent_.erase(0, tag);
+  } else if (phase_ == Phase::AfterCall) {
+    const bool may_be_call = tag == std::string::npos ? kCall.starts_with(trim(recent_)) : kFunction.starts_with(body);
+    if (!may_be_call) phase_ = Phase::Thinking;
+  }
+}
+
+}  // namespace tandem::chat

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/chat/tags.h"
+
+namespace tandem::chat {
+
+/// Follows a reply up to where its answer begins, however the tags are spelled in tokens. Small, so that a token can be
+/// tried on a copy.
+class ReasoningTracker {
+ public:
+  enum class Phase {
+    Opening,  ///< The text so far may lead to <think>.
+    Thinking,
+    InCall,     ///< A call began inside the thoughts.
+    AfterCall,  ///< It has ended, and nothing but another has followed.
+    Gap,        ///< Line breaks after </think>.
+    Answer,
+  };
+
+  enum class Calls {
+    AreText,
+    AreFree,      ///< A call in the thoughts is followed, so that nothing is forced into it.
+    StartAnswer,  ///< A call ends the thoughts, and is the answer.
+  };
+
+  ReasoningTracker(ReplyStart start, Calls calls);
+
+  Phase phase() const { return phase_; }
+
+  /// In the opening: the text so far.
+  std::string_view opening() const { return recent_; }
+
+  /// Whether the thoughts end inside a UTF-8 character.
+  bool in_character() const;
+
+  /// Returns the answer's first text, once the answer has begun.
+  std::optional<std::string> feed(std::string_view piece);
+
+ private:
+  void step(char byte);
+  void think();
+
+  Phase phase_;
+  Calls calls_;
+  std::string recent_;
+};
+
+}  // namespace tandem::chat

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "text/chat/events.h"
+
+namespace tandem::chat {
+
+struct ReplySyntax;
+
+/// Splits one reply into reasoning, text and tool calls as it arrives. However the text is cut up, the events join to
+/// the same. No text makes it throw.
+class ReplyParser {
+ public:
+  explicit ReplyParser(ReplySyntax syntax);
+  ReplyParser(ReplyParser&&) noexcept;
+  ReplyParser& operator=(ReplyParser&&) noexcept;
+  ~ReplyParser();
+
+  /// Returns what has become certain.
+  Events feed(std::string_view text);
+
+  /// Returns the rest. `cut_short` is for any end but the model's own: a limit, a stop string or a cancellation.
+  Events finish(bool cut_short);
+
+ private:
+  class Reader;
+  std::unique_ptr<Reader> reader_;
+};
+
+}  // namespace tandem::chat

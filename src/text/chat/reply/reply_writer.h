@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "text/chat/events.h"
+
+namespace tandem::chat {
+
+struct ReplySyntax;
+
+/// Makes a reply's events from its parts. It drops the white space that only frames thoughts and calls, and puts
+/// thoughts where the reasoning format wants them.
+class ReplyWriter {
+ public:
+  explicit ReplyWriter(const ReplySyntax& syntax);
+
+  /// Held until it is known what follows.
+  void space(std::string_view text) { space_ += text; }
+
+  void think_tag(std::string_view tag);
+  void thought(std::string_view text);
+  void end_thinking();
+  void text(std::string_view text);
+  void call_events(Events events);
+  void call_tag() { space_.clear(); }
+
+  /// Ends an open call as incomplete.
+  void abandon_call();
+  void finish();
+
+  bool has_text() const { return has_text_; }
+  Events take() { return std::exchange(events_, {}); }
+
+ private:
+  enum class Last { Nothing, ThinkTag, Thought, Text, Call };
+
+  bool thoughts_inline_;
+  bool thoughts_at_end_;
+  bool parallel_calls_;
+  Last last_ = Last::Nothing;
+  std::string owed_tag_;
+  std::string space_;
+  std::string thoughts_;
+  bool has_text_ = false;
+  size_t calls_ = 0;
+  bool call_open_ = false;
+  Events events_;
+};
+
+}  // namespace tandem::chat

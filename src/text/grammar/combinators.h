@@ -1,0 +1,75 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/grammar/rule.h"
+
+namespace tandem::grammar {
+
+/// A place with nothing left to do but finish.
+Place finished();
+
+class Literal final : public Rule {
+ public:
+  /// `text` must be UTF-8.
+  explicit Literal(std::string text) : text_(std::move(text)) {}
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  std::string text_;
+};
+
+class OneChar final : public Rule {
+ public:
+  explicit OneChar(CharSet set) : set_(std::move(set)) {}
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  CharSet set_;
+};
+
+class OneToken final : public Rule {
+ public:
+  explicit OneToken(TokenName name) : name_(std::move(name)) {}
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  TokenName name_;
+};
+
+class Sequence final : public Rule {
+ public:
+  explicit Sequence(std::vector<const Rule*> parts) : parts_(std::move(parts)) {}
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  std::vector<const Rule*> parts_;
+};
+
+/// Options are added after it is made, so that they can refer to it.
+class Choice final : public Rule {
+ public:
+  void add(const Rule* option) { options_.push_back(option); }
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  std::vector<const Rule*> options_;
+};
+
+class Repeat final : public Rule {
+ public:
+  /// Empty matches of `body` do not count, so if it has any, the minimum must be 0.
+  Repeat(const Rule* body, Count count) : body_(body), count_(count) {}
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  const Rule* body_;
+  Count count_;
+};
+
+inline const Rule* sequence(Program& program, std::vector<const Rule*> parts) {
+  return program.add<Sequence>(std::move(parts));
+}
+
+}  // namespace tandem::grammar

@@ -1,0 +1,199 @@
+#include "text/grammar/matcher.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "base/text.h"
+#include "text/grammar/automaton.h"
+
+namespace tandem::grammar {
+namespace {
+
+constexpr size_t kStepsPerCall = 2'000'000;
+constexpr size_t kTextBytesPerBudget = 16;
+constexpr size_t kCacheBytes = 4 << 20;
+constexpr float kRefused = -std::numeric_limits<float>::infinity();
+constexpr Token kUnnamedToken = -1;
+
+}  // namespace
+
+class Matcher::Cursor {
+ public:
+  Cursor(std::shared_ptr<const Program> program, const Vocabulary& vocabulary)
+      : program_(std::move(program)), vocabulary_(vocabulary), automaton_(vocabulary, budget_) {
+    for (const TokenName& name : program_->tokens) resolve_token(name, vocabulary);
+    state_ = automaton_.start(*program_->root);
+  }
+
+  bool is_complete() const { return automaton_.has(state_, Edge::End); }
+
+  bool allows(Token token) {
+    renew();
+    return after(token) != kDead;
+  }
+
+  void accept(Token token) {
+    renew();
+    const StateId next = after(token);
+    if (next == kDead) fail("the grammar does not allow token {}, {}, here", token, quote(vocabulary_.piece(token)));
+    commit(next, vocabulary_.piece(token));
+  }
+
+  bool accept_text(std::string_view text) {
+    output_.replace(accepted_, std::string::npos, text);
+    StateId next = state_;
+    for (size_t i = 0; i < text.size() && next != kDead; ++i) {
+      if (i % kTextBytesPerBudget == 0) next = renew(next);
+      next = automaton_.step(next, output_with(i + 1));
+    }
+    if (next != kDead) commit(next, text);
+    return next != kDead;
+  }
+
+  void mask(std::span<float> logits) {
+    TANDEM_CHECK(logits.size() >= vocabulary_.size());
+    renew();
+    size_t refused = 0;
+    const auto refuse = [&](Token token) {
+      logits[token] = kRefused;
+      ++refused;
+    };
+    if (automaton_.has(state_, Edge::OneToken) || automaton_.has(state_, Edge::OtherToken)) {
+      const auto by_terminal = terminal_filter();
+      walk_trie([&](Token token) { by_terminal(token) ? void() : refuse(token); });
+    } else {
+      walk_trie(refuse);
+    }
+    for (const Token token : vocabulary_.textless_tokens()) {
+      if (!is_complete() || !vocabulary_.is_end(token)) refuse(token);
+    }
+    std::fill(logits.begin() + static_cast<ptrdiff_t>(vocabulary_.size()), logits.end(), kRefused);
+    if (refused == vocabulary_.size()) fail("no token of this model can continue the grammar; loosen the grammar");
+  }
+
+ private:
+  /// Renews the budget, and forgets the states of the past once they take much memory. Returns the new id of `kept`.
+  StateId renew(StateId kept = kDead) {
+    if (automaton_.bytes() > cache_limit_) {
+      budget_.refill(SIZE_MAX);
+      Automaton fresh(vocabulary_, budget_);
+      state_ = fresh.import(automaton_, state_);
+      kept = fresh.import(automaton_, kept);
+      automaton_ = std::move(fresh);
+      cache_limit_ = kCacheBytes + 2 * automaton_.bytes();
+    }
+    budget_.refill(kStepsPerCall);
+    return kept;
+  }
+
+  void commit(StateId next, std::string_view text) {
+    state_ = next;
+    output_.replace(accepted_, std::string::npos, text);
+    accepted_ = output_.size();
+  }
+
+  std::string_view output_with(size_t more) const { return {output_.data(), accepted_ + more}; }
+
+  StateId after(Token token) {
+    if (vocabulary_.is_end(token)) return automaton_.restricted(state_, Edge::End);
+    if (vocabulary_.piece(token).empty()) return kDead;
+    const StateId by_text = after_text(vocabulary_.piece(token));
+    return program_->tokens.empty() ? by_text : automaton_.unite(by_text, after_terminal(token));
+  }
+
+  StateId after_text(std::string_view text) {
+    output_.replace(accepted_, std::string::npos, text);
+    StateId state = state_;
+    for (size_t i = 0; i < text.size() && state != kDead; ++i) state = automaton_.step(state, output_with(i + 1));
+    return state;
+  }
+
+  enum class Fit { Whole, Unfinished, Invalid };
+
+  /// How the output would stand as UTF-8 after `token`. Token terminals do not look at bytes, so they must ask.
+  Fit fit(Token token) const {
+    const std::string_view unfinished = output_with(0).substr(utf8_complete_prefix(output_with(0)));
+    if (vocabulary_.is_whole_text(token)) return unfinished.empty() ? Fit::Whole : Fit::Invalid;
+    std::string text = std::string(unfinished).append(vocabulary_.piece(token));
+    const size_t whole = utf8_complete_prefix(text);
+    if (!is_utf8(std::string_view(text).substr(0, whole))) return Fit::Invalid;
+    return whole == text.size() ? Fit::Whole : Fit::Unfinished;
+  }
+
+  /// Where a token that ends within a character leads instead of `target`. It needs a loop over any tokens, which is
+  /// sure to take the rest of the character.
+  StateId within_character(StateId target) {
+    if (automaton_.step_token(target, kUnnamedToken) != target) return kDead;
+    return automaton_.restricted(target, Edge::OtherToken);
+  }
+
+  StateId after_terminal(Token token) {
+    const StateId target = automaton_.step_token(state_, token);
+    if (target == kDead) return kDead;
+    const Fit result = fit(token);
+    return result == Fit::Whole ? target : result == Fit::Unfinished ? within_character(target) : kDead;
+  }
+
+  /// Tells which tokens after_terminal() takes, without stepping for each.
+  std::function<bool(Token)> terminal_filter() {
+    std::vector<Token> named;
+    for (const Edge::Kind kind : {Edge::OneToken, Edge::OtherToken}) {
+      for (const Edge& edge : automaton_.edges(state_, kind)) named.push_back(static_cast<Token>(edge.range.first));
+    }
+    sort_unique(named);
+    const StateId target = automaton_.step_token(state_, kUnnamedToken);
+    const bool may_split = within_character(target) != kDead;
+    return [this, named, target, may_split](Token token) {
+      if (std::binary_search(named.begin(), named.end(), token)) return after_terminal(token) != kDead;
+      const Fit result = target == kDead ? Fit::Invalid : fit(token);
+      return result == Fit::Whole || (result == Fit::Unfinished && may_split);
+    };
+  }
+
+  /// Calls `refuse` for each token whose bytes cannot come next.
+  template <class Refuse>
+  void walk_trie(const Refuse& refuse) {
+    const std::span<const Vocabulary::Node> nodes = vocabulary_.nodes();
+    std::vector<StateId> states(vocabulary_.longest_piece() + 1, state_);
+    output_.resize(accepted_ + vocabulary_.longest_piece());
+    char* const path = output_.data() + accepted_;
+    for (size_t i = 0; i < nodes.size();) {
+      const Vocabulary::Node node = nodes[i];
+      const size_t depth = node.depth;
+      path[depth] = static_cast<char>(node.byte);
+      StateId next = automaton_.cached_step(states[depth], node.byte);
+      if (next == Automaton::kUnknown) next = automaton_.step(states[depth], output_with(depth + 1));
+      if (next == kDead) {
+        for (const Token token : vocabulary_.tokens_under(i)) refuse(token);
+        i = node.subtree_end;
+      } else {
+        states[depth + 1] = next;
+        ++i;
+      }
+    }
+  }
+
+  std::shared_ptr<const Program> program_;
+  const Vocabulary& vocabulary_;
+  Budget budget_{kStepsPerCall, "the grammar takes too much work for one token; make it smaller or less ambiguous"};
+  Automaton automaton_;
+  StateId state_ = kDead;
+  size_t cache_limit_ = kCacheBytes;
+  std::string output_;  ///< The accepted bytes, and after them those on trial.
+  size_t accepted_ = 0;
+};
+
+Matcher::Matcher(Grammar grammar, const Vocabulary& vocabulary)
+    : cursor_(std::make_unique<Cursor>(std::move(grammar.program_), vocabulary)) {}
+Matcher::Matcher(Matcher&&) noexcept = default;
+Matcher& Matcher::operator=(Matcher&&) noexcept = default;
+Matcher::~Matcher() = default;
+
+bool Matcher::allows(Token token) { return cursor_->allows(token); }
+void Matcher::mask(std::span<float> logits) { cursor_->mask(logits); }
+void Matcher::accept(Token token) { cursor_->accept(token); }
+bool Matcher::accept_text(std::string_view text) { return cursor_->accept_text(text); }
+bool Matcher::is_complete() const { return cursor_->is_complete(); }
+
+}  // namespace tandem::grammar

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "base/token.h"
+#include "text/grammar/grammar.h"
+#include "text/grammar/vocabulary.h"
+
+namespace tandem::grammar {
+
+/// Follows one output through a grammar. For one thread at a time.
+///
+/// Whatever it allows can still be completed, to valid UTF-8. A call that would take too much work, as with a very
+/// ambiguous grammar, throws an Error and leaves the position as it was.
+class Matcher {
+ public:
+  /// `vocabulary` must outlive the matcher. A grammar that names a token which it lacks is an Error.
+  Matcher(Grammar grammar, const Vocabulary& vocabulary);
+  Matcher(Matcher&&) noexcept;
+  Matcher& operator=(Matcher&&) noexcept;
+  ~Matcher();
+
+  /// Whether `token` may come next. An end token may when the text is complete.
+  bool allows(Token token);
+
+  /// Sets the logit of every token that may not come next to -infinity, and so too those past the vocabulary's end.
+  /// If the vocabulary cannot spell any continuation, that is an Error.
+  void mask(std::span<float> logits);
+
+  /// Moves past `token`. One that is not allowed is an Error.
+  void accept(Token token);
+
+  /// Moves past `text`, or returns false and stays. Text does not match GBNF's token terminals.
+  bool accept_text(std::string_view text);
+
+  /// Whether the output may end here.
+  bool is_complete() const;
+
+ private:
+  class Cursor;
+  std::unique_ptr<Cursor> cursor_;
+};
+
+}  // namespace tandem::grammar

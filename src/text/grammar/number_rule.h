@@ -1,0 +1,56 @@
+#pragma once
+
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "text/grammar/rule.h"
+
+namespace tandem::grammar {
+
+/// Holds every double, and where the type is wider than that, every 64-bit integer.
+using Number = long double;
+
+struct Bound {
+  Number value = 0;
+  bool exclusive = false;
+};
+
+struct Interval {
+  Bound lower{-std::numeric_limits<Number>::infinity()};
+  Bound upper{std::numeric_limits<Number>::infinity()};
+
+  void raise(Bound bound);
+  void cap(Bound bound);
+  bool contains(Number value) const;
+  bool empty() const;
+};
+
+/// A JSON number within an interval. It is compared with the bounds digit by digit.
+class NumberRule final : public Rule {
+ public:
+  NumberRule(const Interval& interval, bool integers_only);
+
+  /// Such a rule may not be used.
+  bool empty() const { return sides_.empty(); }
+  void expand(const Place& place, Moves& moves) const override;
+
+ private:
+  /// The magnitudes that go with one sign.
+  struct Side {
+    bool negative = false;
+    std::string least, most;  ///< Digits, without the point, padded to the same width.
+    uint32_t integer_digits = 0;
+    bool may_shrink = false;  ///< A negative exponent cannot leave the interval.
+    bool may_grow = false;    ///< Nor a positive one.
+  };
+
+  void add_side(bool negative, Bound lower, Bound upper, bool integers_only);
+  void first_digit(uint64_t side, Moves& moves) const;
+  void digit(const Place& place, char lowest, Moves& moves) const;
+  void after_digit(const Place& place, Moves& moves) const;
+
+  std::vector<Side> sides_;
+};
+
+}  // namespace tandem::grammar

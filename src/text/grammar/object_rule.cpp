@@ -1,0 +1,191 @@
+#include "text/grammar/object_rule.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "text/grammar/combinators.h"
+#include "text/grammar/interner.h"
+#include "text/grammar/text_rules.h"
+
+namespace tandem::grammar {
+namespace {
+
+// A place's `count` is the number of members so far. Its `used` holds a bit for each listed member, and then the other
+// names seen, each after kNameMark. In step Name, `text` is the name so far, which is the start of a known one. After
+// that, in OtherName, the text is dropped, or each token of the vocabulary would lead to a place of its own.
+enum ObjectStep : uint32_t {
+  ObjectStart,
+  AfterOpening,
+  First,
+  MemberSeparator,
+  AfterComma,
+  NameStart,
+  Name,
+  OtherName,
+  AfterOtherName,
+  Colon,
+  OtherValue,
+  Value,  ///< Of member number `index`.
+};
+
+constexpr char kNameMark = '\xFF';  // UTF-8 never uses it.
+
+/// Every place carries the unlisted names, so only this many are kept from recurring, or as many as must be present.
+constexpr uint64_t kRememberedNames = 64;
+
+Place with_step(const Place& place, ObjectStep step) { return {place.rule, step, 0, place.count, {}, place.used}; }
+
+/// From the quote that closes a listed name to the colon.
+Place name_ending() {
+  static const Literal quote_mark("\"");
+  static const Literal colon(":");
+  static const Sequence ending({&quote_mark, json_gap(), &colon});
+  return ending.start();
+}
+
+/// The last JSON string of `output`, decoded.
+std::string last_json_string(std::string_view output) {
+  const size_t closing = output.rfind('"');
+  size_t opening = output.rfind('"', closing - 1);
+  while (output[opening - 1] == '\\') opening = output.rfind('"', opening - 1);
+  return nlohmann::ordered_json::parse(output.substr(opening, closing + 1 - opening)).get<std::string>();
+}
+
+std::string last_parameter_name(std::string_view output) {
+  output.remove_suffix(1);
+  return std::string(output.substr(output.rfind(kParameterOpening) + kParameterOpening.size()));
+}
+
+}  // namespace
+
+/// What a place says about the members that may follow.
+class ObjectRule::Progress {
+ public:
+  Progress(const ObjectRule& rule, const Place& place) : rule_(rule), place_(place) {
+    for (size_t i = 0; i < rule.members_.size(); ++i) missing_ += rule.members_[i].required && !has(i) ? 1 : 0;
+  }
+
+  static size_t flag_bytes(const ObjectRule& rule) { return (rule.members_.size() + 7) / 8; }
+
+  bool may_close() const { return missing_ == 0 && place_.count >= rule_.count_.min; }
+  bool may_add_other() const { return rule_.other_ != nullptr && has_room(); }
+
+  bool may_add(size_t i) const {
+    return rule_.members_[i].value != nullptr && !has(i) && (rule_.members_[i].required || has_room());
+  }
+
+  bool may_add_any() const {
+    for (size_t i = 0; i < rule_.members_.size(); ++i) {
+      if (may_add(i)) return true;
+    }
+    return may_add_other();
+  }
+
+  std::vector<std::string_view> other_names() const {
+    const std::string_view names = std::string_view(place_.used).substr(flag_bytes(rule_));
+    return names.empty() ? std::vector<std::string_view>() : split(names.substr(1), kNameMark);
+  }
+
+ private:
+  bool has(size_t i) const { return (place_.used[i / 8] >> (i % 8) & 1) != 0; }
+  bool has_room() const { return place_.count + missing_ < rule_.count_.max; }
+
+  const ObjectRule& rule_;
+  const Place& place_;
+  size_t missing_ = 0;
+};
+
+ObjectRule::ObjectRule(Notation notation, std::vector<Member> members, const Rule* other, Count count)
+    : notation_(notation), members_(std::move(members)), other_(other), count_(count) {}
+
+void ObjectRule::expand(const Place& place, Moves& moves) const {
+  static const Literal parameter_opening{std::string(kParameterOpening)};
+  const bool json = notation_ == Notation::Json;
+  const auto at = [&](ObjectStep step) { return with_step(place, step); };
+  switch (place.step) {
+    case ObjectStart: {
+      const Place empty{.rule = this, .used = std::string(Progress::flag_bytes(*this), '\0')};
+      return json ? moves.read(only('{'), with_step(empty, AfterOpening)) : moves.jump(with_step(empty, First));
+    }
+    case AfterOpening: return moves.call(json_gap()->start(), at(First));
+    case First:
+    case MemberSeparator: return between_members(place, moves);
+    case AfterComma: return moves.call(json_gap()->start(), at(NameStart));
+    case NameStart: return json ? moves.read(only('"'), at(Name)) : moves.call(parameter_opening.start(), at(Name));
+    case Name:
+    case OtherName: return within_name(place, moves);
+    case AfterOtherName: return moves.call(json_gap()->start(), at(Colon));
+    case Colon: return moves.read_and_recall(':', at(OtherValue));
+    default: {
+      Place next = at(MemberSeparator);
+      ++next.count;
+      if (place.step == OtherValue) return moves.call(other_->start(), next);
+      next.used[place.index / 8] = static_cast<char>(next.used[place.index / 8] | 1 << (place.index % 8));
+      return moves.call(members_[place.index].value->start(), next);
+    }
+  }
+}
+
+void ObjectRule::between_members(const Place& place, Moves& moves) const {
+  const bool json = notation_ == Notation::Json;
+  const Progress progress(*this, place);
+  if (progress.may_close()) json ? moves.read(only('}'), finished()) : moves.finish();
+  if (!progress.may_add_any()) return;
+  if (json && place.step == MemberSeparator) return moves.read(only(','), with_step(place, AfterComma));
+  moves.jump(with_step(place, NameStart));
+}
+
+void ObjectRule::within_name(const Place& place, Moves& moves) const {
+  const bool json = notation_ == Notation::Json;
+  const Spelling spelling = json ? Spelling::Json : Spelling::Raw;
+  const Progress progress(*this, place);
+
+  std::vector<CharRange> known;  // the characters that continue a known name
+  bool is_known = false;
+  const auto note = [&](std::string_view name) {
+    name.remove_prefix(place.text.size());
+    name.empty() ? void(is_known = true) : known.push_back(only(take_char(name)));
+  };
+  if (place.step == Name) {
+    const auto before = [&](const Member& member) { return member.name < place.text; };
+    size_t i = std::partition_point(members_.begin(), members_.end(), before) - members_.begin();
+    for (; i < members_.size() && members_[i].name.starts_with(place.text); ++i) {
+      if (progress.may_add(i) || progress.may_add_other()) note(members_[i].name);
+      if (!progress.may_add(i) || members_[i].name != place.text) continue;
+      Place value = with_step(place, Value);
+      value.index = static_cast<uint32_t>(i);
+      json ? moves.call(name_ending(), value) : moves.read(only('>'), value);
+    }
+    for (const std::string_view name : progress.other_names()) {
+      if (progress.may_add_other() && name.starts_with(place.text)) note(name);
+    }
+  }
+  sort_unique(known);
+  for (const CharRange c : known) {
+    Place next = place;
+    append_char(next.text, c.first);
+    read_spelled(moves, spelling, c, next);
+  }
+
+  if (!progress.may_add_other()) return;
+  const bool is_blank_parameter = !json && place.step == Name && place.text.empty();
+  if (!is_known && !is_blank_parameter) close_other_name(place, moves);
+  if (!json) known.insert(known.end(), {{0, ' ' - 1}, only('<'), only('>')});
+  const CharSet unknown = CharSet(std::move(known)).complement();
+  for (const CharRange range : unknown.ranges()) read_spelled(moves, spelling, range, with_step(place, OtherName));
+}
+
+void ObjectRule::close_other_name(const Place& place, Moves& moves) const {
+  if (notation_ == Notation::Json) return moves.read(only('"'), with_step(place, AfterOtherName));
+  moves.read_and_recall('>', with_step(place, OtherValue));
+}
+
+void ObjectRule::recall(Place& place, std::string_view output) const {
+  if (place.count >= count_.min && Progress(*this, place).other_names().size() >= kRememberedNames) return;
+  place.used += kNameMark;
+  place.used += notation_ == Notation::Json ? last_json_string(output) : last_parameter_name(output);
+}
+
+}  // namespace tandem::grammar

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "text/grammar/budget.h"
+#include "text/grammar/characters.h"
+
+namespace tandem::grammar {
+
+/// A deterministic automaton over characters, which starts in its first state. Some states may be dead ends.
+struct Pattern {
+  struct Arc {
+    CharRange range;
+    uint32_t target = 0;
+  };
+  struct State {
+    bool accepting = false;
+    std::vector<Arc> arcs;  ///< In order, and disjoint.
+  };
+
+  std::vector<State> states;
+
+  bool matches(std::string_view text) const;
+};
+
+using SharedPattern = std::shared_ptr<const Pattern>;
+
+/// The texts in which `regex` finds a match. Fails as parse_regex does.
+SharedPattern compile_regex(std::string_view regex, Budget& budget);
+
+SharedPattern intersect(const Pattern& a, const Pattern& b, Budget& budget);
+
+const SharedPattern& any_text();
+
+/// The texts that do not contain `marker`, an ASCII text whose first character does not recur in it.
+SharedPattern text_without(std::string_view marker);
+
+/// The texts of one of JSON Schema's formats, or null if it is not known.
+SharedPattern format_pattern(std::string_view name);
+
+}  // namespace tandem::grammar

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/token.h"
+#include "text/grammar/characters.h"
+
+namespace tandem::grammar {
+
+class Rule;
+
+constexpr uint64_t kUnbounded = UINT64_MAX;
+
+/// How many of something there may be.
+struct Count {
+  uint64_t min = 0;
+  uint64_t max = kUnbounded;
+
+  bool contains(uint64_t count) const { return min <= count && count <= max; }
+
+  /// `count` plus one. With no maximum it stops at the minimum, so that later places are all the same one.
+  uint64_t after(uint64_t count) const { return max == kUnbounded && count >= min ? count : count + 1; }
+};
+
+/// A point within a rule, which gives the other fields their meaning. A rule starts with all of them empty.
+struct Place {
+  const Rule* rule = nullptr;
+  uint32_t step = 0;
+  uint32_t index = 0;
+  uint64_t count = 0;
+  std::string text;
+  std::string used;
+};
+
+/// One of GBNF's token terminals.
+struct TokenName {
+  std::optional<Token> id;
+  std::string piece;  ///< If there is no id.
+  bool negated = false;
+  size_t line = 0;
+};
+
+/// Collects the ways to go on from a place.
+class Moves {
+ public:
+  virtual void read(CharRange range, const Place& next) = 0;
+  virtual void read_token(const TokenName& name, const Place& next) = 0;
+
+  /// Reads an ASCII character, and lets Rule::recall amend `next` from the output up to and including it.
+  virtual void read_and_recall(char c, const Place& next) = 0;
+
+  /// Goes to `callee`, and on to `next` when that finishes. Calls may not be left-recursive.
+  virtual void call(const Place& callee, const Place& next) = 0;
+
+  /// The same, but only if `callee` reads something.
+  virtual void call_nonempty(const Place& callee, const Place& next) = 0;
+
+  virtual void jump(const Place& next) = 0;
+  virtual void finish() = 0;
+
+ protected:
+  ~Moves() = default;
+};
+
+/// A state machine whose places are made only when output reaches them. Each must be able to lead to a finish.
+class Rule {
+ public:
+  virtual ~Rule() = default;
+  virtual void expand(const Place& place, Moves& moves) const = 0;
+  virtual void recall(Place& /*place*/, std::string_view /*output*/) const {}
+
+  Place start() const { return {this}; }
+};
+
+/// Owns the rules of a grammar.
+class Program {
+ public:
+  template <class Kind, class... Args>
+  Kind* add(Args&&... args) {
+    auto rule = std::make_unique<Kind>(std::forward<Args>(args)...);
+    Kind* added = rule.get();
+    rules_.push_back(std::move(rule));
+    return added;
+  }
+
+  const Rule* root = nullptr;
+  std::vector<std::string> warnings;
+  std::vector<TokenName> tokens;                      ///< Every one that a rule reads.
+  std::vector<std::shared_ptr<const Program>> parts;  ///< Other programs whose rules this one uses.
+
+ private:
+  std::vector<std::unique_ptr<Rule>> rules_;
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "text/grammar/place_table.h"
+
+namespace tandem::grammar {
+
+/// Names a set of items, any of which may go on when a rule finishes.
+using CallersId = uint32_t;
+constexpr CallersId kNoCallers = 0;
+
+/// The top of one or more parse stacks.
+struct Item {
+  PlaceId place = 0;
+  CallersId callers = kNoCallers;
+
+  auto operator<=>(const Item&) const = default;
+};
+
+/// Something that may be read next, and where it leads.
+struct Edge {
+  /// After a lead byte, an edge awaits one to three continuation bytes, and its range holds just their bits.
+  enum Kind : uint32_t { Char, Await1, Await2, Await3, Recall, OneToken, OtherToken, End };
+
+  Kind kind = End;
+  CharRange range;
+  Item target;
+
+  auto operator<=>(const Edge&) const = default;
+};
+
+/// All parse stacks, as one graph. Calls of the same rule at the same point share one set of callers, as in Earley's
+/// parser, so ambiguity costs polynomial time. Equal sets are stored once, so a situation that recurs looks the same.
+class Stacks {
+ public:
+  Stacks(const Vocabulary& vocabulary, Budget& budget);
+
+  Item start(const Rule& root) { return {places_.intern(root.start()), kNoCallers}; }
+
+  /// Appends the edges that `items` reach without reading.
+  void close(std::span<const Item> items, std::vector<Edge>& edges);
+
+  /// The target of a Recall edge, given the output that it ends.
+  Item recall(Item item, std::string_view output);
+
+  /// Copies what `edges` need from `source`, and renumbers them to match.
+  void import(const Stacks& source, std::span<Edge> edges);
+
+  size_t bytes() const { return places_.bytes() + callers_.bytes(); }
+
+ private:
+  /// A call made within the current closure, which may yet gain callers.
+  struct OpenCall {
+    std::vector<Item> callers;
+    std::vector<Item> callers_if_empty;
+    bool finished = false;
+    CallersId sealed = kNoCallers;
+  };
+
+  void visit(Item item);
+  void call(const Move& move, CallersId callers);
+  void finish(CallersId callers);
+  CallersId seal(CallersId callers);
+
+  Budget* budget_;
+  PlaceTable places_;
+  Interner<Item> callers_;
+
+  // Scratch for one closure.
+  Interner<Item> visited_;
+  Interner<PlaceId> callees_;
+  std::vector<OpenCall> open_calls_;  ///< By number in `callees_`.
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,156 @@
+#include "text/grammar/text_rules.h"
+
+#include <algorithm>
+
+#include "text/grammar/combinators.h"
+#include "text/grammar/interner.h"
+
+namespace tandem::grammar {
+namespace {
+
+constexpr uint64_t kMaxIndent = 32;
+constexpr uint64_t kMaxMargin = 8;
+
+/// A JSON escape of any character in a range, which its places hold in `index` and `count`.
+class Escape final : public Rule {
+ public:
+  Place of(CharRange range) const { return at(Backslash, range); }
+
+  void expand(const Place& place, Moves& moves) const override {
+    const CharRange range{place.index, static_cast<char32_t>(place.count)};
+    switch (place.step) {
+      case Backslash: return moves.read(only('\\'), at(Letter, range));
+      case Letter: return letter(range, moves);
+      case Pair: return pair(range, moves);
+      case LowBackslash: return moves.read(only('\\'), at(LowLetter, range));
+      case LowLetter: return moves.read(only('u'), at(kFourDigits, range));
+      default: return digit(place.step - LastDigit, range, moves);
+    }
+  }
+
+ private:
+  /// The steps after LastDigit have that many more digits to read.
+  enum Step : uint32_t { Backslash, Letter, Pair, LowBackslash, LowLetter, LastDigit };
+  static constexpr uint32_t kFourDigits = LastDigit + 3;
+
+  Place at(uint32_t step, CharRange range) const { return {this, step, range.first, range.last}; }
+
+  void letter(CharRange range, Moves& moves) const {
+    constexpr std::u32string_view kMeanings = U"\"\\/\b\f\n\r\t";
+    constexpr std::u32string_view kLetters = U"\"\\/bfnrt";
+    for (size_t i = 0; i < kLetters.size(); ++i) {
+      if (range.contains(kMeanings[i])) moves.read(only(kLetters[i]), finished());
+    }
+    const CharRange basic = overlap(range, {0, kFirstAstral - 1});
+    const CharRange astral = overlap(range, {kFirstAstral, kLastChar});
+    if (!basic.empty()) moves.read(only('u'), at(kFourDigits, basic));
+    if (!astral.empty()) moves.read(only('u'), at(Pair, {astral.first - kFirstAstral, astral.last - kFirstAstral}));
+  }
+
+  /// Only the first and the last high surrogate can restrict the low one.
+  void pair(CharRange range, Moves& moves) const {
+    const auto offer = [&](CharRange highs) {
+      if (highs.empty()) return;
+      const CharRange lows = overlap(range, {highs.first << 10, highs.first << 10 | 0x3FF});
+      moves.call(
+          at(kFourDigits, {kFirstSurrogate + highs.first, kFirstSurrogate + highs.last}),
+          at(LowBackslash, {kFirstLowSurrogate + (lows.first & 0x3FF), kFirstLowSurrogate + (lows.last & 0x3FF)}));
+    };
+    const CharRange highs{range.first >> 10, range.last >> 10};
+    offer(only(highs.first));
+    if (highs.last == highs.first) return;
+    offer({highs.first + 1, highs.last - 1});
+    offer(only(highs.last));
+  }
+
+  void digit(uint32_t more, CharRange range, Moves& moves) const {
+    const uint32_t shift = 4 * more;
+    const char32_t low_bits = (1U << shift) - 1;
+    for (char32_t value = range.first >> shift; value <= range.last >> shift; ++value) {
+      const CharRange rest = overlap(range, {value << shift, value << shift | low_bits});
+      const Place next =
+          more == 0 ? finished() : at(LastDigit + more - 1, {rest.first & low_bits, rest.last & low_bits});
+      moves.read(only(U"0123456789abcdef"[value]), next);
+      if (value >= 10) moves.read(only('A' + value - 10), next);
+    }
+  }
+};
+
+class Gap final : public Rule {
+ public:
+  void expand(const Place& place, Moves& moves) const override {
+    if (place.step == AfterReturn) return moves.read(only('\n'), {this, Indent, place.index + 1});
+    moves.finish();
+    if (place.count == 0 && place.index < 2) {
+      moves.read(only('\n'), {this, Indent, place.index + 1});
+      moves.read(only('\r'), {this, AfterReturn, place.index});
+    }
+    if (place.step == Start) return moves.read(only(' '), finished());
+    if (place.count == kMaxIndent) return;
+    for (const char32_t c : {U' ', U'\t'}) moves.read(only(c), {this, Indent, 0, place.count + 1});
+  }
+
+ private:
+  /// `index` counts line breaks, and `count` the indent.
+  enum Step : uint32_t { Start, AfterReturn, Indent };
+};
+
+}  // namespace
+
+void read_spelled(Moves& moves, Spelling spelling, CharRange range, const Place& next) {
+  if (spelling == Spelling::Raw) return moves.read(range, next);
+  for (const CharRange plain : {CharRange{' ', '!'}, CharRange{'#', '['}, CharRange{']', kLastChar}}) {
+    moves.read(overlap(range, plain), next);
+  }
+  // No writer escapes these, and a model that is steered into a name should spell it legibly.
+  for (const CharRange word : {CharRange{'0', '9'}, CharRange{'A', 'Z'}, only('_'), CharRange{'a', 'z'}}) {
+    if (range.first == range.last && word.contains(range.first)) return;
+  }
+  static const Escape escape;
+  moves.call(escape.of(range), next);
+}
+
+const Rule* json_gap() {
+  static const Gap gap;
+  return &gap;
+}
+
+const Rule* margin() {
+  static const OneChar space(CharSet({only(' '), only('\t'), only('\n'), only('\r')}));
+  static const Repeat spaces(&space, {0, kMaxMargin});
+  return &spaces;
+}
+
+// `index` is the pattern's state, and `count` the length so far.
+void TextRule::expand(const Place& place, Moves& moves) const {
+  const Pattern::State& state = texts_->pattern()->states[place.index];
+  if (state.accepting && place.count >= texts_->length().min) moves.finish();
+  for (const Pattern::Arc& arc : state.arcs) {
+    if (!texts_->can_complete(arc.target, place.count + 1)) continue;
+    read_spelled(moves, spelling_, arc.range, {this, 0, arc.target, texts_->length().after(place.count)});
+  }
+}
+
+WordsRule::WordsRule(std::vector<std::string> words, Spelling spelling)
+    : words_(std::move(words)), spelling_(spelling) {
+  sort_unique(words_);
+}
+
+// The text so far is the first `count` bytes of word number `index`, and of none before it.
+void WordsRule::expand(const Place& place, Moves& moves) const {
+  const std::string_view prefix = std::string_view(words_[place.index]).substr(0, place.count);
+  auto word = words_.begin() + place.index;
+  if (*word == prefix) {
+    moves.finish();
+    ++word;
+  }
+  while (word != words_.end() && word->starts_with(prefix)) {
+    std::string_view rest = std::string_view(*word).substr(prefix.size());
+    const char32_t c = take_char(rest);
+    const std::string_view longer = std::string_view(*word).substr(0, word->size() - rest.size());
+    read_spelled(moves, spelling_, only(c), {this, 0, static_cast<uint32_t>(word - words_.begin()), longer.size()});
+    word = std::partition_point(word, words_.end(), [&](const std::string& w) { return w.starts_with(longer); });
+  }
+}
+
+}  // namespace tandem::grammar

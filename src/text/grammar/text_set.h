@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "text/grammar/pattern.h"
+#include "text/grammar/rule.h"
+
+namespace tandem::grammar {
+
+/// The texts that match a pattern and have a length, in characters, within bounds.
+class TextSet {
+ public:
+  TextSet(SharedPattern pattern, Count length, Budget& budget);
+
+  const SharedPattern& pattern() const { return pattern_; }
+  Count length() const { return length_; }
+
+  bool empty() const { return !can_complete(0, 0); }
+  bool contains(std::string_view text) const;
+
+  /// Whether a text that is in `state` after `count` characters is the start of one in the set.
+  bool can_complete(uint32_t state, uint64_t count) const;
+
+ private:
+  SharedPattern pattern_;
+  Count length_;
+
+  /// Row k tells, for each state, by how much the shortest way to acceptance with at least k characters exceeds k.
+  /// The last row holds for all greater k too.
+  std::vector<std::vector<uint32_t>> excess_;
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "text/jinja/containers.h"
+
+namespace tandem::jinja {
+
+struct Arguments {
+  Vector<Value> positional;
+  Dict named;
+
+  /// One value for each parameter, Absent where it was omitted. The first `required` may not be.
+  template <class... Names>
+  std::array<Value, sizeof...(Names)> bind(size_t required, Names... names) const {
+    std::array<Value, sizeof...(Names)> values;
+    bind_to(required, std::array<std::string_view, sizeof...(Names)>{names...}, values);
+    return values;
+  }
+
+  void expect_none() const { bind_to(0, {}, {}); }
+  /// Removes the first positional argument, which must be there.
+  Value shift(std::string_view name);
+
+ private:
+  void bind_to(size_t required, std::span<const std::string_view> names, std::span<Value> values) const;
+};
+
+Value call(const Value& callee, Arguments& arguments);
+
+}  // namespace tandem::jinja

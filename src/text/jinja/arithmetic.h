@@ -1,0 +1,17 @@
+#pragma once
+
+#include "text/jinja/operator.h"
+#include "text/jinja/value.h"
+
+namespace tandem::jinja {
+
+/// For the operators from Add to Concatenate.
+Value calculate(Operator op, const Value& left, const Value& right);
+Value negate(const Value& number);
+
+/// These fail on overflow.
+int64_t sum_of(int64_t left, int64_t right);
+int64_t product_of(int64_t left, int64_t right);
+int64_t whole_part(double real);
+
+}  // namespace tandem::jinja

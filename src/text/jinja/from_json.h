@@ -1,0 +1,12 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "text/jinja/containers.h"
+
+namespace tandem::jinja {
+
+/// Adds the members of `object` to `variables`. Their strings are borrowed, so `object` must outlive the heap.
+void add_variables(Dict& variables, const nlohmann::ordered_json& object, bool literal);
+
+}  // namespace tandem::jinja

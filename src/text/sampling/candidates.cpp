@@ -1,0 +1,123 @@
+#include "text/sampling/candidates.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+
+namespace tandem::sampling {
+namespace {
+
+constexpr auto kBetter = [](const Candidate& a, const Candidate& b) {
+  return a.merit > b.merit || (a.merit == b.merit && a.token < b.token);
+};
+
+}  // namespace
+
+void require_usable(std::span<const float> logits) {
+  const auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < -kBanned); });
+  if (bad == logits.end()) return;
+  fail("the model gave token {} the logit {}; its weights may be damaged, so fetch or convert the file again",
+       bad - logits.begin(), std::isnan(*bad) ? "NaN" : "infinity");
+}
+
+void Candidates::assign(std::span<const float> logits, size_t count) {
+  items_.clear();
+  if (count == 0) return;
+  // Thinning whenever the list has doubled raises the bar, so most tokens cost one comparison.
+  const size_t crowded = 2 * std::min(count, logits.size());
+  float bar = kBanned;
+  for (size_t token = 0; token < logits.size(); ++token) {
+    const float logit = logits[token];
+    if (logit <= bar) continue;
+    items_.push_back({static_cast<Token>(token), logit, logit, 0});
+    if (items_.size() == crowded) bar = keep_best(count).logit;
+  }
+  if (items_.size() > count) keep_best(count);
+}
+
+void Candidates::keep_typical(float mass) {
+  if (mass >= 1) return;
+  const double total = weigh(1);
+  // A token's surprise differs from the entropy by as much as its logit differs from the mean logit.
+  double mean = 0;
+  for (const Candidate& item : items_) mean += item.weight / total * item.logit;
+  for (Candidate& item : items_) item.merit = -std::abs(item.logit - static_cast<float>(mean));
+  keep_weight(std::nextafter(mass * total, 2 * total));
+  for (Candidate& item : items_) item.merit = item.logit;
+}
+
+void Candidates::keep_likely(float top_p, float min_p) {
+  const auto count = static_cast<double>(items_.size());
+  const double total = top_p < 1 ? weigh(1) : 0;
+  // Both filters keep a prefix of one ranking, so once the total is known the cheaper can go first.
+  if (min_p > 0) {
+    const float lowest = likeliest().logit + std::log(min_p);
+    std::erase_if(items_, [&](const Candidate& item) { return item.logit < lowest; });
+  }
+  if (top_p >= 1) return;
+  // Tokens this light cannot together fill what top-p leaves out. The likeliest, of weight 1, always stays.
+  const double negligible = std::min(1.0, (1.0 - top_p) * total / count);
+  std::erase_if(items_, [&](const Candidate& item) { return item.weight < negligible; });
+  keep_weight(top_p * total);
+}
+
+Token Candidates::best() const { return likeliest().token; }
+
+Token Candidates::draw(float temperature, double quantile) {
+  const double target = quantile * weigh(temperature);
+  double sum = 0;
+  for (const Candidate& item : items_) {
+    sum += item.weight;
+    if (sum > target) return item.token;
+  }
+  return best();
+}
+
+const Candidate& Candidates::likeliest() const { return *std::ranges::max_element(items_, {}, &Candidate::logit); }
+
+/// Sets the weights, and returns their sum.
+double Candidates::weigh(float temperature) {
+  const float highest = likeliest().logit;
+  double total = 0;
+  for (Candidate& item : items_) {
+    item.weight = std::exp((item.logit - highest) / temperature);
+    total += item.weight;
+  }
+  return total;
+}
+
+/// Returns the worst that it keeps.
+Candidate Candidates::keep_best(size_t count) {
+  shuffled_ = items_;
+  const auto last = shuffled_.begin() + static_cast<ptrdiff_t>(count - 1);
+  std::nth_element(shuffled_.begin(), last, shuffled_.end(), kBetter);
+  drop_after(*last);
+  return *last;
+}
+
+/// Keeps the fewest best tokens whose weights reach `target`, by bisecting on their number.
+void Candidates::keep_weight(double target) {
+  shuffled_ = items_;
+  auto low = shuffled_.begin();
+  auto high = shuffled_.end();
+  while (high - low > 1) {
+    const auto middle = low + (high - low) / 2;
+    std::nth_element(low, middle, high, kBetter);
+    double weight = 0;
+    for (auto item = low; item != middle; ++item) weight += item->weight;
+    if (weight >= target) {
+      high = middle;
+    } else {
+      target -= weight;
+      low = middle;
+    }
+  }
+  drop_after(*low);
+}
+
+void Candidates::drop_after(Candidate last) {
+  std::erase_if(items_, [&](const Candidate& item) { return kBetter(last, item); });
+}
+
+}  // namespace tandem::sampling

@@ -1,0 +1,37 @@
+#include "text/sampling/logprobs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "text/sampling/candidates.h"
+
+namespace tandem::sampling {
+
+double log_sum_exp(std::span<const float> logits) {
+  require_usable(logits);
+  float highest = kBanned;
+  for (const float logit : logits) highest = std::max(highest, logit);
+  if (highest == kBanned) return highest;
+  double total = 0;
+  for (const float logit : logits) total += std::exp(double{logit} - highest);
+  return highest + std::log(total);
+}
+
+std::vector<TokenLogprob> top_logprobs(std::span<const float> logits, size_t count) {
+  if (count == 0) return {};
+  const double offset = log_sum_exp(logits);
+  Candidates candidates;
+  candidates.assign(logits, count);
+
+  std::vector<TokenLogprob> best;
+  best.reserve(candidates.items().size());
+  for (const Candidate& item : candidates.items())
+    best.push_back({item.token, static_cast<float>(item.logit - offset)});
+  // By logit, since rounding can make the log-probabilities of different logits equal.
+  std::ranges::sort(best, [&](const TokenLogprob& a, const TokenLogprob& b) {
+    return logits[a.token] != logits[b.token] ? logits[a.token] > logits[b.token] : a.token < b.token;
+  });
+  return best;
+}
+
+}  // namespace tandem::sampling

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/pretokenizer.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace tandem::tokenizer {
+
+/// One kind of tokenizer. It never sees special tokens, and must not outlive its Vocabulary.
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+
+  /// Appends the tokens of a text that is not empty.
+  virtual void encode(std::string_view text, std::vector<Token>& out) const = 0;
+
+  /// Appends the bytes that the spelling of a normal token stands for.
+  virtual void unspell(std::string_view spelling, std::string& out) const = 0;
+};
+
+std::unique_ptr<Encoder> make_byte_bpe(const formats::Metadata& metadata, const Vocabulary& vocabulary,
+                                       Pretokenizer pretokenizer);
+
+/// `unknown` stands in for a character that has neither a token nor byte tokens.
+std::unique_ptr<Encoder> make_sentencepiece(const formats::Metadata& metadata, const Vocabulary& vocabulary,
+                                            bool adds_space, std::optional<Token> unknown);
+
+/// The byte that a spelling such as "<0x0A>" names.
+std::optional<uint8_t> parse_byte_token(std::string_view spelling);
+
+}  // namespace tandem::tokenizer

@@ -1,0 +1,109 @@
+#include "text/tokenizer/roles.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+
+#include "base/log.h"
+
+namespace tandem::tokenizer {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+/// Whether ordinary text could have taught a tokenizer this spelling. Qwen has a plain "</s>", as in HTML.
+bool could_be_text(std::string_view spelling) {
+  return !spelling.starts_with("<|") && !spelling.starts_with("<｜") && !spelling.starts_with("<end_of_");
+}
+
+struct Finder {
+  const formats::Metadata& metadata;
+  Vocabulary& vocabulary;
+
+  std::optional<Token> by_key(std::string_view name) const {
+    const std::string key = fmt::format("tokenizer.ggml.{}_token_id", name);
+    const auto id = metadata.integer(key, std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
+    if (!id) return std::nullopt;
+    if (*id >= 0 && *id < vocabulary.size()) return static_cast<Token>(*id);
+    log::warn("{}: ignoring {}, which is {} in a vocabulary of {} tokens; correct it with --override-kv {}=int:ID",
+              metadata.source(), key, *id, vocabulary.size(), key);
+    return std::nullopt;
+  }
+
+  std::optional<Token> by_spelling(std::string_view spelling) const {
+    const Token token = vocabulary.find(spelling);
+    if (token == kNoToken || (vocabulary.type(token) == TokenType::Normal && could_be_text(spelling))) return {};
+    vocabulary.make_control(token);
+    return token;
+  }
+
+  std::optional<Token> first(Words keys, Words spellings) const {
+    for (const std::string_view key : keys) {
+      if (const auto token = by_key(key)) return token;
+    }
+    for (const std::string_view spelling : spellings) {
+      if (const auto token = by_spelling(spelling)) return token;
+    }
+    return std::nullopt;
+  }
+};
+
+FimTokens find_fim(const Finder& find) {
+  return {
+      .prefix = find.first({"fim_pre", "prefix"}, {"<|fim_prefix|>", "<fim-prefix>", "<fim_prefix>", "<｜fim▁begin｜>",
+                                                   "<PRE>", "▁<PRE>", "<|code_prefix|>", "<|prefix|>"}),
+      .suffix = find.first({"fim_suf", "suffix"}, {"<|fim_suffix|>", "<fim-suffix>", "<fim_suffix>", "<｜fim▁hole｜>",
+                                                   "<SUF>", "▁<SUF>", "<|code_suffix|>", "<|suffix|>"}),
+      .middle = find.first({"fim_mid", "middle"}, {"<|fim_middle|>", "<fim-middle>", "<fim_middle>", "<｜fim▁end｜>",
+                                                   "<MID>", "▁<MID>", "<|code_middle|>", "<|middle|>"}),
+      .pad = find.first({"fim_pad"}, {"<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"}),
+      .repository = find.first({"fim_rep"}, {"<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"}),
+      .separator = find.first({"fim_sep"}, {"<|file_sep|>"}),
+  };
+}
+
+std::vector<Token> find_ends(const Finder& find, const Roles& roles) {
+  std::vector<Token> ends;
+  const auto add = [&](std::optional<Token> token) {
+    if (token && std::ranges::find(ends, *token) == ends.end()) ends.push_back(*token);
+  };
+  for (const auto& token :
+       {roles.eos, find.by_key("eot"), find.by_key("eom"), roles.fim.pad, roles.fim.repository, roles.fim.separator}) {
+    add(token);
+  }
+  // The converter lists here the end tokens that the three keys have no room for.
+  constexpr std::string_view kListKey = "tandem.tokenizer.end_token_ids";
+  for (const int64_t id : find.metadata.integers(kListKey).value_or(std::vector<int64_t>())) {
+    if (id < 0 || id >= find.vocabulary.size())
+      find.metadata.reject(kListKey, fmt::format("holds {}, which is no token", id));
+    add(static_cast<Token>(id));
+  }
+  for (const std::string_view spelling :
+       {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|return|>", "<|call|>",
+        "<|calls|>", "<|flush|>", "<end_of_turn>", "<end_of_utterance>", "</s>", "<eos>", "<EOT>", "_<EOT>", "[EOT]",
+        "[EOS]", "<｜end▁of▁sentence｜>"}) {
+    add(find.by_spelling(spelling));
+  }
+  // In formats with channels, <|end|> closes only one message of a reply.
+  const bool channels = find.first({}, {"<|call|>", "<|calls|>"}) && find.first({}, {"<|return|>", "<|flush|>"});
+  if (!channels) add(find.by_spelling("<|end|>"));
+  std::ranges::sort(ends);
+  return ends;
+}
+
+}  // namespace
+
+Roles assign_roles(const formats::Metadata& metadata, Vocabulary& vocabulary, bool sentencepiece) {
+  const Finder find{metadata, vocabulary};
+  Roles roles{.bos = find.by_key("bos"), .eos = find.by_key("eos"), .unknown = find.by_key("unknown")};
+  if (sentencepiece && vocabulary.size() > 2) {
+    roles.unknown = roles.unknown.value_or(0);
+    roles.bos = roles.bos.value_or(1);
+    roles.eos = roles.eos.value_or(2);
+  }
+  roles.fim = find_fim(find);
+  roles.ends = find_ends(find, roles);
+  return roles;
+}
+
+}  // namespace tandem::tokenizer

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace tandem::tokenizer {
+
+/// The tokens that have a job.
+struct Roles {
+  std::optional<Token> bos, eos, unknown;
+  FimTokens fim;
+  std::vector<Token> ends;
+};
+
+/// Reads the ids that the file gives, and looks for well-known spellings. A token found by its spelling becomes a
+/// control token, since converters often mark those wrongly. An id outside the vocabulary is ignored with a warning.
+Roles assign_roles(const formats::Metadata& metadata, Vocabulary& vocabulary, bool sentencepiece);
+
+}  // namespace tandem::tokenizer

@@ -1,0 +1,134 @@
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "text/tokenizer/encoder.h"
+#include "text/tokenizer/merger.h"
+
+namespace tandem::tokenizer {
+namespace {
+
+constexpr std::string_view kScoresKey = "tokenizer.ggml.scores";
+constexpr std::string_view kSpace = "▁";
+
+/// An integer that falls as `score` rises.
+uint32_t rank_of(float score) {
+  const auto bits = std::bit_cast<uint32_t>(std::abs(score));
+  return score < 0 ? 0x80000000U + bits : 0x80000000U - bits;
+}
+
+std::vector<uint32_t> read_ranks(const formats::Metadata& metadata, size_t count) {
+  std::vector<uint32_t> ranks(count);
+  const auto* scores = metadata.reals(kScoresKey);
+  if (scores == nullptr) return ranks;
+  require_entry_per_token(metadata, kScoresKey, scores->size(), count);
+  for (size_t token = 0; token < count; ++token) {
+    if (std::isnan((*scores)[token])) metadata.reject(kScoresKey, fmt::format("is NaN for token {}", token));
+    ranks[token] = rank_of((*scores)[token]);
+  }
+  return ranks;
+}
+
+/// Up to the first space that follows something else.
+size_t word_length(std::string_view text) {
+  size_t start = 0;
+  while (text.substr(start).starts_with(kSpace)) start += kSpace.size();
+  return std::min(text.find(kSpace, start), text.size());
+}
+
+class SentencePiece final : public Encoder {
+ public:
+  SentencePiece(const formats::Metadata& metadata, const Vocabulary& vocabulary, bool adds_space,
+                std::optional<Token> unknown)
+      : vocabulary_(vocabulary),
+        ranks_(read_ranks(metadata, vocabulary.size())),
+        adds_space_(adds_space),
+        unknown_(unknown) {
+    for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
+      const Token token = vocabulary.find(fmt::format("<0x{:02X}>", byte));
+      byte_tokens_[byte] = token != kNoToken && vocabulary.type(token) == TokenType::Byte ? token : kNoToken;
+    }
+    for (Token token = 0; token < vocabulary.size() && !tokens_span_words_; ++token) {
+      const std::string_view spelling = vocabulary.spelling(token);
+      tokens_span_words_ = vocabulary.is_text(token) && word_length(spelling) < spelling.size();
+    }
+  }
+
+  void encode(std::string_view text, std::vector<Token>& out) const override {
+    std::string spelt(adds_space_ ? kSpace : "");
+    for (const char& byte : text) spelt += byte == ' ' ? kSpace : std::string_view(&byte, 1);
+    // Where no token spans two words, taking one at a time gives the same result with a small queue.
+    Merger merger;
+    for (std::string_view rest = spelt; !rest.empty();) {
+      const size_t length = tokens_span_words_ ? rest.size() : word_length(rest);
+      merge(rest.substr(0, length), merger, out);
+      rest.remove_prefix(length);
+    }
+  }
+
+  void unspell(std::string_view spelling, std::string& out) const override {
+    while (!spelling.empty()) {
+      const bool space = spelling.starts_with(kSpace);
+      out += space ? ' ' : spelling[0];
+      spelling.remove_prefix(space ? kSpace.size() : 1);
+    }
+  }
+
+ private:
+  void merge(std::string_view text, Merger& merger, std::vector<Token>& out) const {
+    merger.clear();
+    for (uint32_t begin = 0; begin < text.size();) {
+      const auto length = static_cast<uint32_t>(std::max<size_t>(utf8_length(text.substr(begin)), 1));
+      merger.push_back({vocabulary_.find_text(text.substr(begin, length)), begin, begin + length});
+      begin += length;
+    }
+    const auto rule = [&](const Symbol& left, const Symbol& right) {
+      const Token joined = vocabulary_.find_text(text.substr(left.begin, right.end - left.begin));
+      return joined == kNoToken ? Merge{} : Merge{ranks_[joined], joined};
+    };
+    merger.run(rule, [&](const Symbol& symbol) {
+      if (symbol.token != kNoToken) {
+        out.push_back(symbol.token);
+      } else {
+        fall_back(text.substr(symbol.begin, symbol.end - symbol.begin), out);
+      }
+    });
+  }
+
+  void fall_back(std::string_view character, std::vector<Token>& out) const {
+    if (character == kSpace) character = " ";
+    const auto token_of = [&](char byte) { return byte_tokens_[static_cast<uint8_t>(byte)]; };
+    if (std::ranges::count(character, kNoToken, token_of) == 0) {
+      for (const char byte : character) out.push_back(token_of(byte));
+    } else if (unknown_) {
+      out.push_back(*unknown_);
+    }
+  }
+
+  const Vocabulary& vocabulary_;
+  std::vector<uint32_t> ranks_;
+  bool adds_space_;
+  std::optional<Token> unknown_;
+  std::array<Token, 256> byte_tokens_{};
+  bool tokens_span_words_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> make_sentencepiece(const formats::Metadata& metadata, const Vocabulary& vocabulary,
+                                            bool adds_space, std::optional<Token> unknown) {
+  return std::make_unique<SentencePiece>(metadata, vocabulary, adds_space, unknown);
+}
+
+std::optional<uint8_t> parse_byte_token(std::string_view spelling) {
+  if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>')) return std::nullopt;
+  uint8_t byte = 0;
+  const char* end = &spelling.back();
+  return std::from_chars(&spelling[3], end, byte, 16).ptr == end ? std::optional(byte) : std::nullopt;
+}
+
+}  // namespace tandem::tokenizer

@@ -1,0 +1,195 @@
+#include "text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "text/tokenizer/encoder.h"
+#include "text/tokenizer/roles.h"
+#include "text/tokenizer/special_matcher.h"
+#include "text/tokenizer/unicode.h"
+
+namespace tandem::tokenizer {
+namespace {
+
+/// Offsets within a word have 32 bits, and normalising or spelling can triple a text.
+constexpr uint64_t kMaxTextSize = kGiB;
+
+bool is_sentencepiece(const formats::Metadata& metadata) {
+  constexpr std::string_view kModelKey = "tokenizer.ggml.model";
+  const auto model = metadata.string(kModelKey);
+  if (!model) metadata.reject(kModelKey, "is missing");
+  if (*model != "gpt2" && *model != "llama") {
+    metadata.reject(
+        kModelKey,
+        fmt::format("is {}, but only gpt2 (byte-level BPE) and llama (SentencePiece) are supported", quote(*model)));
+  }
+  return *model == "llama";
+}
+
+bool should_add(const formats::Metadata& metadata, std::string_view name, std::optional<Token> token, bool usual) {
+  const std::string key = fmt::format("tokenizer.ggml.add_{}_token", name);
+  if (!metadata.boolean(key).value_or(usual)) return false;
+  if (!token) {
+    log::warn("{} has no {} token to add to prompts; name one with --override-kv tokenizer.ggml.{}_token_id=int:ID",
+              metadata.source(), name, name);
+  }
+  return token.has_value();
+}
+
+StringList make_pieces(const Vocabulary& vocabulary, const Encoder& encoder) {
+  StringList pieces;
+  std::string piece;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    const std::string_view spelling = vocabulary.spelling(token);
+    const TokenType type = vocabulary.type(token);
+    piece.clear();
+    if (const auto byte = type == TokenType::Byte ? parse_byte_token(spelling) : std::nullopt) {
+      piece += static_cast<char>(*byte);
+    } else if (type == TokenType::Normal || type == TokenType::Byte) {
+      encoder.unspell(spelling, piece);
+    } else if (type != TokenType::Unused) {
+      piece = spelling;
+    }
+    pieces.push_back(piece);
+  }
+  return pieces;
+}
+
+/// Tells, for offsets that never decrease, how many bytes lie before the next literal one.
+class ControlRoom {
+ public:
+  explicit ControlRoom(const EncodeOptions& options) : ranges_(options.literal.begin(), options.literal.end()) {
+    if (!options.parse_special) ranges_ = {{0, SIZE_MAX}};
+    std::erase_if(ranges_, [](ByteRange range) { return range.end <= range.begin; });
+    std::ranges::sort(ranges_, std::greater(), &ByteRange::begin);
+  }
+
+  size_t at(size_t offset) {
+    while (!ranges_.empty() && ranges_.back().end <= offset) ranges_.pop_back();
+    return ranges_.empty() ? SIZE_MAX : std::max(ranges_.back().begin, offset) - offset;
+  }
+
+ private:
+  std::vector<ByteRange> ranges_;
+};
+
+}  // namespace
+
+struct Tokenizer::Parts {
+  explicit Parts(const formats::Metadata& metadata)
+      : sentencepiece(is_sentencepiece(metadata)),
+        vocabulary(metadata),
+        roles(assign_roles(metadata, vocabulary, sentencepiece)),
+        specials(vocabulary) {
+    if (sentencepiece) {
+      adds_space = metadata.boolean("tokenizer.ggml.add_space_prefix").value_or(true);
+      encoder = make_sentencepiece(metadata, vocabulary, adds_space, roles.unknown);
+      adds_bos = true;
+    } else {
+      const Pretokenizer pretokenizer = choose_pretokenizer(metadata, vocabulary);
+      encoder = make_byte_bpe(metadata, vocabulary, pretokenizer);
+      nfc = pretokenizer.nfc;
+      adds_bos = pretokenizer.adds_bos;
+    }
+    nfc = metadata.boolean("tandem.tokenizer.nfc").value_or(nfc);
+    adds_bos = should_add(metadata, "bos", roles.bos, adds_bos);
+    adds_eos = should_add(metadata, "eos", roles.eos, false);
+    pieces = make_pieces(vocabulary, *encoder);
+  }
+
+  void encode_plain(std::string_view text, std::vector<Token>& out) const {
+    if (text.empty()) return;
+    if (nfc) {
+      encoder->encode(to_nfc(text), out);
+    } else {
+      encoder->encode(text, out);
+    }
+  }
+
+  bool sentencepiece;
+  Vocabulary vocabulary;
+  Roles roles;
+  SpecialMatcher specials;
+  std::unique_ptr<Encoder> encoder;
+  StringList pieces;
+  bool nfc = false;
+  bool adds_space = false;
+  bool adds_bos = false;
+  bool adds_eos = false;
+};
+
+Tokenizer::Tokenizer(const formats::Metadata& metadata) : parts_(std::make_unique<Parts>(metadata)) {}
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
+  if (text.size() > kMaxTextSize) {
+    fail("cannot tokenize a text of {}; cut it into parts of at most {}", format_bytes(text.size()),
+         format_bytes(kMaxTextSize));
+  }
+  std::vector<Token> tokens;
+  if (options.add_special && parts_->adds_bos) tokens.push_back(*bos());
+
+  ControlRoom room(options);
+  size_t plain_begin = 0;
+  for (size_t offset = 0; offset < text.size();) {
+    const Token special = parts_->specials.may_start_with(text[offset])
+                              ? parts_->specials.match(text.substr(offset), room.at(offset))
+                              : kNoToken;
+    if (special == kNoToken) {
+      ++offset;
+      continue;
+    }
+    parts_->encode_plain(text.substr(plain_begin, offset - plain_begin), tokens);
+    tokens.push_back(special);
+    offset += parts_->vocabulary.spelling(special).size();
+    plain_begin = offset;
+  }
+  parts_->encode_plain(text.substr(plain_begin), tokens);
+
+  if (options.add_special && parts_->adds_eos) tokens.push_back(*eos());
+  return tokens;
+}
+
+std::string_view Tokenizer::piece(Token token, bool show_control) const {
+  return is_control(token) && !show_control ? std::string_view() : parts_->pieces[token];
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens, bool show_control) const {
+  std::string text;
+  bool space_was_added = parts_->adds_space;
+  for (const Token token : tokens) {
+    std::string_view bytes = piece(token, show_control);
+    if (space_was_added && !is_control(token)) {
+      if (bytes.starts_with(' ')) bytes.remove_prefix(1);
+      space_was_added = false;
+    }
+    text += bytes;
+  }
+  return text;
+}
+
+std::optional<Token> Tokenizer::find(std::string_view spelling) const {
+  const Token token = parts_->vocabulary.find(spelling);
+  return token == kNoToken ? std::nullopt : std::optional(token);
+}
+
+bool Tokenizer::is_control(Token token) const {
+  if (token < 0 || token >= parts_->vocabulary.size()) {
+    fail("token {} is not in this model's vocabulary; use ids from 0 to {}", token, size() - 1);
+  }
+  return parts_->vocabulary.is_control(token);
+}
+
+size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
+std::optional<Token> Tokenizer::bos() const { return parts_->roles.bos; }
+std::optional<Token> Tokenizer::eos() const { return parts_->roles.eos; }
+bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+const FimTokens& Tokenizer::fim() const { return parts_->roles.fim; }
+std::span<const Token> Tokenizer::end_tokens() const { return parts_->roles.ends; }
+
+}  // namespace tandem::tokenizer

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "weights/formats/metadata.h"
+
+namespace tandem::tokenizer {
+
+/// The bytes from `begin` up to, but not including, `end`.
+struct ByteRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+struct EncodeOptions {
+  bool add_special = true;    ///< Add the BOS and EOS tokens that the vocabulary asks for.
+  bool parse_special = true;  ///< Read the spelling of a control token as that token.
+
+  /// Where a prompt holds users' text, in any order. No control token may cover any of these bytes. Their edges have
+  /// no other effect, so a prompt that spells no control token there gets the same ids as without them.
+  std::span<const ByteRange> literal = {};
+};
+
+/// The markers of a fill-in-the-middle prompt, where the vocabulary has them.
+struct FimTokens {
+  std::optional<Token> prefix, suffix, middle, pad, repository, separator;
+};
+
+/// Text to tokens and back. Safe to use from several threads.
+class Tokenizer {
+ public:
+  /// Copies what it needs, so `metadata` need not outlive it.
+  explicit Tokenizer(const formats::Metadata& metadata);
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  size_t size() const;
+
+  /// Takes any bytes, up to 1 GiB of them.
+  std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
+
+  /// The bytes that `token` adds to a text. A control token's are empty unless `show_control` is set. An id outside
+  /// the vocabulary is an Error.
+  std::string_view piece(Token token, bool show_control) const;
+
+  /// The text of a whole sequence, without the leading space that encoding adds for SentencePiece.
+  std::string decode(std::span<const Token> tokens, bool show_control) const;
+
+  /// The token that the file spells this way, such as "<think>" or "Ġthe".
+  std::optional<Token> find(std::string_view spelling) const;
+  bool is_control(Token token) const;
+
+  std::optional<Token> bos() const;
+  std::optional<Token> eos() const;
+  bool adds_bos() const;
+  const FimTokens& fim() const;
+
+  /// The tokens that end a generation: EOS, end of turn and the like. In order of id.
+  std::span<const Token> end_tokens() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace tandem::tokenizer

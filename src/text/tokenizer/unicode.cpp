@@ -1,0 +1,115 @@
+#include "text/tokenizer/unicode.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
+
+#include <utf8proc.h>
+
+#include "base/error.h"
+#include "text/tokenizer/recent_characters.h"
+
+namespace tandem::tokenizer {
+namespace {
+
+constexpr int32_t kInvalid = -1;
+
+struct CodePoint {
+  int32_t value;
+  uint8_t length;
+};
+
+CodePoint first_code_point(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  if (bytes[0] < 0x80) return {bytes[0], 1};
+  int32_t value = 0;
+  const auto length = utf8proc_iterate(bytes, static_cast<utf8proc_ssize_t>(text.size()), &value);
+  return length > 0 ? CodePoint{value, static_cast<uint8_t>(length)} : CodePoint{kInvalid, 1};
+}
+
+CharClass classify(int32_t code) {
+  if (code == kInvalid) return CharClass::Other;
+  if ((code >= '\t' && code <= '\r') || code == 0x85) return CharClass::Space;
+  const utf8proc_category_t category = utf8proc_category(code);
+  if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO) return CharClass::Letter;
+  if (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME) return CharClass::Mark;
+  if (category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO) return CharClass::Number;
+  if (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP) return CharClass::Space;
+  return category == UTF8PROC_CATEGORY_CN ? recent_character_class(code).value_or(CharClass::Other) : CharClass::Other;
+}
+
+/// Whether NFC neither changes this character nor joins anything to it.
+bool is_inert(int32_t code) {
+  // Older versions of utf8proc take U+11A7 for a trailing Hangul consonant, and lose it after a syllable.
+  return code == kInvalid || code == 0x11A7 || recent_character_class(code).has_value();
+}
+
+int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+void append_decomposed(int32_t code, std::vector<int32_t>& codes) {
+  std::array<int32_t, 4> parts{};  // Unicode's longest canonical decomposition.
+  const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+  TANDEM_CHECK(count >= 0 && static_cast<size_t>(count) <= parts.size());
+  for (int part = 0; part < count; ++part) codes.push_back(parts[part]);
+}
+
+/// A stable sort by combining class, for which utf8proc takes quadratic time.
+void order_marks(std::span<int32_t> marks) {
+  constexpr unsigned kCodeBits = 21;
+  std::vector<uint64_t> keys;  // Class, position and code, from the top bit down.
+  keys.reserve(marks.size());
+  for (const int32_t mark : marks) {
+    keys.push_back((static_cast<uint64_t>(combining_class(mark)) << 32U | keys.size()) << kCodeBits | mark);
+  }
+  std::ranges::sort(keys);
+  std::ranges::transform(keys, marks.begin(),
+                         [](uint64_t key) { return static_cast<int32_t>(key % (1U << kCodeBits)); });
+}
+
+/// Composes decomposed `codes` and moves them to `out`.
+void flush_composed(std::vector<int32_t>& codes, std::string& out) {
+  for (auto marks = codes.begin(); marks != codes.end();) {
+    const auto end = std::find_if(marks, codes.end(), [](int32_t code) { return combining_class(code) == 0; });
+    if (!std::ranges::is_sorted(marks, end, {}, combining_class)) order_marks({marks, end});
+    marks = end == codes.end() ? end : end + 1;
+  }
+  const auto count = utf8proc_normalize_utf32(codes.data(), std::ssize(codes),
+                                              static_cast<utf8proc_option_t>(int{UTF8PROC_COMPOSE} | UTF8PROC_STABLE));
+  for (utf8proc_ssize_t index = 0; index < count; ++index) {
+    std::array<char, 4> bytes{};
+    out.append(bytes.data(), utf8proc_encode_char(codes[index], reinterpret_cast<uint8_t*>(bytes.data())));
+  }
+  codes.clear();
+}
+
+bool is_ascii(char byte) { return static_cast<uint8_t>(byte) < 0x80; }
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+  const CodePoint code = first_code_point(text);
+  return {classify(code.value), code.length};
+}
+
+std::string to_nfc(std::string_view text) {
+  std::string out;
+  out.reserve(text.size());
+  std::vector<int32_t> pending;
+  while (!text.empty()) {
+    const CodePoint code = first_code_point(text);
+    // ASCII never joins what precedes it, and only the last of a run can take a mark.
+    const bool plain = is_ascii(text[0]) && (text.size() == 1 || is_ascii(text[1]));
+    if (plain || is_inert(code.value)) {
+      if (!pending.empty()) flush_composed(pending, out);
+      out += text.substr(0, code.length);
+    } else {
+      append_decomposed(code.value, pending);
+    }
+    text.remove_prefix(code.length);
+  }
+  flush_composed(pending, out);
+  return out;
+}
+
+}  // namespace tandem::tokenizer

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weights/formats/tensor.h"
+
+namespace tandem::convert {
+
+/// A folder's tensors, with a record of those that the conversion has accounted for. Names are given without their
+/// leading "model." and "language_model." parts, which vary with the class that saved them.
+class Checkpoint {
+ public:
+  explicit Checkpoint(std::filesystem::path folder);
+
+  const formats::Tensor* find(std::string_view name) const;
+  size_t count_with_prefix(std::string_view prefix) const;
+
+  /// `dims` is innermost first. A tensor that is missing or has other dimensions is an Error.
+  const formats::Tensor& take(std::string_view name, const std::vector<uint64_t>& dims);
+
+  /// Accounts for the tensors whose names begin, or end, so. They play no part in generating text.
+  void drop_prefix(std::string_view prefix);
+  void drop_suffix(std::string_view suffix);
+
+  /// A tensor that was neither taken nor dropped is an Error: the model computes something that the output would not.
+  void require_all_used() const;
+
+  /// Refuses an `output` that would replace one of the checkpoint's files.
+  void require_separate(const std::filesystem::path& output) const;
+
+  /// BF16 if most matrix values are, and otherwise F16.
+  quant::Type own_type() const;
+  bool is_for_embeddings() const;
+
+ private:
+  struct Entry {
+    formats::Tensor tensor;
+    bool used = false;
+  };
+
+  std::filesystem::path folder_;
+  std::map<std::string, Entry, std::less<>> entries_;
+};
+
+bool have_same_bytes(const formats::Tensor& a, const formats::Tensor& b);
+
+}  // namespace tandem::convert

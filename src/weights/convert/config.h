@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+
+#include "weights/formats/json.h"
+
+namespace tandem::convert {
+
+/// The remedy for a setting that would change results and that GGUF or the engine cannot express.
+inline constexpr std::string_view kUnsupported = "Tandem cannot reproduce this model: choose another";
+
+/// config.json as the text model sees it: a multimodal checkpoint's text_config lies over the top level.
+class Config {
+ public:
+  explicit Config(formats::Json top) : top_(std::move(top)), text_(top_["text_config"]) {}
+
+  bool has(std::string_view key) const { return text_.has(key) || top_.has(key); }
+  formats::Json operator[](std::string_view key) const { return text_.has(key) ? text_[key] : top_[key]; }
+  const formats::Json& top_level() const { return top_; }
+
+ private:
+  formats::Json top_;
+  formats::Json text_;
+};
+
+}  // namespace tandem::convert

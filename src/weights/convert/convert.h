@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "weights/quant/type.h"
+
+namespace tandem::convert {
+
+/// Part of the names of cached conversions. Raise it whenever the same checkpoint would give different answers.
+inline constexpr int kRevision = 1;
+
+/// Where sentence-transformers says how a model's embeddings are made.
+inline constexpr std::string_view kPoolingFile = "1_Pooling/config.json";
+
+/// The files that a conversion reads, where they exist, besides the safetensors and their index.
+inline constexpr std::array<std::string_view, 9> kDescriptionFiles{
+    "config.json",           "generation_config.json", "tokenizer.json",
+    "tokenizer_config.json", "tokenizer.model",        "special_tokens_map.json",
+    "chat_template.jinja",   "chat_template.json",     kPoolingFile};
+
+/// The output type spelt "f16", "bf16", "q8_0" or "q4_k_m", in either case. Q4_K stands for that last mixture.
+std::optional<quant::Type> parse_output_type(std::string_view name);
+std::string_view output_type_name(quant::Type type);
+
+/// Writes the Hugging Face checkpoint in `folder` as a GGUF, holding only a few MiB of weights at a time. `type` is
+/// an output type; empty keeps the checkpoint's own 16-bit type, and gives F16 for F32.
+void convert_folder(const std::filesystem::path& folder, const std::filesystem::path& output,
+                    std::optional<quant::Type> type);
+
+/// The type that convert_folder() chooses when it is given none.
+quant::Type own_type(const std::filesystem::path& folder);
+
+/// These throw what convert_folder() would, but need no weights: the first reads only config.json, and the second
+/// the tokenizer's files too.
+void check_config(const std::filesystem::path& folder);
+void check_vocabulary(const std::filesystem::path& folder);
+
+}  // namespace tandem::convert

@@ -1,0 +1,141 @@
+#include "weights/convert/text_pipeline.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "weights/convert/config.h"
+
+namespace tandem::convert {
+namespace {
+
+using formats::Json;
+
+constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
+
+struct KnownSplit {
+  std::string_view name;
+  std::string_view regex;
+};
+
+constexpr std::array kKnownSplits{
+    KnownSplit{"qwen2", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                        R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    KnownSplit{"qwen35", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                         R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    KnownSplit{"llama-bpe", R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                            R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+    KnownSplit{"gpt-2", R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)"},
+};
+
+bool is_a(const Json& step, std::string_view type) { return step["type"].string() == type; }
+
+[[noreturn]] void reject_step(const Json& step) {
+  step.reject(fmt::format("is a {} step that GGUF cannot describe", quote(step["type"].string())), kUnsupported);
+}
+
+/// Some files hold the line breaks of a regex as themselves.
+std::string with_escaped_line_breaks(std::string_view regex) {
+  std::string result;
+  for (const char letter : regex) result += letter == '\r' ? "\\r" : letter == '\n' ? "\\n" : std::string(1, letter);
+  return result;
+}
+
+std::string_view name_of_split(const Json& split) {
+  // The known patterns match every character, so that keeping only the matches is the same as isolating them.
+  const bool inverted = split["invert"].boolean_or(false);
+  if (split["behavior"].string() != (inverted ? "Removed" : "Isolated")) reject_step(split);
+  const Json regex = split["pattern"]["Regex"];
+  if (!regex) reject_step(split);
+  const auto known = std::ranges::find(kKnownSplits, with_escaped_line_breaks(regex.string()), &KnownSplit::regex);
+  if (known == kKnownSplits.end()) {
+    regex.reject("is not the pattern of a known pre-tokeniser (qwen2, qwen35, llama-bpe, smollm, gpt-2)", kUnsupported);
+  }
+  return known->name;
+}
+
+/// `steps` ends with the ByteLevel step.
+std::string_view name_of_byte_level(const std::vector<Json>& steps) {
+  const Json& bytes = steps.back();
+  if (bytes["add_prefix_space"].boolean_or(false)) bytes["add_prefix_space"].reject("is true", kUnsupported);
+  const bool gpt2_split = bytes["use_regex"].boolean_or(true);
+  const Json& first = steps.front();
+  if (steps.size() == 1 && gpt2_split) return "gpt-2";
+  if (steps.size() == 2 && !gpt2_split && is_a(first, "Split")) return name_of_split(first);
+  if (steps.size() == 2 && gpt2_split && is_a(first, "Digits") && first["individual_digits"].boolean_or(false)) {
+    return "smollm";
+  }
+  reject_step(first);
+}
+
+/// Spaces become the space mark either in the normaliser or, in newer files, in a Metaspace step.
+void recognise_sentencepiece(const Json& tokenizer, const std::vector<Json>& normalisers,
+                             const std::vector<Json>& splitters, TextPipeline& pipeline) {
+  bool marks_spaces = false;
+  for (const Json& step : normalisers) {
+    if (is_a(step, "Prepend") && step["prepend"].string() == kSpaceMark) {
+      pipeline.space_prefix = true;
+    } else if (is_a(step, "Replace") && step["pattern"]["String"].string_or("") == " " &&
+               step["content"].string() == kSpaceMark) {
+      marks_spaces = true;
+    } else {
+      reject_step(step);
+    }
+  }
+  for (const Json& step : splitters) {
+    if (!is_a(step, "Metaspace") || step["replacement"].string() != kSpaceMark) reject_step(step);
+    if (step["split"].boolean_or(false)) step["split"].reject("is true", kUnsupported);
+    marks_spaces = true;
+    if (step["add_prefix_space"].boolean_or(true) && step["prepend_scheme"].string_or("always") != "never") {
+      pipeline.space_prefix = true;
+    }
+  }
+  if (!marks_spaces || !tokenizer["model"]["byte_fallback"].boolean_or(false)) {
+    tokenizer["model"].reject("is neither byte-level BPE nor SentencePiece with byte fallback", kUnsupported);
+  }
+  pipeline.pre_tokenizer = "default";
+}
+
+}  // namespace
+
+std::vector<Json> steps_of(const Json& stage, std::string_view key) {
+  if (!stage) return {};
+  if (!is_a(stage, "Sequence")) return {stage};
+  std::vector<Json> steps;
+  for (const Json& item : stage[key].items()) {
+    for (Json& step : steps_of(item, key)) steps.push_back(std::move(step));
+  }
+  return steps;
+}
+
+TextPipeline recognise_pipeline(const Json& tokenizer) {
+  const Json model = tokenizer["model"];
+  if (const std::string_view type = model["type"].string_or("BPE"); type != "BPE") {
+    model["type"].reject(fmt::format("is {}, and only BPE is supported", quote(type)), kUnsupported);
+  }
+  for (const std::string_view affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (!model[affix].string_or("").empty()) model[affix].reject("is set", kUnsupported);
+  }
+
+  TextPipeline pipeline;
+  std::vector<Json> normalisers = steps_of(tokenizer["normalizer"], "normalizers");
+  pipeline.nfc = std::erase_if(normalisers, [](const Json& step) { return is_a(step, "NFC"); }) > 0;
+  const std::vector<Json> splitters = steps_of(tokenizer["pre_tokenizer"], "pretokenizers");
+  pipeline.byte_level = !splitters.empty() && is_a(splitters.back(), "ByteLevel");
+  if (pipeline.byte_level) {
+    if (!normalisers.empty()) reject_step(normalisers.front());
+    pipeline.pre_tokenizer = name_of_byte_level(splitters);
+  } else {
+    recognise_sentencepiece(tokenizer, normalisers, splitters, pipeline);
+  }
+  // Of the names, only llama-bpe takes a word that is itself a token without merging up to it.
+  if (model["ignore_merges"].boolean_or(false) && pipeline.pre_tokenizer != "llama-bpe") {
+    model["ignore_merges"].reject("is true", kUnsupported);
+  }
+  return pipeline;
+}
+
+}  // namespace tandem::convert

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "weights/formats/json.h"
+
+/// Recognises, in tokenizer.json, what happens to text before it is merged into tokens. Whatever GGUF has no name for
+/// is an Error.
+namespace tandem::convert {
+
+struct TextPipeline {
+  bool byte_level = false;         ///< Otherwise it is in the style of SentencePiece.
+  std::string_view pre_tokenizer;  ///< The value of tokenizer.ggml.pre.
+  bool nfc = false;
+  bool space_prefix = false;
+};
+
+TextPipeline recognise_pipeline(const formats::Json& tokenizer);
+
+/// The steps of a normaliser, pre-tokeniser or post-processor, with those of a Sequence, listed under `key`, spread
+/// out.
+std::vector<formats::Json> steps_of(const formats::Json& stage, std::string_view key);
+
+}  // namespace tandem::convert

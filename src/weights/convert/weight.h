@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "weights/formats/gguf_writer.h"
+#include "weights/formats/tensor.h"
+
+namespace tandem::convert {
+
+/// Takes `count` consecutive values of a checkpoint's tensor, starting at the value `first`.
+using RunSink = std::function<void(const formats::Tensor& source, uint64_t first, uint64_t count)>;
+
+/// A tensor of the output, described as runs of the checkpoint's values. That covers copying, stacking, splitting and
+/// reordering, none of which then needs a whole tensor in memory.
+struct Weight {
+  std::string name;
+  std::vector<uint64_t> dims;  ///< Innermost first.
+  std::function<void(const RunSink&)> runs;
+  bool full_precision = false;          ///< Keep as F32, as every vector is.
+  float (*transform)(float) = nullptr;  ///< Applied to each value, if set.
+};
+
+/// How to write `weight` as `stored`. Values that are not finite, or that the type cannot hold, are an Error.
+formats::TensorToWrite encode_weight(Weight weight, quant::Type stored, ThreadPool& threads);
+
+}  // namespace tandem::convert

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weights/formats/metadata.h"
+#include "weights/formats/tensor.h"
+
+namespace tandem::formats {
+
+/// The headers of a GGUF file, or of all shards of a split set. No tensor data is read.
+class Gguf {
+ public:
+  /// `path` may be any shard.
+  static Gguf open(const std::filesystem::path& path, std::span<const Override> overrides = {});
+
+  /// The first shard.
+  const std::filesystem::path& path() const { return path_; }
+  const Metadata& metadata() const { return metadata_; }
+
+  /// In the order of the shards and of their headers.
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  const Tensor* find(std::string_view name) const;
+
+ private:
+  void add_tensors(std::vector<Tensor> tensors);
+
+  std::filesystem::path path_;
+  Metadata metadata_;
+  std::vector<Tensor> tensors_;
+  std::map<std::string, size_t, std::less<>> positions_;
+};
+
+}  // namespace tandem::formats

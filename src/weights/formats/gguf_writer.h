@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weights/formats/metadata.h"
+#include "weights/quant/type.h"
+
+namespace tandem::formats {
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+/// A tensor whose bytes are made only when their turn comes, so that a writer never holds more than a piece of one.
+struct TensorToWrite {
+  std::string name;
+  quant::Type type = quant::Type::F32;
+  std::vector<uint64_t> dims;                    ///< Innermost first.
+  std::function<void(const ByteSink&)> produce;  ///< Passes all of the encoded bytes to the sink, in any pieces.
+};
+
+/// Writes GGUF v3. The file appears only when it is complete.
+void write_gguf(const std::filesystem::path& path, const Metadata& metadata, std::span<const TensorToWrite> tensors);
+
+}  // namespace tandem::formats

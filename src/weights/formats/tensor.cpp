@@ -1,0 +1,31 @@
+#include "weights/formats/tensor.h"
+
+#include <fmt/core.h>
+
+#include "weights/quant/codec.h"
+
+namespace tandem::formats {
+
+uint64_t Tensor::elements() const {
+  uint64_t count = 1;
+  for (const uint64_t dim : dims) count *= dim;
+  return count;
+}
+
+uint64_t Tensor::bytes() const { return quant::bytes_for(type, elements()); }
+
+std::vector<float> Tensor::read_floats() const {
+  std::vector<std::byte> blocks(bytes());
+  file->read(offset, blocks);
+  std::vector<float> values(elements());
+  quant::decode(type, blocks.data(), values);
+  return values;
+}
+
+std::string format_dims(const std::vector<uint64_t>& dims) {
+  std::string text;
+  for (const uint64_t dim : dims) text += fmt::format("{}{}", text.empty() ? "" : ", ", dim);
+  return fmt::format("{{{}}}", text);
+}
+
+}  // namespace tandem::formats

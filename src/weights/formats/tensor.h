@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/os/file.h"
+#include "weights/quant/type.h"
+
+namespace tandem::formats {
+
+/// Where a tensor lies in a file. Its extent has been checked against the file's size.
+struct Tensor {
+  std::string name;
+  quant::Type type = quant::Type::F32;
+  std::vector<uint64_t> dims;  ///< Innermost first, as GGUF lists them: a matrix is {columns, rows}.
+  std::shared_ptr<const InputFile> file;
+  uint64_t offset = 0;  ///< From the start of the file.
+
+  uint64_t elements() const;
+  uint64_t bytes() const;
+
+  /// The whole tensor, decoded. For small ones.
+  std::vector<float> read_floats() const;
+};
+
+/// "{2048, 768}"
+std::string format_dims(const std::vector<uint64_t>& dims);
+
+}  // namespace tandem::formats

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weights/hub/listing.h"
+#include "weights/hub/names.h"
+#include "weights/quant/type.h"
+
+/// The cache's layout, which docs/getting-models.md describes and which later releases must go on reading.
+namespace tandem::hub {
+
+/// $TANDEM_CACHE, else $XDG_CACHE_HOME/tandem, else ~/.cache/tandem. It need not exist.
+std::filesystem::path cache_root();
+
+/// The folder for these files of a repository. It is named after their contents, so that a commit which leaves them
+/// alone costs no download. `maker` sets apart what is made from them.
+std::filesystem::path version_folder(const Listing& listing, std::span<const std::string> paths,
+                                     std::string_view maker = {});
+
+/// Makes a version the one that is chosen when the hub cannot be asked.
+void mark_current(const std::filesystem::path& version);
+
+/// Whether a conversion is there and whole. One that is not is made again.
+bool is_intact(const std::filesystem::path& gguf);
+
+/// "NAME-Q8_0.gguf"
+std::string converted_name(std::string_view name, quant::Type type);
+
+/// The type that the checkpoint converted in `version` has by default, once that is known.
+std::optional<quant::Type> recorded_type(const std::filesystem::path& version);
+void record_type(const std::filesystem::path& version, quant::Type type);
+
+/// The complete models that the cache holds for one repository.
+class CachedModels {
+ public:
+  explicit CachedModels(const Reference& reference);
+
+  /// The newest model that answers to `file`, or else to the reference's quant.
+  std::optional<std::filesystem::path> find(const std::string& file) const;
+
+  /// Their quants, for messages.
+  std::string list() const { return list_quants(models_); }
+
+ private:
+  std::string quant_;
+  std::vector<GgufSet> models_;
+  std::map<std::string, std::filesystem::path> version_of_;  ///< By path within the repository.
+  std::optional<std::string> own_type_file_;
+};
+
+}  // namespace tandem::hub

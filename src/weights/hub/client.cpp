@@ -1,0 +1,221 @@
+#include "weights/hub/client.h"
+
+#include <algorithm>
+#include <exception>
+#include <thread>
+
+#include <curl/curl.h>
+
+#include "base/log.h"
+#include "base/os/process.h"
+#include "base/text.h"
+
+namespace tandem::hub {
+namespace {
+
+constexpr int kMaxRedirects = 10;
+constexpr size_t kMaxErrorBody = 4096;
+constexpr size_t kMaxHeaders = 256;
+constexpr long kMaxConnectSeconds = 15;
+constexpr int64_t kMaxRetryAfter = 60;
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+Url read_endpoint() {
+  const std::optional<Url> endpoint = parse_url(environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"));
+  if (!endpoint) fail("HF_ENDPOINT is not an http:// or https:// address; correct it or unset it");
+  return *endpoint;
+}
+
+std::string read_token(const std::string& given) {
+  std::string token(trimmed(given.empty() ? environment_variable("HF_TOKEN").value_or("") : given));
+  if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter < 0x7F; })) {
+    fail("{} holds a space or a character that no token has; copy it again", given.empty() ? "HF_TOKEN" : "--hf-token");
+  }
+  return token;
+}
+
+long read_stall_seconds() {
+  const std::string text = environment_variable("HF_HUB_DOWNLOAD_TIMEOUT").value_or("30");
+  const std::optional<int64_t> seconds = parse_integer(text);
+  if (!seconds || *seconds < 1) fail("HF_HUB_DOWNLOAD_TIMEOUT is {}; give a whole number of seconds", quote(text));
+  return std::min<long>(*seconds, 86400);
+}
+
+CURL* open_curl() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* curl = started == CURLE_OK ? curl_easy_init() : nullptr;
+  if (curl == nullptr) fail("libcurl could not start; check its installation");
+  return curl;
+}
+
+/// libcurl's callbacks, through which no exception may pass.
+struct Transfer {
+  const Request& request;
+  Response response;
+  std::exception_ptr failure;
+
+  void header(std::string_view line) {
+    if (line.starts_with("HTTP/")) {
+      const std::vector<std::string_view> words = split(trimmed(line), ' ');
+      response.status = words.size() > 1 ? parse_integer(words[1]).value_or(0) : 0;
+      response.headers.clear();
+    } else if (const size_t colon = line.find(':'); colon != line.npos && response.headers.size() < kMaxHeaders) {
+      response.headers[to_lower(line.substr(0, colon))] = trimmed(line.substr(colon + 1));
+    }
+  }
+
+  void body(std::string_view piece) {
+    if (response.succeeded()) {
+      request.receive(response, piece);
+    } else {
+      response.error_body += piece;
+    }
+  }
+
+  bool has_enough() const { return response.error_body.size() > kMaxErrorBody; }
+
+  template <void (Transfer::*Handler)(std::string_view)>
+  static size_t call(char* data, size_t /*one*/, size_t size, void* context) {
+    auto& transfer = *static_cast<Transfer*>(context);
+    try {
+      (transfer.*Handler)({data, size});
+    } catch (...) {
+      transfer.failure = std::current_exception();
+    }
+    return transfer.failure || transfer.has_enough() ? 0 : size;
+  }
+};
+
+[[noreturn]] void fail_to_connect(CURLcode code, const Url& url) {
+  const char* cause = curl_easy_strerror(code);
+  switch (code) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      fail<HubError>("cannot verify the certificate of {} ({}); point SSL_CERT_FILE at the certificates to trust",
+                     url.origin, cause);
+    case CURLE_OPERATION_TIMEDOUT:
+      fail<TransientError>("the connection to {} timed out; check the network and try again", url.origin);
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_CONNECT:
+      fail<TransientError>("cannot reach {} ({}); check the network and HF_ENDPOINT", url.origin, cause);
+    default:
+      fail<TransientError>("the connection to {} broke ({}); check the network and try again", url.origin, cause);
+  }
+}
+
+}  // namespace
+
+std::string_view Response::header(std::string_view name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string_view() : found->second;
+}
+
+Client::Client(const std::string& token)
+    : endpoint_(read_endpoint()),
+      token_(read_token(token)),
+      stall_seconds_(read_stall_seconds()),
+      curl_(open_curl(), [](void* curl) { curl_easy_cleanup(curl); }) {}
+
+Url Client::url(const std::string& path) const {
+  return {endpoint_.text.substr(0, endpoint_.text.find_last_not_of('/') + 1) + path, endpoint_.origin};
+}
+
+Response Client::get_once(const Request& request, const Url& url) {
+  const auto set = [this](CURLoption option, auto value) { curl_easy_setopt(curl_.get(), option, value); };
+  curl_easy_reset(curl_.get());
+  set(CURLOPT_URL, url.text.c_str());
+  set(CURLOPT_USERAGENT, "tandem");
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_BUFFERSIZE, 512L * 1024);
+  set(CURLOPT_CONNECTTIMEOUT, std::min(stall_seconds_, kMaxConnectSeconds));
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, stall_seconds_);
+  set(CURLOPT_TIMEOUT, static_cast<long>(request.time_limit.count()));
+  for (const std::string_view variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+    if (const auto bundle = environment_variable(variable)) set(CURLOPT_CAINFO, bundle->c_str());
+  }
+  if (const auto folder = environment_variable("SSL_CERT_DIR")) set(CURLOPT_CAPATH, folder->c_str());
+  if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
+
+  const bool authorise = !token_.empty() && url.origin == endpoint_.origin;
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
+      authorise ? curl_slist_append(nullptr, ("Authorization: Bearer " + token_).c_str()) : nullptr,
+      curl_slist_free_all);
+  set(CURLOPT_HTTPHEADER, headers.get());
+
+  Transfer transfer{request, {url}};
+  set(CURLOPT_HEADERFUNCTION, &Transfer::call<&Transfer::header>);
+  set(CURLOPT_HEADERDATA, &transfer);
+  set(CURLOPT_WRITEFUNCTION, &Transfer::call<&Transfer::body>);
+  set(CURLOPT_WRITEDATA, &transfer);
+  const CURLcode code = curl_easy_perform(curl_.get());
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (code != CURLE_OK && !transfer.has_enough()) fail_to_connect(code, url);
+  return std::move(transfer.response);
+}
+
+// Redirects are followed here, because libcurl's own rule for credentials has varied between its versions.
+Response Client::get(const Request& request) {
+  Url url = request.url;
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
+    if (endpoint_.is_secure() && !url.is_secure()) {
+      fail<HubError>("{} leads to {}, which is not encrypted; check HF_ENDPOINT", endpoint_.origin, url.origin);
+    }
+    Response response = get_once(request, url);
+    if (response.status / 100 != 3 || response.header("location").empty()) return response;
+    const std::optional<Url> target = parse_url(std::string(response.header("location")), &url);
+    if (!target) fail<HubError>("{} redirects to no http or https address; check HF_ENDPOINT", url.origin);
+    url = *target;
+  }
+  fail<HubError>("{} redirects without end; check HF_ENDPOINT", endpoint_.origin);
+}
+
+std::string Client::server_remark(const Response& response) const {
+  std::string remark(response.header("x-error-message"));
+  if (remark.empty() && !trimmed(response.error_body).starts_with('<')) remark = trimmed(response.error_body);
+  if (remark.empty() || (!token_.empty() && remark.find(token_) != std::string::npos)) return {};
+  return ", " + quote(remark);
+}
+
+void Client::reject(const Response& response, std::string_view subject) const {
+  const std::string answer =
+      fmt::format("HTTP {} from {}{}", response.status, response.url.origin, server_remark(response));
+  const long status = response.status;
+  if (response.is_transient_failure()) {
+    TransientError error(fmt::format("the hub cannot serve {} now ({}); try again later", subject, answer));
+    const int64_t seconds = parse_integer(response.header("retry-after")).value_or(0);
+    error.retry_after = std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kMaxRetryAfter));
+    throw error;
+  }
+  // The hub also answers 401 for a repository that does not exist, so as to hide the private ones.
+  if (status == 401 && token_.empty()) {
+    fail<HubError>("{} does not exist, or is private or gated ({}); check the name, or set HF_TOKEN", subject, answer);
+  }
+  if (status == 401)
+    fail<HubError>("the token was not accepted for {} ({}); check HF_TOKEN or --hf-token", subject, answer);
+  if (status == 403) {
+    fail<HubError>(
+        "access to {} is denied ({}); if it is gated, accept its terms on its page, and set HF_TOKEN to a "
+        "token that may read it",
+        subject, answer);
+  }
+  if (status == 404) fail<HubError>("{} was not found ({}); check the name", subject, answer);
+  fail<HubError>("cannot get {} ({}); check HF_ENDPOINT", subject, answer);
+}
+
+void Retries::wait_or_throw(const TransientError& error) {
+  if (used_ == allowed_) throw error;
+  const std::string_view message = error.what();
+  log::warn("{}; retrying ({} of {})", message.substr(0, message.rfind(';')), used_ + 1, allowed_);
+  std::this_thread::sleep_for(
+      std::max<std::chrono::milliseconds>(error.retry_after, std::chrono::milliseconds(250 << used_)));
+  ++used_;
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "weights/hub/url.h"
+
+namespace tandem::hub {
+
+/// A failure of the hub or of the way to it, for which a cached copy can stand in.
+class HubError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// One that another attempt may not meet.
+class TransientError : public HubError {
+ public:
+  using HubError::HubError;
+
+  std::chrono::seconds retry_after{0};  ///< What the server asked for.
+};
+
+struct Response {
+  Url url;  ///< After redirects.
+  long status = 0;
+  std::map<std::string, std::string, std::less<>> headers;  ///< By name in lower case.
+  std::string error_body;                                   ///< Its start, unless the status is 2xx.
+
+  bool succeeded() const { return status >= 200 && status < 300; }
+  bool is_transient_failure() const { return status == 408 || status == 429 || status >= 500; }
+  std::string_view header(std::string_view name) const;
+};
+
+struct Request {
+  Url url;
+  uint64_t first_byte = 0;
+  std::chrono::seconds time_limit{0};  ///< On the whole exchange; 0 for none.
+
+  /// Takes the pieces of a 2xx response's body. What it throws ends the request and is passed on.
+  std::function<void(const Response&, std::string_view)> receive;
+};
+
+/// GET requests to the hub that HF_ENDPOINT names, and to wherever it redirects. The token goes only to the hub itself.
+class Client {
+ public:
+  /// An empty `token` means HF_TOKEN's.
+  explicit Client(const std::string& token);
+
+  /// `path` starts with a slash.
+  Url url(const std::string& path) const;
+
+  /// Follows redirects. A failed or stalled connection is a HubError; a status that is not 2xx is not.
+  Response get(const Request& request);
+
+  /// Throws the HubError for a response that did not succeed. `subject` is what was asked for.
+  [[noreturn]] void reject(const Response& response, std::string_view subject) const;
+
+ private:
+  Response get_once(const Request& request, const Url& url);
+  std::string server_remark(const Response& response) const;
+
+  Url endpoint_;
+  std::string token_;
+  long stall_seconds_;
+  std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+/// Decides whether to try again after a TransientError, and waits before it, longer each time.
+class Retries {
+ public:
+  explicit Retries(int allowed) : allowed_(allowed) {}
+
+  /// Returns when the next attempt is due, or throws `error` if there is none left.
+  void wait_or_throw(const TransientError& error);
+
+  /// For when an attempt got further than any before it.
+  void reset() { used_ = 0; }
+
+ private:
+  int allowed_;
+  int used_ = 0;
+};
+
+inline constexpr int kUsualRetries = 4;
+
+}  // namespace tandem::hub

@@ -1,0 +1,179 @@
+#include "weights/hub/download.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/log.h"
+#include "base/os/output_file.h"
+#include "base/progress.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "weights/hub/checksum.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kLeastWithProgress = 8 * kMiB;  // For files outside LFS, which are seldom worth a line.
+
+bool is_complete(const fs::path& path, const RemoteFile& file) {
+  std::error_code error;
+  return fs::file_size(path, error) == file.size && !error;
+}
+
+uint64_t bytes_to_fetch(const fs::path& path, const RemoteFile& file) {
+  if (is_complete(path, file)) return 0;
+  std::error_code error;
+  const uint64_t partial = fs::file_size(path.string() + ".part", error);
+  return error || partial > file.size ? file.size : file.size - partial;
+}
+
+/// Where the body of a response starts within the file.
+std::optional<int64_t> start_of(const Response& response) {
+  if (response.status != 206) return 0;
+  std::string_view range = response.header("content-range");
+  range.remove_prefix(std::min(range.find_first_of("0123456789"), range.size()));
+  return parse_integer(range.substr(0, range.find('-')));
+}
+
+class Download {
+ public:
+  Download(Client& client, const Listing& listing, const RemoteFile& file, OutputFile& output)
+      : client_(client),
+        file_(file),
+        output_(output),
+        subject_(fmt::format("{} of {}", quote(file.path), listing.repository)),
+        url_(client.url(
+            fmt::format("/{}/resolve/{}/{}", listing.repository, listing.revision, encode_path(file.path)))) {}
+
+  void run() {
+    if (output_.size() > file_.size) output_.clear();
+    if (file_.has_sha256() || file_.size >= kLeastWithProgress)
+      progress_.emplace("downloading " + file_.path, file_.size, output_.size());
+    hash_partial_file();
+    const bool resumed = output_.size() > 0;
+    if (fetch_and_verify()) return;
+    if (resumed) {
+      end_progress_line();
+      log::warn("what an earlier attempt left of {} was damaged; starting over", subject_);
+      if (fetch_and_verify()) return;
+    }
+    fail<HubError>(
+        "the download of {} does not match its checksum and was discarded; try again, and check any proxy "
+        "or mirror",
+        subject_);
+  }
+
+ private:
+  Hasher new_hasher() const { return file_.has_sha256() ? Hasher::sha256() : Hasher::git_blob(file_.size); }
+
+  void end_progress_line() {
+    if (progress_) progress_->end_line();
+  }
+
+  void hash_partial_file() {
+    const InputFile partial(output_.partial_path());
+    std::string piece;
+    for (uint64_t done = 0; done < output_.size(); done += piece.size()) {
+      piece.resize(std::min(kMiB, output_.size() - done));
+      partial.read(done, std::as_writable_bytes(std::span(piece)));
+      hasher_.add(piece);
+    }
+  }
+
+  void start_over() {
+    output_.clear();
+    hasher_ = new_hasher();
+  }
+
+  bool fetch_and_verify() {
+    Retries retries(kUsualRetries);
+    uint64_t furthest = output_.size();
+    while (output_.size() < file_.size) {
+      try {
+        attempt();
+      } catch (const TransientError& error) {
+        if (output_.size() == file_.size) break;
+        if (output_.size() > furthest) retries.reset();
+        furthest = std::max(furthest, output_.size());
+        end_progress_line();
+        retries.wait_or_throw(error);
+      }
+    }
+    if (file_.checksum.empty() || hasher_.finish() == file_.checksum) return true;
+    start_over();
+    return false;
+  }
+
+  void attempt() {
+    const uint64_t offset = output_.size();
+    bool started = false;
+    const auto receive = [&](const Response& response, std::string_view piece) {
+      if (!std::exchange(started, true)) align_with(response);
+      append(piece);
+    };
+    const Response response = client_.get({.url = url_, .first_byte = offset, .receive = receive});
+    if (response.status == 416 && offset > 0) {
+      start_over();
+      fail<TransientError>("the server cannot resume {}; try again", subject_);
+    }
+    if (!response.succeeded()) client_.reject(response, subject_);
+    if (output_.size() < file_.size) {
+      fail<TransientError>("the download of {} ended with {} missing; try again", subject_,
+                           format_bytes(file_.size - output_.size()));
+    }
+  }
+
+  /// A server that ignores Range sends the whole file.
+  void align_with(const Response& response) {
+    const std::optional<int64_t> start = start_of(response);
+    if (start == static_cast<int64_t>(output_.size())) return;
+    start_over();
+    if (start != 0) fail<TransientError>("the server sent the wrong part of {}; try again", subject_);
+  }
+
+  void append(std::string_view piece) {
+    if (piece.size() > file_.size - output_.size()) {
+      start_over();
+      fail<HubError>("the server sent more than the {} that {} should have; try again, and check any proxy or mirror",
+                     format_bytes(file_.size), subject_);
+    }
+    output_.append(std::as_bytes(std::span(piece)));
+    hasher_.add(piece);
+    if (progress_) progress_->update(output_.size());
+  }
+
+  Client& client_;
+  const RemoteFile& file_;
+  OutputFile& output_;
+  std::string subject_;
+  Url url_;
+  Hasher hasher_ = new_hasher();
+  std::optional<Progress> progress_;
+};
+
+}  // namespace
+
+void download_files(Client& client, const Listing& listing, std::span<const std::string> paths,
+                    const fs::path& folder) {
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const RemoteFile& file = listing.files.at(paths[i]);
+    const fs::path path = folder / file.path;
+    if (is_complete(path, file)) continue;
+    OutputFile output(path, OutputFile::Partial::Resume);
+    if (is_complete(path, file)) continue;  // Another process finished it while this one waited.
+
+    uint64_t following = 0;
+    for (const std::string& later : paths.subspan(i + 1))
+      following += bytes_to_fetch(folder / later, listing.files.at(later));
+    output.require_space(file.size + following);
+    if (file.checksum.empty())
+      log::warn("the hub gives no checksum for {}; only its size is checked", quote(file.path));
+    Download(client, listing, file, output).run();
+    output.commit();
+  }
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,115 @@
+#include "weights/hub/folder.h"
+
+#include <algorithm>
+
+#include "base/os/output_file.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "weights/convert/convert.h"
+#include "weights/formats/safetensors.h"
+#include "weights/hub/cache.h"
+#include "weights/hub/checksum.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kSamples = 16;
+constexpr uint64_t kSampleBytes = 64 * kKiB;
+
+std::vector<std::string> names_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename().string());
+  }
+  if (error) fail_with_errno("read the folder", folder, error.value());
+  std::ranges::sort(names);
+  return names;
+}
+
+/// KTransformers looks in subfolders too.
+std::vector<std::string> paths_below(const fs::path& folder) {
+  constexpr int kDeepest = 3;
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (entry.depth() == kDeepest) entry.disable_recursion_pending();
+    paths.push_back(entry->path().lexically_relative(folder).string());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+bool is_weights(std::string_view name) { return name.ends_with(".safetensors") || name == formats::kSafetensorsIndex; }
+
+/// Hashing all weights would take as long as converting them. Samples catch what a copy that keeps times would hide.
+void add_fingerprint(const fs::path& path, Hasher& hasher) {
+  const InputFile file(path);
+  std::error_code ignored;
+  hasher.add(fmt::format("{} {} {}\n", path.filename().string(), file.size(),
+                         fs::last_write_time(path, ignored).time_since_epoch().count()));
+  const uint64_t stride = std::max(kSampleBytes, ceil_div(file.size(), kSamples));
+  std::string sample;
+  for (uint64_t offset = 0; offset < file.size(); offset += stride) {
+    sample.resize(std::min(kSampleBytes, file.size() - offset));
+    file.read(offset, std::as_writable_bytes(std::span(sample)));
+    hasher.add(sample);
+  }
+}
+
+std::string version_of(const fs::path& folder, const std::vector<std::string>& names) {
+  Hasher hasher = Hasher::sha256();
+  hasher.add(fmt::format("converter {}\n", convert::kRevision));
+  for (const std::string& name : names) {
+    if (is_weights(name) || std::ranges::count(convert::kDescriptionFiles, name) > 0)
+      add_fingerprint(folder / name, hasher);
+  }
+  return short_digest(hasher.finish());
+}
+
+fs::path convert_once(const fs::path& folder, const std::vector<std::string>& names) {
+  std::error_code error;
+  const fs::path source = fs::canonical(folder, error);
+  if (error) fail_with_errno("open the folder", folder, error.value());
+  const fs::path home = cache_root() / "converted" / short_digest(source.string());
+  const std::string version = version_of(folder, names);
+  fs::path output = home / version / (source.filename().string().substr(0, 200) + ".gguf");
+  if (is_intact(output)) return output;
+
+  convert::check_config(folder);
+  const OutputFile lock(home / "lock");
+  if (is_intact(output)) return output;  // Another process converted it while this one waited.
+  // A folder that is trained into would otherwise fill the disk with conversions that nothing can ask for again.
+  for (const std::string& name : names_in(home)) {
+    if (name != version && fs::is_directory(home / name, error)) fs::remove_all(home / name, error);
+  }
+  convert::convert_folder(folder, output, std::nullopt);
+  return output;
+}
+
+}  // namespace
+
+fs::path resolve_folder(const fs::path& folder) {
+  const std::vector<std::string> names = names_in(folder);
+  std::vector<GgufSet> models = find_models(names);
+  const bool has_config = std::ranges::count(names, "config.json") > 0;
+  if (std::ranges::any_of(names, is_weights) && (has_config || models.empty())) return convert_once(folder, names);
+  if (models.empty()) models = find_models(paths_below(folder));
+  if (models.empty()) {
+    fail("the folder {} holds neither safetensors nor a GGUF model; name a .gguf file or a checkpoint's folder",
+         folder.string());
+  }
+  if (models.size() > 1) {
+    fail("the folder {} holds {} GGUF models ({}, {}{}); name one of the files", folder.string(), models.size(),
+         quote(models[0].paths.front()), quote(models[1].paths.front()), models.size() > 2 ? ", ..." : "");
+  }
+  if (const auto& missing = models.front().first_missing) {
+    fail("the folder {} lacks the shard {}; download it too", folder.string(), quote(*missing));
+  }
+  return folder / models.front().paths.front();
+}
+
+}  // namespace tandem::hub

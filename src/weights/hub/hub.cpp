@@ -1,0 +1,68 @@
+#include "weights/hub/hub.h"
+
+#include "base/log.h"
+#include "base/os/file.h"
+#include "base/os/process.h"
+#include "base/text.h"
+#include "weights/hub/cache.h"
+#include "weights/hub/folder.h"
+#include "weights/hub/repository.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool offline_by_environment() {
+  const std::string value = to_lower(environment_variable("HF_HUB_OFFLINE").value_or(""));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+fs::path resolve_path(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) fail_with_errno("open", path, error.value());
+  return fs::is_directory(status) ? resolve_folder(path) : path;
+}
+
+fs::path resolve_repository(const ModelSource& source) {
+  const Reference reference = parse_reference(source.repository);
+  if (!source.file.empty() && !to_lower(source.file).ends_with(".gguf")) {
+    fail("--hf-file {} is not a .gguf file; name one, or leave the flag out to convert safetensors",
+         quote(source.file));
+  }
+  const CachedModels cache(reference);
+  const std::optional<fs::path> cached = cache.find(source.file);
+  if (source.offline || offline_by_environment()) {
+    if (cached) return *cached;
+    const std::string others = cache.list();
+    fail("{}{} is not in the cache at {}{}; run once {} to download it",
+         source.file.empty() ? "" : quote(source.file) + " of ", quote(source.repository), cache_root().string(),
+         others.empty() ? "" : ", which has only " + others,
+         source.offline ? "without --offline" : "with HF_HUB_OFFLINE unset");
+  }
+
+  Client client(source.token);
+  try {
+    const Listing listing = list_repository(client, reference.repository, cached ? Patience::Brief : Patience::Full);
+    return fetch_model(client, listing, reference, source.file);
+  } catch (const HubError& error) {
+    if (!cached) throw;
+    log::warn("using the cached {}, because {}", cached->filename().string(), error.what());
+    return *cached;
+  }
+}
+
+}  // namespace
+
+fs::path resolve_model(const ModelSource& source) {
+  if (source.repository.empty() && !source.file.empty())
+    fail<UsageError>("--hf-file needs a repository; add -hf user/repo");
+  if (source.path.empty() && source.repository.empty())
+    fail<UsageError>("no model is named; give -m PATH or -hf user/repo");
+  if (!source.path.empty() && !source.repository.empty())
+    fail<UsageError>("both -m and -hf name a model; give only one");
+  return source.repository.empty() ? resolve_path(source.path) : resolve_repository(source);
+}
+
+}  // namespace tandem::hub

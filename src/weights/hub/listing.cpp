@@ -1,0 +1,115 @@
+#include "weights/hub/listing.h"
+
+#include <set>
+
+#include "base/log.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "weights/formats/json.h"
+#include "weights/hub/names.h"
+
+namespace tandem::hub {
+namespace {
+
+using formats::Json;
+
+constexpr uint64_t kMaxPageBytes = 32 * kMiB;
+constexpr size_t kMaxPages = 1000;
+constexpr int64_t kMaxFileSize = int64_t{1} << 50;
+constexpr std::chrono::seconds kBriefLimit{3};
+
+bool is_hex(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+Json parse_answer(std::string_view text, const std::string& repository) {
+  return Json::parse(text, "the hub's answer about " + repository, "check HF_ENDPOINT and any proxy");
+}
+
+struct Page {
+  Response response;
+  std::string body;
+};
+
+/// Returns a refusal as it is, unless it may pass.
+Page get_page(Client& client, const Url& url, const std::string& repository, Patience patience) {
+  const bool brief = patience == Patience::Brief;
+  Retries retries(brief ? 0 : kUsualRetries);
+  while (true) {
+    Page page;
+    const auto receive = [&](const Response&, std::string_view piece) {
+      if (page.body.append(piece).size() <= kMaxPageBytes) return;
+      fail<HubError>("the hub's answer about {} is over {}; check HF_ENDPOINT", repository,
+                     format_bytes(kMaxPageBytes));
+    };
+    try {
+      page.response =
+          client.get({.url = url, .time_limit = brief ? kBriefLimit : std::chrono::seconds(0), .receive = receive});
+      if (page.response.is_transient_failure()) client.reject(page.response, repository);
+      return page;
+    } catch (const TransientError& error) {
+      retries.wait_or_throw(error);
+    }
+  }
+}
+
+/// A mirror may offer only the tree, whose request then also reports any refusal.
+std::string find_revision(Client& client, const std::string& repository, Patience patience) {
+  const Page page = get_page(client, client.url("/api/models/" + repository + "/revision/main"), repository, patience);
+  if (!page.response.succeeded()) return "main";
+  const Json answer = parse_answer(page.body, repository);
+  const std::string_view commit = answer["sha"].string_or("");
+  return std::string(is_hex(commit, 40) ? commit : "main");
+}
+
+Listing read_listing(Client& client, const std::string& repository, Patience patience) {
+  Listing listing{repository, find_revision(client, repository, patience)};
+  std::optional<Url> url =
+      client.url(fmt::format("/api/models/{}/tree/{}?recursive=true", repository, listing.revision));
+  std::set<std::string> visited;
+  while (url && visited.size() < kMaxPages && visited.insert(url->text).second) {
+    const Page page = get_page(client, *url, repository, patience);
+    if (!page.response.succeeded()) client.reject(page.response, "the repository " + repository);
+    add_page(page.body, listing);
+    const std::optional<std::string> next = next_link(page.response.header("link"));
+    if (!next) return listing;
+    url = parse_url(*next, &page.response.url);
+  }
+  fail<HubError>("the hub's listing of {} has no last page; check HF_ENDPOINT", repository);
+}
+
+}  // namespace
+
+std::vector<std::string> Listing::paths() const {
+  std::vector<std::string> all;
+  all.reserve(files.size());
+  for (const auto& [path, file] : files) all.push_back(path);
+  return all;
+}
+
+void add_page(std::string_view page, Listing& listing) {
+  for (const Json& entry : parse_answer(page, listing.repository).items()) {
+    if (entry["type"].string_or("file") != "file") continue;
+    const std::string path(entry["path"].string());
+    if (!is_contained_path(path)) {
+      log::warn("ignoring the file {} of {}: its name is not a safe one", quote(path), listing.repository);
+      continue;
+    }
+    // In LFS, the entry's own oid is that of the pointer. The hub masks the checksums of gated files.
+    const Json lfs = entry["lfs"];
+    const std::string checksum = to_lower((lfs ? lfs["oid"].or_else(lfs["sha256"]) : entry["oid"]).string_or(""));
+    const int64_t size = lfs["size"].or_else(entry["size"]).integer(0, kMaxFileSize);
+    listing.files[path] = {path, static_cast<uint64_t>(size), is_hex(checksum, lfs ? 64 : 40) ? checksum : ""};
+  }
+}
+
+Listing list_repository(Client& client, const std::string& repository, Patience patience) {
+  try {
+    return read_listing(client, repository, patience);
+  } catch (const Error& error) {
+    throw HubError(
+        error.what());  // An answer that cannot be read, such as a captive portal's, is the hub's failure too.
+  }
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,135 @@
+#include "weights/hub/repository.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/os/output_file.h"
+#include "base/text.h"
+#include "weights/convert/convert.h"
+#include "weights/formats/safetensors.h"
+#include "weights/hub/cache.h"
+#include "weights/hub/download.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path fetch_gguf(Client& client, const Listing& listing, const GgufSet& model) {
+  if (model.first_missing) {
+    fail("{} lacks the shard {}; choose another quant", listing.repository, quote(*model.first_missing));
+  }
+  const fs::path version = version_folder(listing, model.paths);
+  download_files(client, listing, model.paths, version);
+  mark_current(version);
+  return version / model.paths.front();
+}
+
+bool has_checkpoint(const Listing& listing) {
+  return listing.files.contains("config.json") &&
+         (listing.files.contains(formats::kSafetensorsFile) || listing.files.contains(formats::kSafetensorsIndex));
+}
+
+std::vector<std::string> description_files(const Listing& listing) {
+  std::vector<std::string> paths;
+  for (const std::string_view name : convert::kDescriptionFiles) {
+    if (listing.files.contains(name)) paths.emplace_back(name);
+  }
+  return paths;
+}
+
+/// All that a conversion may depend on.
+std::vector<std::string> checkpoint_files(const Listing& listing) {
+  std::vector<std::string> paths = description_files(listing);
+  for (const auto& [path, file] : listing.files) {
+    const bool weights = path.ends_with(".safetensors") || path == formats::kSafetensorsIndex;
+    if (weights && path.find('/') == std::string::npos) paths.push_back(path);
+  }
+  return paths;
+}
+
+/// The small files come first, so that a model which cannot be converted is refused before its weights are fetched.
+void download_checkpoint(Client& client, const Listing& listing, const fs::path& folder) {
+  const auto download = [&](const std::vector<std::string>& paths) { download_files(client, listing, paths, folder); };
+  download({"config.json"});
+  convert::check_config(folder);
+  download(description_files(listing));
+  convert::check_vocabulary(folder);
+  if (listing.files.contains(formats::kSafetensorsFile)) {
+    download({std::string(formats::kSafetensorsFile)});
+    return;
+  }
+  download({std::string(formats::kSafetensorsIndex)});
+  const std::vector<std::string> shards = formats::read_shard_names(folder / formats::kSafetensorsIndex);
+  for (const std::string& shard : shards) {
+    if (listing.files.contains(shard)) continue;
+    fail("{} lacks the shard {}, which its index names; choose another repository", listing.repository, quote(shard));
+  }
+  download(shards);
+}
+
+fs::path fetch_checkpoint(Client& client, const Listing& listing, std::string_view name,
+                          std::optional<quant::Type> type) {
+  const fs::path version =
+      version_folder(listing, checkpoint_files(listing), fmt::format("converter {}\n", convert::kRevision));
+  const auto find_converted = [&]() -> std::optional<fs::path> {
+    const std::optional<quant::Type> known = type ? type : recorded_type(version);
+    if (!known || !is_intact(version / converted_name(name, *known))) return std::nullopt;
+    mark_current(version);
+    return version / converted_name(name, *known);
+  };
+  if (const auto found = find_converted()) return *found;
+  const OutputFile lock(version / "lock");
+  if (const auto found = find_converted()) return *found;  // Another process converted it while this one waited.
+
+  const fs::path folder = version / "checkpoint" / name;
+  download_checkpoint(client, listing, folder);
+  const quant::Type own = convert::own_type(folder);
+  record_type(version, own);
+  fs::path output = version / converted_name(name, type.value_or(own));
+  convert::convert_folder(folder, output, type);
+  std::error_code ignored;
+  fs::remove_all(folder.parent_path(), ignored);
+  return output;
+}
+
+fs::path fetch_file(Client& client, const Listing& listing, const std::vector<GgufSet>& models,
+                    const std::string& file) {
+  if (const auto model = choose_by_file(listing.paths(), file)) return fetch_gguf(client, listing, *model);
+  constexpr size_t kMostNamed = 30;
+  std::string names;
+  for (size_t i = 0; i < std::min(models.size(), kMostNamed); ++i) {
+    names.append(i > 0 ? ", " : "").append(quote(models[i].paths.front()));
+  }
+  fail("{} has no file {}; {}{}{}", listing.repository, quote(file),
+       models.empty() ? "it has no GGUF files, so leave out --hf-file" : "choose one of ", names,
+       models.size() > kMostNamed ? ", ..." : "");
+}
+
+}  // namespace
+
+fs::path fetch_model(Client& client, const Listing& listing, const Reference& reference, const std::string& file) {
+  const std::vector<GgufSet> models = find_models(listing.paths());
+  if (!file.empty()) return fetch_file(client, listing, models, file);
+  if (const auto model = choose_by_quant(models, reference.quant)) {
+    if (reference.quant.empty() && quant_label(model->paths.front()) != "Q4_K_M") {
+      log::info("{} has no Q4_K_M; using {}", listing.repository, model->paths.front());
+    }
+    return fetch_gguf(client, listing, *model);
+  }
+
+  const bool convertible = has_checkpoint(listing);
+  const std::optional<quant::Type> type = convert::parse_output_type(reference.quant);
+  if (convertible && (type || reference.quant.empty()))
+    return fetch_checkpoint(client, listing, reference.name(), type);
+  if (!convertible && models.empty()) {
+    fail("{} holds neither a GGUF model nor safetensors with a config.json; choose another repository",
+         listing.repository);
+  }
+  std::string choices = list_quants(models);
+  if (convertible)
+    choices.append(models.empty() ? "" : "; or ").append("F16, BF16, Q8_0, Q4_K_M, converted from its safetensors");
+  fail("{} has no quant {}; choose one of {}", listing.repository, quote(reference.quant), choices);
+}
+
+}  // namespace tandem::hub

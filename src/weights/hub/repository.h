@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "weights/hub/client.h"
+#include "weights/hub/listing.h"
+#include "weights/hub/names.h"
+
+namespace tandem::hub {
+
+/// The GGUF that `file`, or else the reference's quant, picks from a listed repository. What the cache lacks is
+/// downloaded, and converted if it is safetensors.
+std::filesystem::path fetch_model(Client& client, const Listing& listing, const Reference& reference,
+                                  const std::string& file);
+
+}  // namespace tandem::hub

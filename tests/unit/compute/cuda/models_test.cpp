@@ -1,0 +1,277 @@
+#include <numeric>
+
+#include <gtest/gtest.h>
+
+#include "compute/cuda/simulated_gpus.h"
+#include "runtime/exec/split_executor.h"
+#include "runtime/placement/rules.h"
+#include "support/errors.h"
+
+namespace tandem::test {
+namespace {
+
+using enum quant::Type;
+using Rows = std::vector<std::vector<float>>;
+
+/// With f32 weights and KV, devices differ only in the order of their sums.
+constexpr double kFloatError = 2e-5;
+constexpr ops::KvTypes kFloatKv{ops::KvType::F32, ops::KvType::F32};
+
+double worst_error(const Rows& found, const Rows& expected) {
+  EXPECT_EQ(found.size(), expected.size());
+  double worst = 0;
+  for (size_t row = 0; row < expected.size(); ++row) {
+    double misses = 0;
+    double squares = 0;
+    for (size_t i = 0; i < expected[row].size(); ++i) {
+      misses += std::pow(found[row][i] - expected[row][i], 2);
+      squares += std::pow(expected[row][i], 2);
+    }
+    if (std::isnan(misses)) return misses;
+    worst = std::max(worst, std::sqrt(misses / squares));
+  }
+  return worst;
+}
+
+void collect(ops::Executor& executor, const ops::Batch& batch, Rows& logits) {
+  ASSERT_TRUE(executor.run(batch));
+  size_t index = 0;
+  for (const ops::Row& row : batch.rows) {
+    if (!row.wants_logits) continue;
+    const std::span<const float> values = executor.logits(index++);
+    logits.emplace_back(values.begin(), values.end());
+  }
+}
+
+/// What a server does: prompts in pieces, decoding alone and beside another prompt, guessing, and resuming from copies.
+Rows converse(exec::Runner& runner) {
+  std::mt19937 random(1);
+  ops::Executor& executor = runner.executor();
+  const std::vector<ops::PageId> pages[] = {{5, 1}, {2, 0}};
+  size_t lengths[2] = {};
+  Rows logits;
+  ops::Batch batch;
+  const auto add = [&](size_t sequence, size_t rows, ops::Logits wanted) -> ops::Span& {
+    ops::Span& span = batch.add_chain(random_tokens(random, rows), lengths[sequence], pages[sequence], wanted);
+    lengths[sequence] += rows;
+    span.state_slot = sequence;
+    return span;
+  };
+  const auto run = [&] {
+    collect(executor, batch, logits);
+    batch.clear();
+  };
+  std::vector<std::byte> state(runner.plan().state_bytes), page(runner.plan().page_bytes);
+  const ops::Snapshot snapshot{12, state.data()};
+  add(0, 20, ops::Logits::None);
+  run();
+  add(0, 14, ops::Logits::Last).snapshots = std::span(&snapshot, state.empty() ? 0 : 1);
+  run();
+  for (int step = 0; step < 3; ++step) {
+    add(0, 1, ops::Logits::Last);
+    run();
+  }
+  add(0, 1, ops::Logits::Last);
+  add(1, 17, ops::Logits::Last);
+  run();
+  add(1, 1, ops::Logits::Last);
+  add(0, 2, ops::Logits::All);
+  run();
+  add(0, 4, ops::Logits::All).is_draft = true;
+  batch.rows[1].subtree_end = 2;
+  collect(executor, batch, logits);
+  executor.keep(batch.spans[0], std::array{0U, 2U, 3U});
+  batch.clear();
+  --lengths[0];
+  add(0, 1, ops::Logits::Last);
+  run();
+  executor.read_page(pages[0][0], page);
+  executor.write_page(pages[1][0], page);
+  executor.write_state(1, state);
+  lengths[1] = 32;
+  add(1, 2, ops::Logits::All);
+  run();
+  return logits;
+}
+
+RunnerSetup setup_for(const formats::Gguf& gguf, std::string_view rules = "", ops::KvTypes kv_types = kFloatKv) {
+  RunnerSetup setup{
+      .batch_rows = 24, .logit_rows = 4, .context = 192, .kv_types = kv_types, .sequences = 2, .draft_rows = 2};
+  setup.placement = {.gpu_layers = SIZE_MAX, .margins = {0}};
+  if (rules.empty()) return setup;
+  std::vector<std::string> names;
+  for (const formats::Tensor& tensor : gguf.tensors()) names.push_back(tensor.name);
+  setup.placement.pins = placement::apply_rules(placement::parse_tensor_rules(rules, "-ot"), names);
+  return setup;
+}
+
+exec::SharingCounts counts_of(exec::Runner& runner) {
+  return dynamic_cast<exec::SplitExecutor&>(runner.executor()).sharing_counts();
+}
+
+class EachArchitecture : public ::testing::TestWithParam<TinyShape> {
+ protected:
+  std::unique_ptr<exec::Runner> expect_agreement(const RunnerSetup& setup, const std::vector<uint64_t>& gpus) {
+    const Rows expected = converse(*make_runner(gguf, setup));
+    auto runner = make_runner(gguf, setup, simulated_gpus(gpus));
+    const simulator::Machine loaded = simulator::machine();
+    EXPECT_LT(worst_error(converse(*runner), expected), kFloatError);
+    EXPECT_EQ(simulator::machine().allocations, loaded.allocations);
+    EXPECT_GT(simulator::machine().replays, 0);
+    for (const exec::GpuPlan& gpu : runner->whole_plan().gpus) {
+      EXPECT_GT(gpu.weights, 0);
+      EXPECT_EQ(loaded.used_bytes[gpu.device - 1], gpu.planned() - gpu.headroom);
+    }
+    return runner;
+  }
+
+  TinyModel model{GetParam()};
+  formats::Gguf gguf = model.open();
+};
+
+TEST_P(EachArchitecture, OnOneGpu) { expect_agreement(setup_for(gguf), {kGiB}); }
+
+TEST_P(EachArchitecture, OnTwoUnequalGpusAndTheCpu) {
+  RunnerSetup setup = setup_for(gguf);
+  setup.placement.gpu_layers = model.shape.layers;
+  expect_agreement(setup, {48 * kMiB, 64 * kMiB});
+}
+
+TEST_P(EachArchitecture, WithFeedForwardsOrExpertsOnTheCpu) {
+  const auto runner = expect_agreement(setup_for(gguf, model.shape.experts > 0 ? "exps=CPU" : "ffn=CPU"), {kGiB});
+  EXPECT_EQ(counts_of(*runner).on_host > 0, model.shape.experts > 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Gpu, EachArchitecture,
+    ::testing::Values(
+        TinyShape{.architecture = "llama", .tied = true, .all_biases = true}, TinyShape{.architecture = "qwen2"},
+        TinyShape{.heads = 10, .kv_heads = 1},
+        TinyShape{.architecture = "qwen3moe", .hidden = 21, .experts = 7, .experts_used = 2, .fused_experts = true},
+        TinyShape{.architecture = "qwen35", .layers = 3, .value_heads = 2},
+        TinyShape{.architecture = "qwen35moe", .hidden = 21, .experts = 5, .experts_used = 2, .value_heads = 2},
+        TinyShape{.architecture = "qwen3next", .hidden = 21, .experts = 5, .experts_used = 2, .value_heads = 4}),
+    [](const auto& test) { return test.param.architecture; });
+
+const TinyShape kHybrid{.architecture = "qwen35moe",
+                        .width = 20,
+                        .heads = 2,
+                        .kv_heads = 1,
+                        .hidden = 18,
+                        .experts = 8,
+                        .experts_used = 3,
+                        .key_heads = 1,
+                        .value_heads = 2};
+
+TEST(Gpu, AnyTensorMayBeAnywhere) {
+  const TinyModel model(kHybrid);
+  const formats::Gguf gguf = model.open();
+  RunnerSetup setup = setup_for(gguf);
+  const Rows expected = converse(*make_runner(gguf, setup));
+  for (uint32_t seed = 0; seed < 8; ++seed) {
+    std::mt19937 random(seed);
+    for (const formats::Tensor& tensor : gguf.tensors()) setup.placement.pins[tensor.name] = {random() % 3};
+    setup.placement.keeps_kv_on_host = seed % 4 == 0;
+    exec::Devices gpus = simulated_gpus({kGiB, kGiB});
+    simulator::machine().seed = seed;
+    EXPECT_LT(worst_error(converse(*make_runner(gguf, setup, std::move(gpus))), expected), kFloatError) << seed;
+  }
+}
+
+// Every expert is used, since rounding could otherwise change which are. The bound is that of the CPU's own error.
+TEST(Gpu, QuantisedExpertsRunFromTheCacheByStreamingAndOnTheCpu) {
+  const TinyModel model({.architecture = "qwen3moe",
+                         .width = 64,
+                         .heads = 2,
+                         .kv_heads = 1,
+                         .head_size = 32,
+                         .hidden = 32,
+                         .experts = 5,
+                         .experts_used = 5,
+                         .types = {Q8_0, Q4_0, F16, Q5_1, IQ4_NL}});
+  const formats::Gguf gguf = model.open();
+  RunnerSetup setup = setup_for(gguf, "exps=CPU", {ops::KvType::Q8_0, ops::KvType::Q8_0});
+  const Rows expected = converse(*make_runner(gguf, setup));
+  for (const bool lends : {true, false}) {
+    setup.placement.caches_experts = setup.placement.streams_experts = lends;
+    const auto runner = make_runner(gguf, setup, simulated_gpus({kGiB}));
+    EXPECT_LT(worst_error(converse(*runner), expected), 0.04);
+    const exec::SharingCounts counts = counts_of(*runner);
+    EXPECT_EQ(counts.cached > 0, lends);
+    EXPECT_EQ(counts.streamed > 0, lends);
+    EXPECT_GT(counts.on_host, 0);
+  }
+}
+
+TEST(Gpu, ACacheOfAFewExpertsEvictsSafely) {
+  const TinyModel model(kHybrid);
+  const formats::Gguf gguf = model.open();
+  RunnerSetup setup = setup_for(gguf, "exps=CPU");
+  const Rows expected = converse(*make_runner(gguf, setup));
+  const exec::GpuPlan roomy = make_runner(gguf, setup, simulated_gpus({kGiB}))->whole_plan().gpus[0];
+  setup.placement.margins = {kGiB - roomy.planned() + roomy.cache() - 4 * roomy.slots.slot_bytes};
+  const auto runner = make_runner(gguf, setup, simulated_gpus({kGiB}));
+  ASSERT_EQ(runner->whole_plan().gpus[0].slots.cached, 4);
+  for (int round = 0; round < 3; ++round) EXPECT_LT(worst_error(converse(*runner), expected), kFloatError);
+  EXPECT_GT(counts_of(*runner).cached, 0);
+}
+
+// An offset that wrapped would land on the first page, state or slot.
+TEST(Gpu, PagesAndStatesPastFourGibibytes) {
+  const TinyModel model(kHybrid);
+  const formats::Gguf gguf = model.open();
+  for (const ops::KvTypes types : {kFloatKv, ops::KvTypes{}}) {
+    const auto host = make_runner(gguf, {.batch_rows = 100, .logit_rows = 1, .kv_types = types});
+    const exec::Devices gpus = simulated_gpus({uint64_t{1} << 46});
+    const ops::Footprint footprint = gpus[0]->footprint(host->program(), host->capacity());
+    const auto past = [&](int bits) { return static_cast<ops::PageId>((uint64_t{1} << bits) / footprint.kv_page + 1); };
+    const size_t far_slot = 4 * kGiB / footprint.state + 1;
+    const auto part =
+        gpus[0]->load(host->program(), host->capacity(), {.pages = past(32) + 1, .state_slots = far_slot + 1});
+    const auto read = [](ops::Executor& executor, const std::vector<ops::PageId>& pages, size_t slot) {
+      std::mt19937 random(1);
+      Rows logits;
+      for (const auto& [done, rows] : {std::pair<size_t, size_t>{0, 100}, {100, 1}}) {
+        ops::Batch batch;
+        batch.add_chain(random_tokens(random, rows), done, pages, ops::Logits::Last).state_slot = slot;
+        collect(executor, batch, logits);
+      }
+      return logits;
+    };
+    EXPECT_LT(worst_error(read(*part, {0, past(31), past(32) - 1, past(32)}, far_slot),
+                          read(host->executor(), {0, 1, 2, 3}, 0)),
+              types.keys == ops::KvType::F32 ? kFloatError : 4 * 0x1p-11);
+  }
+}
+
+TEST(Gpu, EveryAllocationThatFailsAtLoadIsAnErrorThatLeavesNothing) {
+  const TinyModel model(kHybrid);
+  const formats::Gguf gguf = model.open();
+  size_t allowed = 0;
+  for (;; ++allowed) {
+    exec::Devices gpus = simulated_gpus({kGiB});
+    simulator::machine().allocations_left = allowed;
+    const std::string error = error_of([&] { make_runner(gguf, setup_for(gguf, "exps=CPU"), std::move(gpus)); });
+    EXPECT_EQ(simulator::machine().used_bytes[0], 0);
+    if (error.empty()) break;
+    ASSERT_THAT(error, mentions("CUDA0 refused"));
+  }
+  EXPECT_GE(allowed, 8);
+}
+
+TEST(Gpu, AFaultFailsEveryLaterRunWithItsFirstReason) {
+  const TinyModel model(kHybrid);
+  const formats::Gguf gguf = model.open();
+  const auto runner = make_runner(gguf, setup_for(gguf), simulated_gpus({kGiB}));
+  ops::Batch batch;
+  const std::vector<ops::PageId> pages{0};
+  batch.add_chain(std::vector<Token>{1}, 0, pages, ops::Logits::Last);
+  simulator::machine().fault_file = gguf.path();
+  EXPECT_THAT(error_of([&] { runner->executor().run(batch); }), mentions("CUDA0", "ECC"));
+  simulator::machine().fault_file = "";
+  runner->executor().write_state(0, std::vector<std::byte>(runner->plan().state_bytes));
+  EXPECT_THAT(error_of([&] { runner->executor().run(batch); }), mentions("CUDA0", "ECC"));
+}
+
+}  // namespace
+}  // namespace tandem::test

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compute/cuda/device.h"
+#include "compute/cuda/kernels/table.h"
+#include "simulator/machine.h"
+#include "support/tiny_model.h"
+#include "support/tiny_runner.h"
+
+namespace tandem::test {
+
+inline exec::Devices simulated_gpus(const std::vector<uint64_t>& bytes) {
+  simulator::install_gpus(bytes);
+  exec::Devices gpus;
+  for (const cuda::GpuInfo& info : cuda::survey_gpus().gpus)
+    gpus.push_back(std::make_unique<cuda::Device>(gpus.size(), info, 2));
+  return gpus;
+}
+
+}  // namespace tandem::test

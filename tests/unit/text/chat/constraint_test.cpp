@@ -1,0 +1,152 @@
+#include <cmath>
+#include <random>
+
+#include "support/errors.h"
+#include "text/chat/models.h"
+
+namespace tandem::chat {
+namespace {
+
+using test::error_of;
+using test::mentions;
+
+constexpr const char* kOpensThinking = R"({% for m in messages %}{{ m.content }}
+{% for call in m.tool_calls %}<function={{ call.function.name }}>{% endfor %}{% endfor %}<think>)";
+constexpr const char* kLlama = R"({% for m in messages %}{{ m.content }}{% for call in m.tool_calls %}
+{"name": "{{ call.function.name }}", "parameters": {{ call.function.arguments | tojson }}}{% endfor %}{% endfor %})";
+
+class Constraints : public testing::TestWithParam<std::optional<test::TokenKind>> {
+ protected:
+  /// The reply of a model that says `script` and then ends. For each refused token, it says a random allowed one.
+  Message reply(const char* source, std::string_view script) {
+    const Chat chat(source, tokenizer);
+    Prepared prepared = chat.prepare(conversation);
+    std::vector<Token> wanted = tokenizer.encode(script, {.add_special = false});
+    if (!GetParam() && script.starts_with("<think>")) {
+      wanted.erase(wanted.begin(), wanted.begin() + 2);
+      wanted[0] = *tokenizer.find("<th");
+    }
+    Events events;
+    for (size_t next = 0, steps = 0; steps < 1000; ++steps) {
+      Token token = next < wanted.size() ? wanted[next++] : *tokenizer.eos();
+      if (prepared.constraint && !prepared.constraint->allows(token)) token = any_allowed(*prepared.constraint);
+      if (token == tokenizer.eos()) break;
+      if (prepared.constraint) prepared.constraint->accept(token);
+      const bool visible = std::ranges::count(prepared.visible_control_tokens, token) > 0;
+      for (Event& event : prepared.parser.feed(tokenizer.piece(token, visible))) events.push_back(std::move(event));
+    }
+    for (Event& event : prepared.parser.finish(false)) events.push_back(std::move(event));
+    return collect(events);
+  }
+
+  Token any_allowed(sampling::Constraint& constraint) {
+    std::vector<float> logits(tokenizer.size());
+    for (float& logit : logits) logit = static_cast<float>(random() % 1000);
+    constraint.mask(logits);
+    const auto best = std::ranges::max_element(logits);
+    EXPECT_TRUE(std::isfinite(*best));
+    return static_cast<Token>(best - logits.begin());
+  }
+
+  static Json switch_schema() {
+    return Json::parse(R"({"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"],
+                           "additionalProperties": false})");
+  }
+  void declare_tools() { conversation.tools = {{.name = "clock"}, {.name = "lamp", .parameters = switch_schema()}}; }
+
+  tokenizer::Tokenizer tokenizer = test::chat_tokenizer(GetParam());
+  Conversation conversation{.messages = {test::turn("user", "Hi")}};
+  std::mt19937 random{3};
+};
+
+INSTANTIATE_TEST_SUITE_P(TagTokens, Constraints, testing::Values(test::UserDefined, test::Control, std::nullopt));
+
+TEST_P(Constraints, AreAbsentWhenNothingIsAskedFor) {
+  declare_tools();
+  EXPECT_EQ(Chat("chatml", tokenizer).prepare(conversation).constraint, nullptr);
+  EXPECT_EQ(Chat("chatml", tokenizer).constrain({}).constraint, nullptr);
+}
+
+TEST_P(Constraints, BindTheAnswerAndNotTheThoughts) {
+  conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "yes")"};
+  for (const auto& [source, script] :
+       {std::pair{"chatml", "<think>Well.</think>\n\nno"}, std::pair{kOpensThinking, "Well.</think> no"},
+        std::pair{kOpensThinking, "Well."}}) {
+    const Message message = reply(source, script);
+    EXPECT_EQ(message.reasoning, "Well.");
+    EXPECT_EQ(message.text(), "yes");
+  }
+  for (const char* script : {"", "yes", " yes", "<b>"}) {
+    const Message message = reply("chatml", script);
+    EXPECT_EQ(message.reasoning, std::nullopt);
+    EXPECT_EQ(message.text(), "yes");
+  }
+}
+
+TEST_P(Constraints, CloseThoughtsAtTheBudget) {
+  conversation.thinking.budget = 3;
+  EXPECT_EQ(reply(kOpensThinking, "123456").reasoning, "123");
+  EXPECT_EQ(reply("chatml", "<think>123456").reasoning, "123");
+  EXPECT_EQ(reply(kOpensThinking, "12€456").reasoning, "12€");
+  EXPECT_EQ(reply("chatml", "123456").text(), "123456");
+  conversation.thinking = {.enabled = false};
+  const Message message = reply(kOpensThinking, "--------Hi");
+  EXPECT_EQ(message.reasoning, std::nullopt);
+  EXPECT_THAT(message.text(), testing::EndsWith("Hi"));
+}
+
+TEST_P(Constraints, LetACallEndTheThoughts) {
+  declare_tools();
+  conversation.thinking.budget = 30;
+  for (const auto kind : {ToolChoice::Kind::Auto, ToolChoice::Kind::Required}) {
+    conversation.tool_choice.kind = kind;
+    const Message message =
+        reply(kOpensThinking,
+              "Hm.\n<tool_call>\n<function=lamp>\n<parameter=on>\ntrue\n</parameter>\n</function>\n</tool_call>");
+    EXPECT_EQ(message.reasoning, "Hm.");
+    EXPECT_THAT(message.tool_calls, testing::ElementsAre(ToolCall{"", "lamp", R"({"on":true})"}));
+  }
+}
+
+TEST_P(Constraints, ForceTheNamedCallInTheTemplatesStyle) {
+  declare_tools();
+  conversation.tool_choice = {ToolChoice::Kind::Named, "lamp"};
+  for (const char* source : {"chatml", kOpensThinking, kLlama}) {
+    const Message message = reply(source, "No.");
+    ASSERT_EQ(message.tool_calls.size(), 1) << message.text();
+    EXPECT_EQ(message.text(), "");
+    EXPECT_EQ(message.tool_calls[0].name, "lamp");
+    EXPECT_TRUE(Json::parse(message.tool_calls[0].arguments).at("on").is_boolean());
+  }
+  conversation.tool_choice.name = "absent";
+  EXPECT_THAT(error_of([&] { reply("chatml", ""); }), mentions("'absent'", "tools"));
+}
+
+TEST_P(Constraints, AllowACallOrAFormattedAnswer) {
+  declare_tools();
+  conversation.format = {.kind = OutputFormat::Kind::JsonSchema, .schema = switch_schema()};
+  const char* call = "<tool_call>\n{\"name\": \"clock\", \"arguments\": {}}\n</tool_call>";
+  EXPECT_EQ(reply("chatml", call).tool_calls.size(), 1);
+  EXPECT_EQ(reply("chatml", R"({"on":true})").text(), R"({"on":true})");
+  conversation.tool_choice.kind = ToolChoice::Kind::None;
+  EXPECT_TRUE(Json::parse(reply("chatml", call).text()).contains("on"));
+}
+
+TEST_P(Constraints, GoOnFromABegunAnswer) {
+  conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "yes")"};
+  conversation.continue_final_message = true;
+  conversation.messages.push_back(test::turn("assistant", "y"));
+  EXPECT_EQ(reply("chatml", "").text(), "es");
+  conversation.messages.back().content = "n";
+  EXPECT_THAT(error_of([&] { reply("chatml", ""); }), mentions("'n'", "format"));
+}
+
+TEST_P(Constraints, BindARawCompletionFromItsStart) {
+  const Chat chat("chatml", tokenizer);
+  const Constrained raw = chat.constrain({.kind = OutputFormat::Kind::JsonObject});
+  EXPECT_TRUE(raw.constraint->allows('{'));
+  EXPECT_FALSE(raw.constraint->allows(*tokenizer.find("<th")));
+}
+
+}  // namespace
+}  // namespace tandem::chat
