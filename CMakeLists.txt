@@ -4,7 +4,7 @@ project(tandem VERSION 0.1.0 LANGUAGES CXX)
 option(TANDEM_TESTS "Build the unit tests" OFF)
 option(TANDEM_BENCHMARKS "Build the micro-benchmarks" OFF)
 option(TANDEM_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
-option(TANDEM_WERROR "Treat warnings as errors" OFF)
+set(TANDEM_WERROR OFF CACHE STRING "Treat warnings as errors: ON, OFF, or AUTO with the compiler that CI uses")
 set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 include(cmake/Toolchain.cmake)

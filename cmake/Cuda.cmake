@@ -51,7 +51,7 @@ function(tandem_cuda_object source object)
   endforeach()
   list(GET architectures -1 newest)
   list(APPEND targets -gencode=arch=compute_${newest},code=compute_${newest})
-  if(TANDEM_WERROR)
+  if(TANDEM_WERROR AND CUDAToolkit_VERSION_MAJOR EQUAL 13 AND CUDAToolkit_VERSION_MINOR EQUAL 0) # as in CI
     set(strictness -Werror=all-warnings)
   endif()
   add_custom_command(OUTPUT ${object}

@@ -26,7 +26,7 @@ apt_packages() {
       if grep -qs '^ID=debian' /etc/os-release; then echo chromium; fi
       ;;
     ci)
-      echo clang-19 lld-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev libbenchmark-dev qemu-user shellcheck
+      echo clang-19 lld-19 clang-format-19 clang-tidy-22 libclang-rt-19-dev libbenchmark-dev qemu-user shellcheck
       [[ $(uname -m) != x86_64 ]] || echo g++-aarch64-linux-gnu
       ;;
   esac

@@ -40,5 +40,5 @@ tandem_tests(runtime tandem_cluster tandem_cpu tandem_kernels_wide)
 tandem_tests(engine tandem_engine tandem_cpu)
 tandem_tests(app tandem_config tandem_http)
 
-add_test(NAME empty_filter COMMAND base_test --gtest_filter=NoSuchTest)
-set_tests_properties(empty_filter PROPERTIES WILL_FAIL ON)
+add_test(NAME empty_filter COMMAND base_test --gtest_filter=*:NoSuchTest)
+set_tests_properties(empty_filter PROPERTIES PASS_REGULAR_EXPRESSION "NoSuchTest matches no test")
