@@ -10,8 +10,8 @@ namespace {
 class Lowering {
  public:
   Lowering(const ModelSpec& spec, ops::KvType key_type) : balances_keys_(is_quantised(key_type)) {
-    program_.attention = spec.attention;
-    program_.rope = spec.rope;
+    program_.attention = spec.attention_shapes.front();
+    program_.rope = spec.ropes.front();
     program_.delta_net = spec.delta_net;
     residual_ = buffer(spec.width);
     normed_ = buffer(spec.width);

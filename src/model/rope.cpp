@@ -63,7 +63,7 @@ void divide_by_file_factors(Reader& reader, std::vector<double>& frequencies) {
 }  // namespace
 
 void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pairing, ModelSpec& spec) {
-  const size_t head_size = spec.attention.head_size;
+  const size_t head_size = spec.attention_shapes.front().head_size;
   const size_t dimensions = reader.find_count("rope.dimension_count", 2, head_size).value_or(head_size);
   if (dimensions % 2 != 0) {
     reader.reject(dimensions == head_size ? "attention.key_length" : "rope.dimension_count",
@@ -84,21 +84,20 @@ void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pa
                                   setting(reader, options.beta_fast, "rope.scaling.yarn_beta_fast", 32),
                                   setting(reader, options.beta_slow, "rope.scaling.yarn_beta_slow", 1));
 
-  spec.rope.pairing = pairing;
+  ops::Rope& rope = spec.ropes.emplace_back(ops::Rope{pairing});
   for (size_t pair = 0; pair < dimensions / 2; ++pair) {
     const double unscaled = blend * ramp.unscaled_share(pair);
     const double frequency = std::pow(base, -2.0 * static_cast<double>(pair) / static_cast<double>(dimensions));
-    spec.rope.frequencies.push_back(frequency * (unscaled + (1 - unscaled) / factor));
+    rope.frequencies.push_back(frequency * (unscaled + (1 - unscaled) / factor));
   }
-  divide_by_file_factors(reader, spec.rope.frequencies);
+  divide_by_file_factors(reader, rope.frequencies);
 
-  spec.rope.magnitude = options.attention_factor.value_or(1);
+  rope.magnitude = options.attention_factor.value_or(1);
   if (blend != 0) {
-    if (spec.rope.magnitude != 1) log::warn("--yarn-attn-factor has no effect, since YaRN sets that factor itself");
-    spec.rope.magnitude =
-        setting(reader, {}, "rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(1.0, factor)));
+    if (rope.magnitude != 1) log::warn("--yarn-attn-factor has no effect, since YaRN sets that factor itself");
+    rope.magnitude = setting(reader, {}, "rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(1.0, factor)));
   }
-  spec.rope.magnitude *= setting(reader, {}, "rope.scaling.attn_factor", 1);
+  rope.magnitude *= setting(reader, {}, "rope.scaling.attn_factor", 1);
 
   if (options.factor) {
     const double extended = std::min(original_context * factor, static_cast<double>(INT32_MAX));

@@ -72,8 +72,8 @@ struct ModelSpec {
   std::string architecture;
   size_t width = 0;
   size_t trained_context = 0;
-  ops::AttentionShape attention;
-  ops::Rope rope;
+  std::vector<ops::AttentionShape> attention_shapes;  ///< The different ones that layers have. Never empty.
+  std::vector<ops::Rope> ropes;
   ops::DeltaNetShape delta_net;
   ops::Matrix embedding;
   std::vector<Layer> layers;

@@ -52,7 +52,7 @@ size_t count_layers(Reader& reader) {
 class LayerReader {
  public:
   LayerReader(Reader& reader, const TransformerTraits& traits, const ModelSpec& spec)
-      : reader_(reader), traits_(traits), spec_(spec), width_(spec.width), shape_(spec.attention) {
+      : reader_(reader), traits_(traits), spec_(spec), width_(spec.width), shape_(spec.attention_shapes.front()) {
     const auto epsilon = reader.find_real("attention.layer_norm_rms_epsilon", 0, 1);
     if (!epsilon) reader.reject("attention.layer_norm_rms_epsilon", "is missing");
     epsilon_ = static_cast<float>(*epsilon);
@@ -159,7 +159,7 @@ ModelSpec read_transformer(Reader& reader, const TransformerTraits& traits, cons
   const size_t vocabulary = tokens != nullptr ? tokens->size() : embedded_tokens;
   spec.width = reader.count("embedding_length", kWidest);
   spec.trained_context = reader.count("context_length", INT32_MAX);
-  spec.attention = read_attention_shape(reader, spec.width);
+  spec.attention_shapes = {read_attention_shape(reader, spec.width)};
   if (traits.hybrid) spec.delta_net = read_delta_net_shape(reader);
   read_rope(reader, rope, traits.rope_pairing, spec);
   spec.embedding = reader.matrix("token_embd.weight", spec.width, vocabulary);

@@ -43,7 +43,7 @@ engine::EngineOptions engine_options(const config::ServerConfig& flags, const Lo
   if (store == nullptr) return options;
   const exec::Runner& runner = *model.runner;
   options.shelf =
-      disk::find_namespace(*store, model.gguf, model.spec.rope, runner.capacity().kv_types, runner.arithmetic());
+      disk::find_namespace(*store, model.gguf, model.spec.ropes, runner.capacity().kv_types, runner.arithmetic());
   log::info("disk cache: {} holds {} of at most {}", store->root().string(), format_bytes(store->used_bytes()),
             format_bytes(store->limit_bytes()));
   return options;

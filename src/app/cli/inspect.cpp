@@ -55,7 +55,7 @@ std::string show_model(const formats::Gguf& gguf) {
   try {
     const model::ModelSpec spec = model::read_model(gguf);
     const ops::Program program = model::lower(spec);
-    const ops::AttentionShape& shape = spec.attention;
+    const ops::AttentionShape& shape = spec.attention_shapes.front();
     return fmt::format(
         "  {}: {} layers of width {}, {} query and {} KV heads of size {}, {} tokens, trained context {}\n"
         "  each token: {} of weights read, {:.2f} GMAC, {} of f16 KV\n",

@@ -82,7 +82,7 @@ PlannedModel plan_model(const config::Config& config, const formats::Gguf& gguf,
                         const Workload& workload) {
   explain_changes(config.cpu);
   exec::RunnerOptions options = config.runner;
-  options.kv_types = exec::choose_kv_types(options.kv_types, spec.attention, config.forces_kv_types);
+  options.kv_types = exec::choose_kv_types(options.kv_types, spec.attention_shapes, config.forces_kv_types);
   options.logit_rows = workload.logit_rows;
   options.memory.sequences = workload.sequences;
   options.memory.cache = workload.cache;

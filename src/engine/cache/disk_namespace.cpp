@@ -74,8 +74,8 @@ void note_other_arithmetic(const Store& store, const std::string& prefix, std::s
 
 }  // namespace
 
-Namespace find_namespace(Store& store, const formats::Gguf& model, const ops::Rope& rope, ops::KvTypes kv_types,
-                         std::string_view arithmetic) {
+Namespace find_namespace(Store& store, const formats::Gguf& model, std::span<const ops::Rope> ropes,
+                         ops::KvTypes kv_types, std::string_view arithmetic) {
   Fingerprint setup;
   const InputFile* last = nullptr;
   for (const formats::Tensor& tensor : model.tensors()) {
@@ -89,8 +89,10 @@ Namespace find_namespace(Store& store, const formats::Gguf& model, const ops::Ro
     setup.add(key);
     std::visit([&](const auto& value) { setup.add(value); }, *model.metadata().find(key));
   }
-  setup.add(rope.frequencies);
-  setup.add(rope.magnitude);
+  for (const ops::Rope& rope : ropes) {
+    setup.add(rope.frequencies);
+    setup.add(rope.magnitude);
+  }
   for (const ops::KvType type : {kv_types.keys, kv_types.values})
     setup.add(ops::kKvTypeNames.at(static_cast<size_t>(type)));
   setup.add(uint64_t{ops::kPageTokens});

@@ -11,7 +11,7 @@ namespace tandem::disk {
 
 /// The shelf for everything that decides the bits of a page or a state: the files' contents, the overrides, RoPE, the
 /// KV types and the device's arithmetic. Files are read whole the first time that a store sees them.
-Namespace find_namespace(Store& store, const formats::Gguf& model, const ops::Rope& rope, ops::KvTypes kv_types,
-                         std::string_view arithmetic);
+Namespace find_namespace(Store& store, const formats::Gguf& model, std::span<const ops::Rope> ropes,
+                         ops::KvTypes kv_types, std::string_view arithmetic);
 
 }  // namespace tandem::disk

@@ -69,8 +69,10 @@ uint64_t fingerprint(const formats::Gguf& gguf, const model::ModelSpec& spec) {
     add(tensor.dims);
     add(sample);
   }
-  add(spec.rope.frequencies);
-  add(spec.rope.magnitude);
+  for (const ops::Rope& rope : spec.ropes) {
+    add(rope.frequencies);
+    add(rope.magnitude);
+  }
   return hash;
 }
 

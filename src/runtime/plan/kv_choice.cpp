@@ -1,16 +1,19 @@
 #include "runtime/plan/kv_choice.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 
 namespace tandem::exec {
 
 using ops::KvType;
 
-ops::KvTypes choose_kv_types(ops::KvTypes asked, const ops::AttentionShape& shape, bool forced) {
+ops::KvTypes choose_kv_types(ops::KvTypes asked, std::span<const ops::AttentionShape> shapes, bool forced) {
   // Command lines written for llama.cpp's TurboQuant fork count on this rule.
   constexpr size_t kFragileSharing = 6;
   ops::KvTypes types = asked;
-  const size_t sharing = shape.heads / shape.kv_heads;
+  size_t sharing = 1;
+  for (const ops::AttentionShape& shape : shapes) sharing = std::max(sharing, shape.heads / shape.kv_heads);
   if (!forced && is_turbo(asked.keys) && asked.keys == asked.values && sharing >= kFragileSharing) {
     types.keys = KvType::Q8_0;
     log::warn("keys are kept as q8_0 and not {}, since {} query heads share each; --force-cache-types overrides this",

@@ -100,7 +100,7 @@ TEST_F(Storing, AShelfFollowsAllThatDecidesTheBitsAndNotTheFilesName) {
   const ops::Rope rope{.frequencies = {1, 0.5}};
   const auto root = [&](const formats::Gguf& gguf, const ops::Rope& turns, ops::KvTypes types = {},
                         std::string_view arithmetic = "a") {
-    return find_namespace(store, gguf, turns, types, arithmetic).root;
+    return find_namespace(store, gguf, {&turns, 1}, types, arithmetic).root;
   };
   const Key usual = root(model.open(), rope);
   EXPECT_EQ(root(test::TinyModel({}).open(), rope), usual);
