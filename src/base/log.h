@@ -3,16 +3,16 @@
 #include <string_view>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-/// One line on stderr for each call. Control characters are escaped, so messages may hold users' text.
+/// Logging: each call writes one line to stderr. Control characters are escaped, so messages may hold users' text.
 namespace tandem::log {
 
 enum class Level { Debug, Info, Warning, Error };
 
 /// Messages below `level` are dropped. The default is Info.
 void set_level(Level level);
-/// The default is colours on a terminal alone.
+/// By default, the log is coloured only on a terminal.
 void set_colours(bool uses_colours);
 void write(Level level, std::string_view message);
 

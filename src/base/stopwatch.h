@@ -4,6 +4,7 @@
 
 namespace tandem {
 
+/// Measures the time since its construction, on a monotonic clock.
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

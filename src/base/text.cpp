@@ -5,36 +5,12 @@
 #include <memory>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/sizes.h"
 
 namespace tandem {
 namespace {
-
-/// How many bytes the first character of `text` should have, and how many of them are present and well-formed.
-struct Utf8Progress {
-  size_t wanted = 0;
-  size_t valid = 0;
-};
-
-Utf8Progress scan_character(std::string_view text) {
-  if (text.empty()) return {};
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return {1, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {};
-  Utf8Progress progress{lead < 0xE0 ? 2U : lead < 0xF0 ? 3U : 4U, 1};
-  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
-  uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (; progress.valid < std::min(progress.wanted, text.size()); ++progress.valid) {
-    const auto byte = static_cast<uint8_t>(text[progress.valid]);
-    if (byte < low || byte > high) break;
-    low = 0x80;
-    high = 0xBF;
-  }
-  return progress;
-}
 
 template <class Number>
 std::optional<Number> parse_whole(std::string_view text) {
@@ -46,7 +22,14 @@ std::optional<Number> parse_whole(std::string_view text) {
   return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
 }
 
-/// Swapping two neighbours is one edit, since it is the commonest slip.
+/// The byte that the first two characters of `text` spell in hexadecimal, if they do.
+std::optional<char> hex_byte(std::string_view text) {
+  uint8_t byte = 0;
+  if (text.size() < 2 || std::from_chars(&text[0], &text[1] + 1, byte, 16).ptr <= &text[1]) return std::nullopt;
+  return static_cast<char>(byte);
+}
+
+/// The Levenshtein distance, except that swapping two neighbours is one edit, since it is the commonest slip.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -108,47 +91,39 @@ std::string quote(std::string_view text) {
   return fmt::format("'{}...'", printable(text.substr(0, utf8_complete_prefix(text.substr(0, kLongest)))));
 }
 
-size_t utf8_length(std::string_view text) {
-  const Utf8Progress progress = scan_character(text);
-  return progress.valid == progress.wanted ? progress.wanted : 0;
-}
-
-size_t utf8_complete_prefix(std::string_view text) {
-  for (size_t tail = 1; tail <= std::min<size_t>(3, text.size()); ++tail) {
-    const Utf8Progress progress = scan_character(text.substr(text.size() - tail));
-    if (progress.valid == tail && progress.wanted > tail) return text.size() - tail;
-  }
-  return text.size();
-}
-
-std::string valid_utf8(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t length = utf8_length(text);
-    result += length > 0 ? text.substr(0, length) : "\uFFFD";
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result;
-}
-
 std::string unescape(std::string_view text) {
   constexpr std::string_view kLetters = "nrt'\"\\";
   constexpr std::string_view kMeanings = "\n\r\t'\"\\";
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
     const std::string_view rest = text[i] == '\\' ? text.substr(i + 1) : "";
-    uint8_t byte = 0;
     if (!rest.empty() && kLetters.find(rest[0]) != std::string_view::npos) {
       result += kMeanings[kLetters.find(rest[0])];
       i += 1;
-    } else if (rest.size() >= 3 && rest[0] == 'x' && std::from_chars(&rest[1], &rest[2] + 1, byte, 16).ptr > &rest[2]) {
-      result += static_cast<char>(byte);
+    } else if (const auto byte = rest.starts_with('x') ? hex_byte(rest.substr(1)) : std::nullopt) {
+      result += *byte;
       i += 3;
     } else {
       result += text[i];
     }
   }
   return result;
+}
+
+std::string percent_decode(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::optional<char> byte = text[i] == '%' ? hex_byte(text.substr(i + 1)) : std::nullopt;
+    result += byte.value_or(text[i]);
+    if (byte) i += 2;
+  }
+  return result;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
 std::string to_lower(std::string_view text) {

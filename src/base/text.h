@@ -7,37 +7,37 @@
 #include <string_view>
 #include <vector>
 
+#include "base/utf8.h"
+
 namespace tandem {
 
-/// "17 bytes", "1.5 MiB", "4.68 GiB".
+/// Formats a size for people: "17 bytes", "1.5 MiB", "4.68 GiB".
 std::string format_bytes(uint64_t bytes);
 
 /// `text` with control characters and invalid UTF-8 written as escapes, so that it cannot forge a log line or drive
 /// a terminal.
 std::string printable(std::string_view text);
 
-/// The same, but line breaks and tabs stay.
+/// Like printable(), but keeps line breaks and tabs.
 std::string printable_lines(std::string_view text);
 
 /// For messages: `text` made printable, shortened if it is long, and put in single quotes.
 std::string quote(std::string_view text);
 
-/// The length of the well-formed UTF-8 character that starts `text`, or 0 if none does.
-size_t utf8_length(std::string_view text);
-
-/// The length of `text` without a last character whose remaining bytes have yet to arrive.
-size_t utf8_complete_prefix(std::string_view text);
-
-/// `text` with each byte that is not part of a well-formed character replaced by U+FFFD.
-std::string valid_utf8(std::string_view text);
-
-/// Reads \n, \r, \t, \', \", \\ and \xNN. Any other backslash stays.
+/// Decodes the escapes \n, \r, \t, \', \", \\ and \xNN. Any other backslash stays.
 std::string unescape(std::string_view text);
 
+/// Decodes the %NN escapes of a URL. Any other percent sign stays, and so does a plus sign.
+std::string percent_decode(std::string_view text);
+
+/// `text` without the spaces, tabs and line breaks at its ends.
+std::string_view trim(std::string_view text);
+/// Changes ASCII letters only.
 std::string to_lower(std::string_view text);
+/// Keeps empty parts, so the result is never empty.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-/// Empty unless the whole of `text` is one number. A leading plus sign is allowed.
+/// These return nothing unless the whole of `text` is one number. A leading plus sign is allowed.
 std::optional<int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_real(std::string_view text);
 

@@ -4,7 +4,7 @@
 
 namespace tandem {
 
-/// An index into a model's vocabulary.
+/// A token id: an index into a model's vocabulary.
 using Token = int32_t;
 
 }  // namespace tandem

@@ -3,4 +3,4 @@ target_compile_options(tandem_quant PRIVATE $<$<CONFIG:Release>:-O3>) # The deco
 tandem_always_optimise(tandem_quant)
 tandem_library(formats FOLDERS weights/formats LINK PUBLIC tandem_quant)
 tandem_library(convert FOLDERS weights/convert LINK PUBLIC tandem_formats)
-tandem_library(hub FOLDERS weights/hub LINK PUBLIC tandem_convert PRIVATE CURL::libcurl OpenSSL::Crypto)
+tandem_library(hub FOLDERS weights/hub LINK PUBLIC tandem_convert PRIVATE CURL::libcurl)

@@ -4,13 +4,13 @@
 
 #include "app/config/named_setting.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace tandem::config {
 namespace {
 
-nlohmann::ordered_json json_of(const yaml::Node& node) {
-  using Json = nlohmann::ordered_json;
+Json json_of(const yaml::Node& node) {
   if (node.kind == yaml::Node::Kind::Null) return nullptr;
   if (node.kind == yaml::Node::Kind::Scalar) {
     if (node.is_quoted) return node.text;
@@ -47,8 +47,7 @@ std::vector<PlacedText> arguments_of(const std::string& name, const yaml::Node& 
   const Option* option = find_named(name, kServe);
   const std::string_view shape = option != nullptr ? option->value : "";
   const bool is_map = node.kind == yaml::Node::Kind::Map;
-  if (shape == "JSON" && is_map)
-    return {{&node, json_of(node).dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace)}};
+  if (shape == "JSON" && is_map) return {{&node, to_text(json_of(node))}};
   if (is_map && name != "logit_bias") return {{&node, text_of(node, label)}};
 
   std::vector<PlacedText> arguments;

@@ -27,7 +27,7 @@ bool is_new(std::string_view warning) {
 }  // namespace
 
 Field Call::body() {
-  if (!body_) body_ = parse_json(request().body, "the request");
+  if (!body_) body_ = parse_json(request().body, "the request", {.large_member = "logit_bias"});
   return Field(Field(*body_).object());
 }
 

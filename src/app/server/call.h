@@ -3,8 +3,10 @@
 #include <optional>
 #include <string_view>
 
+#include <nlohmann/json.hpp>
+
 #include "app/server/http/server.h"
-#include "app/server/json.h"
+#include "base/json.h"
 #include "base/stopwatch.h"
 
 namespace tandem::server {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "app/server/http/server.h"
-#include "app/server/json.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "engine/request.h"
 
 namespace tandem::server {

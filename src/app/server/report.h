@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "app/server/json.h"
+#include "base/json.h"
 #include "engine/request.h"
 #include "text/tokenizer/tokenizer.h"
 

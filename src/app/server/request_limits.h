@@ -5,12 +5,8 @@
 /// What one request may hold. More is a 400.
 namespace tandem::server {
 
-inline constexpr size_t kMaxJsonDepth = 128;
-inline constexpr size_t kMaxJsonValues = 2'000'000;
-/// Looking up a key takes time in proportion to the object. A logit_bias is only ever walked, and so is exempt.
-inline constexpr size_t kMaxObjectMembers = 4096;
-
-inline constexpr size_t kMaxChoices = 64;  ///< `n` times the number of prompts.
+inline constexpr size_t kMaxTokenized = 2'000'000;  ///< Tokens in a reply of /tokenize.
+inline constexpr size_t kMaxChoices = 64;           ///< `n` times the number of prompts.
 inline constexpr size_t kMaxEmbeddings = 2048;
 inline constexpr size_t kMaxTopLogprobs = 1024;
 inline constexpr size_t kMaxHeldLogprobs = 500'000;  ///< In a reply that is not streamed.

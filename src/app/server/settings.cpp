@@ -62,7 +62,7 @@ std::vector<sampling::LogitBias> read_logit_bias(const Field& field, const token
   if (field.json().is_object()) {
     for (const auto& [key, amount] : field.json().get_ref<const Json::object_t&>()) {
       const auto id = parse_integer(key);
-      add(Field(id ? Json(*id) : Json(key), field.place()), Field(amount, field.place()));
+      add(Field(id ? Json(*id) : Json(key), field.path()), Field(amount, field.path()));
     }
     return biases;
   }

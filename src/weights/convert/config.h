@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "weights/formats/json.h"
+#include "base/json.h"
 
 namespace tandem::convert {
 
@@ -13,15 +13,15 @@ inline constexpr std::string_view kUnsupported = "Tandem cannot reproduce this m
 /// config.json as the text model sees it: a multimodal checkpoint's text_config lies over the top level.
 class Config {
  public:
-  explicit Config(formats::Json top) : top_(std::move(top)), text_(top_["text_config"]) {}
+  explicit Config(Field top) : top_(std::move(top)), text_(top_["text_config"]) {}
 
   bool has(std::string_view key) const { return text_.has(key) || top_.has(key); }
-  formats::Json operator[](std::string_view key) const { return text_.has(key) ? text_[key] : top_[key]; }
-  const formats::Json& top_level() const { return top_; }
+  Field operator[](std::string_view key) const { return text_.has(key) ? text_[key] : top_[key]; }
+  const Field& top_level() const { return top_; }
 
  private:
-  formats::Json top_;
-  formats::Json text_;
+  Field top_;
+  Field text_;
 };
 
 }  // namespace tandem::convert

@@ -20,7 +20,6 @@ namespace tandem::convert {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::Json;
 using quant::Type;
 
 struct Architecture {
@@ -53,9 +52,9 @@ bool is_class_of(const Architecture& architecture, std::string_view name) {
   return std::ranges::any_of(kClassSuffixes, [&](const char* suffix) { return to_lower(name) == stem + suffix; });
 }
 
-const Architecture& find_architecture(const Json& config) {
-  const Json type = config["model_type"];
-  const std::vector<Json> classes = config["architectures"].items();
+const Architecture& find_architecture(const Field& config) {
+  const Field type = config["model_type"];
+  const std::vector<Field> classes = config["architectures"].items();
   std::string known;
   for (const Architecture& architecture : kArchitectures) {
     known += fmt::format("{}{}", known.empty() ? "" : ", ", architecture.model_type);
@@ -66,7 +65,7 @@ const Architecture& find_architecture(const Json& config) {
                                   architecture.model_type),
                       kUnsupported);
   }
-  const Json culprit = type || classes.empty() ? type : classes[0];
+  const Field culprit = type || classes.empty() ? type : classes[0];
   culprit.reject(fmt::format("is {}, an architecture that cannot be converted", quote(culprit.string())),
                  fmt::format("choose one of {}, or look for a GGUF of the model", known));
 }
@@ -84,12 +83,12 @@ Plan make_plan(const fs::path& folder) {
   if (!fs::exists(folder / "config.json", error) && !error) {
     fail("{} has no config.json; name the folder of a Hugging Face checkpoint", folder.string());
   }
-  const Json outer = Json::read(folder / "config.json");
+  const Field outer = Field::read(folder / "config.json");
   Plan plan{Config(outer), formats::Metadata(folder.string())};
-  const Json text = outer["text_config"];
+  const Field text = outer["text_config"];
   const Architecture& architecture = find_architecture(text["model_type"] || text["architectures"] ? text : outer);
   for (const std::string_view key : {"quantization_config", "quantization", "compression_config"}) {
-    const Json setting = plan.config[key];
+    const Field setting = plan.config[key];
     if (!setting) continue;
     setting.reject("shows that the weights are already quantised",
                    "use the unquantised checkpoint, or a GGUF of the model");
@@ -116,7 +115,7 @@ void add_text_keys(const fs::path& folder, Plan& plan) {
 }
 
 void add_pooling(const fs::path& folder, ArchitectureKeys& keys) {
-  const Json pooling = Json::read_if_present(folder / kPoolingFile);
+  const Field pooling = Field::read_if_present(folder / kPoolingFile);
   constexpr std::array kModes{"pooling_mode_mean_tokens", "pooling_mode_cls_token", "pooling_mode_lasttoken"};
   for (size_t mode = 0; mode < kModes.size(); ++mode) {
     if (pooling[kModes[mode]].boolean_or(false)) keys.set_count("pooling_type", mode + 1);

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "weights/convert/rope.h"
@@ -10,12 +10,11 @@
 namespace tandem::convert {
 namespace {
 
-using formats::Json;
 using formats::Tensor;
 
 constexpr int64_t kMaxContext = std::numeric_limits<int32_t>::max();
 
-uint64_t count_of(const Json& value, int64_t max) { return static_cast<uint64_t>(value.integer(1, max)); }
+uint64_t count_of(const Field& value, int64_t max) { return static_cast<uint64_t>(value.integer(1, max)); }
 
 /// Within each head, row i is followed by row i + head_size / 2.
 auto interleaved_rows(const Tensor& source, uint64_t head_size) {
@@ -40,7 +39,7 @@ auto expert_halves(const Tensor& source, uint64_t half) {
 }  // namespace
 
 Decoder read_decoder(const Config& config, const Defaults& defaults, ArchitectureKeys& keys) {
-  const std::string_view activation = config["hidden_act"].string_or("silu");
+  const std::string activation = config["hidden_act"].string_or("silu");
   if (activation != "silu" && activation != "swish") {
     config["hidden_act"].reject(fmt::format("is {}, and only silu is supported", quote(activation)), kUnsupported);
   }
@@ -115,11 +114,11 @@ void require_plain_attention(const Config& config, const Decoder& decoder, int64
     config["sliding_window"].reject(fmt::format("limits attention to a sliding window of {} tokens", window),
                                     kUnsupported);
   }
-  for (const Json& type : config["layer_types"].items()) {
+  for (const Field& type : config["layer_types"].items()) {
     if (type.string() == "full_attention" || (type.string() == "sliding_attention" && window > 0)) continue;
     type.reject(fmt::format("is {}, and only full_attention is supported", quote(type.string())), kUnsupported);
   }
-  const Json rotated_share = rope_setting(config, "partial_rotary_factor");
+  const Field rotated_share = rope_setting(config, "partial_rotary_factor");
   if (rotated_share.real_or(1, 0, 1) != 1) rotated_share.reject("rotates only a part of each head", kUnsupported);
   if (config["rope_interleaved"].boolean_or(false)) config["rope_interleaved"].reject("is true", kUnsupported);
 }

@@ -4,14 +4,13 @@
 #include <string>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
 namespace tandem::convert {
 namespace {
 
-using formats::Json;
 using formats::Tensor;
 
 constexpr int64_t kMaxTaps = 64;  // The engine's limit.
@@ -95,8 +94,8 @@ class HeadMapper {
 }  // namespace
 
 DeltaNet read_delta_net(const Config& config, const Decoder& decoder, ArchitectureKeys& keys) {
-  const Json gate = config["output_gate_type"];
-  if (const std::string_view name = gate.string_or("silu"); name != "silu" && name != "swish") {
+  const Field gate = config["output_gate_type"];
+  if (const std::string name = gate.string_or("silu"); name != "silu" && name != "swish") {
     gate.reject(fmt::format("is {}, and only silu is supported", quote(name)), kUnsupported);
   }
 

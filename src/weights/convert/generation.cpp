@@ -12,7 +12,6 @@ namespace tandem::convert {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::Json;
 
 constexpr uint64_t kMaxTemplateBytes = 4 * kMiB;
 
@@ -20,9 +19,9 @@ constexpr uint64_t kMaxTemplateBytes = 4 * kMiB;
 struct Sources {
   const Config& config;
   const TokenIds& ids;
-  Json settings;
-  Json token_map;
-  Json generation;
+  Field settings;
+  Field token_map;
+  Field generation;
 
   /// Every id given for `role` ("bos", "eos"...), the best first. Ids outside the vocabulary, such as -1, mean none.
   std::vector<uint32_t> ids_for(const std::string& role) const {
@@ -31,12 +30,12 @@ struct Sources {
       if (id < 0 || static_cast<uint64_t>(id) >= ids.size || std::ranges::count(found, id) > 0) return;
       found.push_back(static_cast<uint32_t>(id));
     };
-    if (const Json token = settings[role + "_token"].or_else(token_map[role + "_token"])) {
-      const auto named = ids.by_text.find(std::string((token.is_object() ? token["content"] : token).string()));
+    if (const Field token = settings[role + "_token"].or_else(token_map[role + "_token"])) {
+      const auto named = ids.by_text.find((token.is_object() ? token["content"] : token).string());
       if (named != ids.by_text.end()) add(named->second);
     }
-    const Json numbers = generation[role + "_token_id"].or_else(config[role + "_token_id"]);
-    for (const Json& id : numbers.is_array() ? numbers.items() : std::vector{numbers}) {
+    const Field numbers = generation[role + "_token_id"].or_else(config[role + "_token_id"]);
+    for (const Field& id : numbers.is_array() ? numbers.items() : std::vector{numbers}) {
       add(id.integer_or(-1, std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max()));
     }
     return found;
@@ -74,39 +73,38 @@ void add_special_tokens(const Sources& sources, formats::Metadata& metadata) {
                ids.added_last || (!ends.empty() && sources.settings["add_eos_token"].boolean_or(false)));
 }
 
-void add_chat_templates(const fs::path& folder, const Json& settings, formats::Metadata& metadata) {
+void add_chat_templates(const fs::path& folder, const Field& settings, formats::Metadata& metadata) {
   const std::string key = "tokenizer.chat_template";
   std::error_code error;
   if (fs::is_regular_file(folder / "chat_template.jinja", error)) {
     metadata.set(key, read_file(folder / "chat_template.jinja", kMaxTemplateBytes));
     return;
   }
-  Json templates = settings["chat_template"];
-  if (!templates) templates = Json::read_if_present(folder / "chat_template.json")["chat_template"];
+  Field templates = settings["chat_template"];
+  if (!templates) templates = Field::read_if_present(folder / "chat_template.json")["chat_template"];
   if (!templates.is_array()) {
-    if (templates) metadata.set(key, std::string(templates.string()));
+    if (templates) metadata.set(key, templates.string());
     return;
   }
   std::vector<std::string> names;
-  for (const Json& entry : templates.items()) {
+  for (const Field& entry : templates.items()) {
     const std::string name(entry["name"].string());
-    metadata.set(name == "default" ? key : std::string(key).append(".").append(name),
-                 std::string(entry["template"].string()));
+    metadata.set(name == "default" ? key : std::string(key).append(".").append(name), entry["template"].string());
     if (name != "default") names.push_back(name);
   }
   if (!names.empty()) metadata.set("tokenizer.chat_templates", std::move(names));
 }
 
-void add_sampling_defaults(const Json& generation, formats::Metadata& metadata) {
+void add_sampling_defaults(const Field& generation, formats::Metadata& metadata) {
   const auto copy = [&](std::string_view source, const std::string& key, double max) {
-    const Json value = generation[source];
+    const Field value = generation[source];
     if (value) metadata.set("general.sampling." + key, static_cast<float>(value.real(0, max)));
   };
   copy("temperature", "temp", 100);
   copy("top_p", "top_p", 1);
   copy("min_p", "min_p", 1);
   copy("repetition_penalty", "penalty_repeat", 100);
-  if (const Json top_k = generation["top_k"]) {
+  if (const Field top_k = generation["top_k"]) {
     // Both -1 and 0 mean no limit.
     const auto count = static_cast<int32_t>(top_k.integer(-1, std::numeric_limits<int32_t>::max()));
     metadata.set("general.sampling.top_k", std::max(count, 0));
@@ -117,9 +115,9 @@ void add_sampling_defaults(const Json& generation, formats::Metadata& metadata) 
 
 void add_generation_settings(const fs::path& folder, const Config& config, const TokenIds& ids,
                              formats::Metadata& metadata) {
-  const Sources sources{config, ids, Json::read_if_present(folder / "tokenizer_config.json"),
-                        Json::read_if_present(folder / "special_tokens_map.json"),
-                        Json::read_if_present(folder / "generation_config.json")};
+  const Sources sources{config, ids, Field::read_if_present(folder / "tokenizer_config.json"),
+                        Field::read_if_present(folder / "special_tokens_map.json"),
+                        Field::read_if_present(folder / "generation_config.json")};
   add_special_tokens(sources, metadata);
   add_chat_templates(folder, sources.settings, metadata);
   add_sampling_defaults(sources.generation, metadata);

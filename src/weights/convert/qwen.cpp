@@ -8,8 +8,6 @@
 namespace tandem::convert {
 namespace {
 
-using formats::Json;
-
 constexpr int64_t kContext = 32768;
 
 int64_t enabled_window(const Config& config) {
@@ -20,7 +18,7 @@ int64_t enabled_window(const Config& config) {
 bool has_windowed_layers(const Config& config, const Decoder& decoder) {
   if (config["layer_types"]) {
     return std::ranges::any_of(config["layer_types"].items(),
-                               [](const Json& type) { return type.string() == "sliding_attention"; });
+                               [](const Field& type) { return type.string() == "sliding_attention"; });
   }
   const int64_t first = config["max_window_layers"].integer_or(28, 0, std::numeric_limits<int32_t>::max());
   return static_cast<uint64_t>(first) < decoder.layers;

@@ -10,7 +10,6 @@
 namespace tandem::convert {
 namespace {
 
-using formats::Json;
 using AddFeedForward = std::function<void(WeightMapper&)>;
 
 struct Hybrid {
@@ -22,7 +21,7 @@ struct Hybrid {
 
 bool has_attention(uint64_t layer, uint64_t interval) { return (layer + 1) % interval == 0; }
 
-bool is_attention(const Json& layer_type) {
+bool is_attention(const Field& layer_type) {
   const std::string_view name = layer_type.string();
   if (name != "full_attention" && name != "linear_attention") {
     layer_type.reject(fmt::format("is {}, and only full_attention and linear_attention are supported", quote(name)),
@@ -33,16 +32,16 @@ bool is_attention(const Json& layer_type) {
 
 /// transformers goes by layer_types where there is one, while GGUF has only the interval.
 uint64_t read_attention_interval(const Config& config, uint64_t layers) {
-  const Json stated = config["full_attention_interval"];
-  const Json list = config["layer_types"];
-  const std::vector<Json> types = list.items();
+  const Field stated = config["full_attention_interval"];
+  const Field list = config["layer_types"];
+  const std::vector<Field> types = list.items();
   if (list && types.size() != layers) {
     list.reject(fmt::format("has a length of {}, but num_hidden_layers is {}", types.size(), layers));
   }
   const int64_t implied = list ? std::ranges::find_if(types, is_attention) - types.begin() + 1 : 4;
   const auto interval = static_cast<uint64_t>(stated.integer_or(implied, 1, kMaxCount));
   for (size_t layer = 0; layer < types.size(); ++layer) {
-    const Json& type = types[layer];
+    const Field& type = types[layer];
     if (is_attention(type) == has_attention(layer, interval)) continue;
     if (stated) type.reject(fmt::format("is {}, but full_attention_interval is {}", quote(type.string()), interval));
     type.reject(fmt::format("is {}, so full attention does not come at a fixed interval", quote(type.string())),

@@ -6,32 +6,30 @@
 #include <numbers>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
 namespace tandem::convert {
 namespace {
 
-using formats::Json;
-
 constexpr double kMaxFactor = 1e6;
 constexpr int64_t kMaxSection = 1 << 12;
 constexpr int64_t kMaxOriginalContext = std::numeric_limits<int32_t>::max();
 
 /// As in transformers, the older spelling wins: it is the one that model cards tell users to add.
-Json scaling_of(const Config& config) {
+Field scaling_of(const Config& config) {
   return config["rope_scaling"].size() > 0 ? config["rope_scaling"] : config["rope_parameters"];
 }
 
 uint64_t original_context(const Config& config, uint64_t context) {
   constexpr std::string_view kName = "original_max_position_embeddings";
-  const Json value = config[kName].or_else(scaling_of(config)[kName]);
+  const Field value = config[kName].or_else(scaling_of(config)[kName]);
   return static_cast<uint64_t>(value.integer_or(static_cast<int64_t>(context), 1, kMaxOriginalContext));
 }
 
 void read_yarn(const Config& config, uint64_t context, ArchitectureKeys& keys) {
-  const Json scaling = scaling_of(config);
+  const Field scaling = scaling_of(config);
   const uint64_t original = original_context(config, context);
   const double ratio = static_cast<double>(context) / static_cast<double>(original);
   const double factor = scaling["factor"] || ratio < 1 ? scaling["factor"].real(1, kMaxFactor) : ratio;
@@ -56,7 +54,7 @@ void read_yarn(const Config& config, uint64_t context, ArchitectureKeys& keys) {
 
 /// Frequencies that turn seldom within the original context are slowed by the whole factor, those that turn often
 /// are kept, and those between are blended.
-std::vector<float> llama3_divisors(const Json& scaling, double base, uint64_t rotated_dims, uint64_t original) {
+std::vector<float> llama3_divisors(const Field& scaling, double base, uint64_t rotated_dims, uint64_t original) {
   const double factor = scaling["factor"].real(1, kMaxFactor);
   const double low = scaling["low_freq_factor"].real(0, kMaxFactor);
   const double high = scaling["high_freq_factor"].real(low, kMaxFactor);
@@ -72,20 +70,20 @@ std::vector<float> llama3_divisors(const Json& scaling, double base, uint64_t ro
 
 }  // namespace
 
-Json rope_setting(const Config& config, std::string_view name) {
+Field rope_setting(const Config& config, std::string_view name) {
   return scaling_of(config)[name].or_else(config[name]).or_else(config["rope_parameters"][name]);
 }
 
 std::vector<float> read_rope(const Config& config, uint64_t rotated_dims, uint64_t context, ArchitectureKeys& keys) {
-  const Json scaling = scaling_of(config);
+  const Field scaling = scaling_of(config);
   for (const auto& [name, value] : scaling.members()) {
     if (value.is_object()) value.reject("sets rope for one kind of layer", kUnsupported);
   }
   const double base = rope_setting(config, "rope_theta").real_or(10000, 1, 1e30);
   keys.set_real("rope.freq_base", base);
 
-  const Json type = scaling["rope_type"].or_else(scaling["type"]);
-  const std::string_view name = type.string_or("default");
+  const Field type = scaling["rope_type"].or_else(scaling["type"]);
+  const std::string name = type.string_or("default");
   if (name == "llama3") return llama3_divisors(scaling, base, rotated_dims, original_context(config, context));
   if (name == "yarn") {
     read_yarn(config, context, keys);
@@ -105,7 +103,7 @@ void read_rope_without_divisors(const Config& config, uint64_t rotated_dims, uin
 }
 
 uint64_t read_rotated_dims(const Config& config, uint64_t head_size, double usual_share, ArchitectureKeys& keys) {
-  const Json share = rope_setting(config, "partial_rotary_factor");
+  const Field share = rope_setting(config, "partial_rotary_factor");
   const auto dims = static_cast<uint64_t>(static_cast<double>(head_size) * share.real_or(usual_share, 0, 1));
   if (dims == 0 || dims % 2 != 0) {
     share.or_else(config["head_dim"])
@@ -119,8 +117,8 @@ void read_rope_sections(const Config& config, uint64_t rotated_dims, Architectur
   const auto pairs = static_cast<int32_t>(rotated_dims / 2);
   // llama.cpp requires the key, with a fourth axis. Unless told otherwise, the three take the pairs in turn.
   std::vector<int32_t> sections{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
-  if (const Json given = rope_setting(config, "mrope_section")) {
-    const std::vector<Json> axes = given.items();
+  if (const Field given = rope_setting(config, "mrope_section")) {
+    const std::vector<Field> axes = given.items();
     if (axes.size() != 3) given.reject("must be a list of three numbers");
     for (size_t i = 0; i < axes.size(); ++i) sections[i] = static_cast<int32_t>(axes[i].integer(0, kMaxSection));
     if (const int32_t sum = std::accumulate(sections.begin(), sections.end(), 0); sum != pairs) {

@@ -4,15 +4,13 @@
 #include <array>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "weights/convert/config.h"
 
 namespace tandem::convert {
 namespace {
-
-using formats::Json;
 
 constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
 
@@ -31,9 +29,9 @@ constexpr std::array kKnownSplits{
     KnownSplit{"gpt-2", R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)"},
 };
 
-bool is_a(const Json& step, std::string_view type) { return step["type"].string() == type; }
+bool is_a(const Field& step, std::string_view type) { return step["type"].string() == type; }
 
-[[noreturn]] void reject_step(const Json& step) {
+[[noreturn]] void reject_step(const Field& step) {
   step.reject(fmt::format("is a {} step that GGUF cannot describe", quote(step["type"].string())), kUnsupported);
 }
 
@@ -44,11 +42,11 @@ std::string with_escaped_line_breaks(std::string_view regex) {
   return result;
 }
 
-std::string_view name_of_split(const Json& split) {
+std::string_view name_of_split(const Field& split) {
   // The known patterns match every character, so that keeping only the matches is the same as isolating them.
   const bool inverted = split["invert"].boolean_or(false);
   if (split["behavior"].string() != (inverted ? "Removed" : "Isolated")) reject_step(split);
-  const Json regex = split["pattern"]["Regex"];
+  const Field regex = split["pattern"]["Regex"];
   if (!regex) reject_step(split);
   const auto known = std::ranges::find(kKnownSplits, with_escaped_line_breaks(regex.string()), &KnownSplit::regex);
   if (known == kKnownSplits.end()) {
@@ -58,11 +56,11 @@ std::string_view name_of_split(const Json& split) {
 }
 
 /// `steps` ends with the ByteLevel step.
-std::string_view name_of_byte_level(const std::vector<Json>& steps) {
-  const Json& bytes = steps.back();
+std::string_view name_of_byte_level(const std::vector<Field>& steps) {
+  const Field& bytes = steps.back();
   if (bytes["add_prefix_space"].boolean_or(false)) bytes["add_prefix_space"].reject("is true", kUnsupported);
   const bool gpt2_split = bytes["use_regex"].boolean_or(true);
-  const Json& first = steps.front();
+  const Field& first = steps.front();
   if (steps.size() == 1 && gpt2_split) return "gpt-2";
   if (steps.size() == 2 && !gpt2_split && is_a(first, "Split")) return name_of_split(first);
   if (steps.size() == 2 && gpt2_split && is_a(first, "Digits") && first["individual_digits"].boolean_or(false)) {
@@ -72,10 +70,10 @@ std::string_view name_of_byte_level(const std::vector<Json>& steps) {
 }
 
 /// Spaces become the space mark either in the normaliser or, in newer files, in a Metaspace step.
-void recognise_sentencepiece(const Json& tokenizer, const std::vector<Json>& normalisers,
-                             const std::vector<Json>& splitters, TextPipeline& pipeline) {
+void recognise_sentencepiece(const Field& tokenizer, const std::vector<Field>& normalisers,
+                             const std::vector<Field>& splitters, TextPipeline& pipeline) {
   bool marks_spaces = false;
-  for (const Json& step : normalisers) {
+  for (const Field& step : normalisers) {
     if (is_a(step, "Prepend") && step["prepend"].string() == kSpaceMark) {
       pipeline.space_prefix = true;
     } else if (is_a(step, "Replace") && step["pattern"]["String"].string_or("") == " " &&
@@ -85,7 +83,7 @@ void recognise_sentencepiece(const Json& tokenizer, const std::vector<Json>& nor
       reject_step(step);
     }
   }
-  for (const Json& step : splitters) {
+  for (const Field& step : splitters) {
     if (!is_a(step, "Metaspace") || step["replacement"].string() != kSpaceMark) reject_step(step);
     if (step["split"].boolean_or(false)) step["split"].reject("is true", kUnsupported);
     marks_spaces = true;
@@ -101,19 +99,19 @@ void recognise_sentencepiece(const Json& tokenizer, const std::vector<Json>& nor
 
 }  // namespace
 
-std::vector<Json> steps_of(const Json& stage, std::string_view key) {
+std::vector<Field> steps_of(const Field& stage, std::string_view key) {
   if (!stage) return {};
   if (!is_a(stage, "Sequence")) return {stage};
-  std::vector<Json> steps;
-  for (const Json& item : stage[key].items()) {
-    for (Json& step : steps_of(item, key)) steps.push_back(std::move(step));
+  std::vector<Field> steps;
+  for (const Field& item : stage[key].items()) {
+    for (Field& step : steps_of(item, key)) steps.push_back(std::move(step));
   }
   return steps;
 }
 
-TextPipeline recognise_pipeline(const Json& tokenizer) {
-  const Json model = tokenizer["model"];
-  if (const std::string_view type = model["type"].string_or("BPE"); type != "BPE") {
+TextPipeline recognise_pipeline(const Field& tokenizer) {
+  const Field model = tokenizer["model"];
+  if (const std::string type = model["type"].string_or("BPE"); type != "BPE") {
     model["type"].reject(fmt::format("is {}, and only BPE is supported", quote(type)), kUnsupported);
   }
   for (const std::string_view affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
@@ -121,9 +119,9 @@ TextPipeline recognise_pipeline(const Json& tokenizer) {
   }
 
   TextPipeline pipeline;
-  std::vector<Json> normalisers = steps_of(tokenizer["normalizer"], "normalizers");
-  pipeline.nfc = std::erase_if(normalisers, [](const Json& step) { return is_a(step, "NFC"); }) > 0;
-  const std::vector<Json> splitters = steps_of(tokenizer["pre_tokenizer"], "pretokenizers");
+  std::vector<Field> normalisers = steps_of(tokenizer["normalizer"], "normalizers");
+  pipeline.nfc = std::erase_if(normalisers, [](const Field& step) { return is_a(step, "NFC"); }) > 0;
+  const std::vector<Field> splitters = steps_of(tokenizer["pre_tokenizer"], "pretokenizers");
   pipeline.byte_level = !splitters.empty() && is_a(splitters.back(), "ByteLevel");
   if (pipeline.byte_level) {
     if (!normalisers.empty()) reject_step(normalisers.front());

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weights/formats/json.h"
+#include "base/json.h"
 
 /// Recognises, in tokenizer.json, what happens to text before it is merged into tokens. Whatever GGUF has no name for
 /// is an Error.
@@ -16,10 +16,10 @@ struct TextPipeline {
   bool space_prefix = false;
 };
 
-TextPipeline recognise_pipeline(const formats::Json& tokenizer);
+TextPipeline recognise_pipeline(const Field& tokenizer);
 
 /// The steps of a normaliser, pre-tokeniser or post-processor, with those of a Sequence, listed under `key`, spread
 /// out.
-std::vector<formats::Json> steps_of(const formats::Json& stage, std::string_view key);
+std::vector<Field> steps_of(const Field& stage, std::string_view key);
 
 }  // namespace tandem::convert

@@ -15,9 +15,9 @@ namespace tandem::convert {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::Json;
 
 constexpr int64_t kMaxId = std::numeric_limits<int32_t>::max();
+constexpr size_t kMaxFramingItems = 64;  // Each costs a search of `special_tokens`.
 constexpr float kNeverMerged = -1e9F;
 
 struct Merge {
@@ -26,14 +26,14 @@ struct Merge {
 };
 
 /// A merge is "left right", or in newer files a pair.
-std::vector<Merge> read_merges(const Json& list) {
+std::vector<Merge> read_merges(const Field& list) {
   std::vector<Merge> merges;
-  for (const Json& merge : list.items()) {
+  for (const Field& merge : list.items()) {
     std::vector<std::string_view> parts;
     if (merge.is_string()) {
       parts = split(merge.string(), ' ');
     } else {
-      for (const Json& part : merge.items()) parts.push_back(part.string());
+      for (const Field& part : merge.items()) parts.push_back(part.string());
     }
     if (parts.size() != 2 || parts[0].empty() || parts[1].empty()) merge.reject("must be a pair of tokens");
     merges.push_back({parts[0], parts[1]});
@@ -42,7 +42,7 @@ std::vector<Merge> read_merges(const Json& list) {
 }
 
 /// Ids that the tokenizer does not use stay Unused, without a text.
-std::vector<Piece> read_base_tokens(const Json& vocab, uint64_t size) {
+std::vector<Piece> read_base_tokens(const Field& vocab, uint64_t size) {
   if (vocab.size() == 0) vocab.reject("is missing or empty");
   std::vector<Piece> pieces(size, {.score = kNeverMerged, .type = TokenType::Unused});
   for (const auto& [text, place] : vocab.members()) {
@@ -58,7 +58,7 @@ std::vector<Piece> read_base_tokens(const Json& vocab, uint64_t size) {
   return pieces;
 }
 
-void add_token(const Json& token, uint64_t id, std::vector<Piece>& pieces) {
+void add_token(const Field& token, uint64_t id, std::vector<Piece>& pieces) {
   const std::string_view text = token["content"].string();
   if (id >= pieces.size()) {
     log::warn("leaving out the added token {}: the model has no embedding for its id, {}", quote(text), id);
@@ -69,8 +69,8 @@ void add_token(const Json& token, uint64_t id, std::vector<Piece>& pieces) {
   pieces[id].type = control ? TokenType::Control : TokenType::UserDefined;
 }
 
-void add_added_tokens(const Json& tokenizer, const Json& settings, std::vector<Piece>& pieces) {
-  for (const Json& token : tokenizer["added_tokens"].items()) {
+void add_added_tokens(const Field& tokenizer, const Field& settings, std::vector<Piece>& pieces) {
+  for (const Field& token : tokenizer["added_tokens"].items()) {
     add_token(token, static_cast<uint64_t>(token["id"].integer(0, kMaxId)), pieces);
   }
   // Some checkpoints list a few of them only in tokenizer_config.json.
@@ -107,7 +107,7 @@ void score_by_model(const fs::path& path, const TokenIds& ids, std::vector<Piece
   }
 }
 
-void add_scores(const fs::path& folder, const Json& model, const TokenIds& ids, std::vector<Piece>& pieces,
+void add_scores(const fs::path& folder, const Field& model, const TokenIds& ids, std::vector<Piece>& pieces,
                 formats::Metadata& metadata) {
   std::error_code error;
   if (fs::exists(folder / "tokenizer.model", error)) {
@@ -124,7 +124,7 @@ void add_scores(const fs::path& folder, const Json& model, const TokenIds& ids, 
   metadata.set("tokenizer.ggml.scores", std::move(scores));
 }
 
-void add_merges(const Json& model, formats::Metadata& metadata) {
+void add_merges(const Field& model, formats::Metadata& metadata) {
   std::vector<std::string> lines;
   for (const Merge& merge : read_merges(model["merges"])) {
     std::string line = fmt::format("{} {}", merge.left, merge.right);
@@ -135,18 +135,18 @@ void add_merges(const Json& model, formats::Metadata& metadata) {
 }
 
 /// Finds the tokens that the post-processor puts around a single text.
-void read_framing(const Json& tokenizer, TokenIds& ids) {
-  for (const Json& step : steps_of(tokenizer["post_processor"], "processors")) {
+void read_framing(const Field& tokenizer, TokenIds& ids) {
+  for (const Field& step : steps_of(tokenizer["post_processor"], "processors")) {
     const std::string_view type = step["type"].string();
     if (type == "ByteLevel") continue;
     if (type != "TemplateProcessing") step["type"].reject(fmt::format("is {}", quote(type)), kUnsupported);
     std::optional<uint32_t>* slot = &ids.added_first;
-    for (const Json& item : step["single"].items()) {
+    for (const Field& item : step["single"].items(kMaxFramingItems)) {
       if (item["Sequence"]) {
         slot = &ids.added_last;
         continue;
       }
-      for (const Json& id : step["special_tokens"][item["SpecialToken"]["id"].string()]["ids"].items()) {
+      for (const Field& id : step["special_tokens"][item["SpecialToken"]["id"].string()]["ids"].items()) {
         if (*slot) step["single"].reject("adds several tokens at one end of a text", kUnsupported);
         *slot = static_cast<uint32_t>(id.integer(0, static_cast<int64_t>(ids.size) - 1));
       }
@@ -162,11 +162,11 @@ TokenIds add_vocabulary(const fs::path& folder, uint64_t size, formats::Metadata
     fail("{} has no tokenizer.json; download it, or make it with AutoTokenizer's save_pretrained() in transformers",
          folder.string());
   }
-  const Json tokenizer = Json::read(folder / "tokenizer.json");
-  const Json model = tokenizer["model"];
+  const Field tokenizer = Field::read(folder / "tokenizer.json");
+  const Field model = tokenizer["model"];
   const TextPipeline pipeline = recognise_pipeline(tokenizer);
   std::vector<Piece> pieces = read_base_tokens(model["vocab"], size);
-  add_added_tokens(tokenizer, Json::read_if_present(folder / "tokenizer_config.json"), pieces);
+  add_added_tokens(tokenizer, Field::read_if_present(folder / "tokenizer_config.json"), pieces);
 
   TokenIds ids{.size = size};
   for (uint32_t id = 0; id < size; ++id) {
@@ -178,7 +178,7 @@ TokenIds add_vocabulary(const fs::path& folder, uint64_t size, formats::Metadata
           fmt::format("gives {} both the ids {} and {}", quote(piece.text), earlier->second, id));
     }
   }
-  if (const auto found = ids.by_text.find(std::string(model["unk_token"].string_or(""))); found != ids.by_text.end()) {
+  if (const auto found = ids.by_text.find(model["unk_token"].string_or("")); found != ids.by_text.end()) {
     ids.unknown = found->second;
   }
   read_framing(tokenizer, ids);

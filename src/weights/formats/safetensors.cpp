@@ -6,10 +6,10 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "weights/formats/gguf_magic.h"
-#include "weights/formats/json.h"
 
 namespace tandem::formats {
 namespace {
@@ -49,7 +49,7 @@ std::string read_header(const InputFile& file) {
   return header;
 }
 
-quant::Type read_type(const Json& dtype) {
+quant::Type read_type(const Field& dtype) {
   const std::string_view name = dtype.string();
   if (name == "F32") return quant::Type::F32;
   if (name == "F16") return quant::Type::F16;
@@ -59,23 +59,23 @@ quant::Type read_type(const Json& dtype) {
 }
 
 /// Checks all but that the data is inside the file.
-Tensor read_entry(std::string_view name, const Json& entry, uint64_t data_start) {
+Tensor read_entry(std::string_view name, const Field& entry, uint64_t data_start) {
   Tensor tensor{.name = std::string(name), .type = read_type(entry["dtype"])};
 
-  const Json shape = entry["shape"];
+  const Field shape = entry["shape"];
   if (!shape.is_array() || shape.size() > kMaxRank) {
     shape.reject(fmt::format("must be a list of at most {} sizes", kMaxRank));
   }
   std::optional<uint64_t> bytes = quant::bytes_for(tensor.type, 1);
-  for (const Json& size : shape.items()) {
+  for (const Field& size : shape.items()) {
     tensor.dims.insert(tensor.dims.begin(), static_cast<uint64_t>(size.integer(0, kMaxExtent)));
     bytes = checked_multiply(*bytes, tensor.dims.front());
     if (!bytes) shape.reject("is too large for any file");
   }
 
-  const Json offsets = entry["data_offsets"];
+  const Field offsets = entry["data_offsets"];
   if (!offsets.is_array() || offsets.size() != 2) offsets.reject("must be a list of a start and an end");
-  const std::vector<Json> bounds = offsets.items();
+  const std::vector<Field> bounds = offsets.items();
   const int64_t begin = bounds[0].integer(0, kMaxExtent);
   const auto length = static_cast<uint64_t>(bounds[1].integer(begin, kMaxExtent) - begin);
   if (length != *bytes) offsets.reject(fmt::format("spans {} bytes, but the shape and type need {}", length, *bytes));
@@ -83,7 +83,7 @@ Tensor read_entry(std::string_view name, const Json& entry, uint64_t data_start)
   return tensor;
 }
 
-std::vector<std::string> shard_names(const Json& weight_map) {
+std::vector<std::string> shard_names(const Field& weight_map) {
   std::set<std::string_view> names;
   for (const auto& [tensor, shard] : weight_map.members()) {
     const std::string_view name = shard.string();
@@ -98,7 +98,7 @@ std::vector<std::string> shard_names(const Json& weight_map) {
 }
 
 std::vector<Tensor> read_shards(const fs::path& folder) {
-  const Json weight_map = Json::read(folder / kSafetensorsIndex)["weight_map"];
+  const Field weight_map = Field::read(folder / kSafetensorsIndex)["weight_map"];
   std::vector<Tensor> tensors;
   std::set<std::string, std::less<>> seen;
   for (const std::string& shard : shard_names(weight_map)) {
@@ -129,7 +129,7 @@ std::vector<Tensor> read_safetensors(const fs::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
   const std::string header = read_header(*file);
   const uint64_t data_start = kLengthBytes + header.size();
-  const Json entries = Json::parse(header, "the header of " + path.string(), kDamaged);
+  const Field entries = Field::parse(header, "the header of " + path.string(), kDamaged);
 
   std::vector<Tensor> tensors;
   for (const auto& [name, entry] : entries.members()) {
@@ -160,7 +160,7 @@ std::vector<Tensor> read_safetensors_folder(const fs::path& folder) {
 }
 
 std::vector<std::string> read_shard_names(const fs::path& index) {
-  return shard_names(Json::read(index)["weight_map"]);
+  return shard_names(Field::read(index)["weight_map"]);
 }
 
 }  // namespace tandem::formats

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
 #include "base/os/output_file.h"
 #include "base/os/process.h"
 #include "base/text.h"
 #include "weights/convert/convert.h"
 #include "weights/formats/gguf.h"
-#include "weights/hub/checksum.h"
 
 namespace tandem::hub {
 namespace {
@@ -53,6 +53,8 @@ fs::path cache_root() {
   if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache" / "tandem";
   fail("there is no folder to cache models in, since HOME is not set; set TANDEM_CACHE");
 }
+
+std::string short_digest(std::string_view text) { return to_hex(sha256(text)).substr(0, 16); }
 
 fs::path version_folder(const Listing& listing, std::span<const std::string> paths, std::string_view maker) {
   std::string identity(maker);

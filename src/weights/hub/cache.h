@@ -17,6 +17,9 @@ namespace tandem::hub {
 /// $TANDEM_CACHE, else $XDG_CACHE_HOME/tandem, else ~/.cache/tandem. It need not exist.
 std::filesystem::path cache_root();
 
+/// Sixteen hexadecimal digits that stand for `text` in a folder's name.
+std::string short_digest(std::string_view text);
+
 /// The folder for these files of a repository. It is named after their contents, so that a commit which leaves them
 /// alone costs no download. `maker` sets apart what is made from them.
 std::filesystem::path version_folder(const Listing& listing, std::span<const std::string> paths,

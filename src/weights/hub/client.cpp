@@ -19,12 +19,6 @@ constexpr size_t kMaxHeaders = 256;
 constexpr long kMaxConnectSeconds = 15;
 constexpr int64_t kMaxRetryAfter = 60;
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 Url read_endpoint() {
   const std::optional<Url> endpoint = parse_url(environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"));
   if (!endpoint) fail("HF_ENDPOINT is not an http:// or https:// address; correct it or unset it");
@@ -32,7 +26,7 @@ Url read_endpoint() {
 }
 
 std::string read_token(const std::string& given) {
-  std::string token(trimmed(given.empty() ? environment_variable("HF_TOKEN").value_or("") : given));
+  std::string token(trim(given.empty() ? environment_variable("HF_TOKEN").value_or("") : given));
   if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter < 0x7F; })) {
     fail("{} holds a space or a character that no token has; copy it again", given.empty() ? "HF_TOKEN" : "--hf-token");
   }
@@ -61,11 +55,11 @@ struct Transfer {
 
   void header(std::string_view line) {
     if (line.starts_with("HTTP/")) {
-      const std::vector<std::string_view> words = split(trimmed(line), ' ');
+      const std::vector<std::string_view> words = split(trim(line), ' ');
       response.status = words.size() > 1 ? parse_integer(words[1]).value_or(0) : 0;
       response.headers.clear();
     } else if (const size_t colon = line.find(':'); colon != line.npos && response.headers.size() < kMaxHeaders) {
-      response.headers[to_lower(line.substr(0, colon))] = trimmed(line.substr(colon + 1));
+      response.headers[to_lower(line.substr(0, colon))] = trim(line.substr(colon + 1));
     }
   }
 
@@ -178,7 +172,7 @@ Response Client::get(const Request& request) {
 
 std::string Client::server_remark(const Response& response) const {
   std::string remark(response.header("x-error-message"));
-  if (remark.empty() && !trimmed(response.error_body).starts_with('<')) remark = trimmed(response.error_body);
+  if (remark.empty() && !trim(response.error_body).starts_with('<')) remark = trim(response.error_body);
   if (remark.empty() || (!token_.empty() && remark.find(token_) != std::string::npos)) return {};
   return ", " + quote(remark);
 }

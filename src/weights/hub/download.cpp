@@ -4,12 +4,12 @@
 #include <optional>
 #include <utility>
 
+#include "base/digest.h"
 #include "base/log.h"
 #include "base/os/output_file.h"
 #include "base/progress.h"
 #include "base/sizes.h"
 #include "base/text.h"
-#include "weights/hub/checksum.h"
 
 namespace tandem::hub {
 namespace {
@@ -67,7 +67,12 @@ class Download {
   }
 
  private:
-  Hasher new_hasher() const { return file_.has_sha256() ? Hasher::sha256() : Hasher::git_blob(file_.size); }
+  /// The hub gives the SHA-256 of a large file, and git's blob id of a small one.
+  Hasher new_hasher() const {
+    Hasher hasher(file_.has_sha256() ? "SHA256" : "SHA1");
+    if (!file_.has_sha256()) hasher.add(fmt::format("blob {}", file_.size) + '\0');
+    return hasher;
+  }
 
   void end_progress_line() {
     if (progress_) progress_->end_line();
@@ -102,7 +107,7 @@ class Download {
         retries.wait_or_throw(error);
       }
     }
-    if (file_.checksum.empty() || hasher_.finish() == file_.checksum) return true;
+    if (file_.checksum.empty() || to_hex(hasher_.finish()) == file_.checksum) return true;
     start_over();
     return false;
   }

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/digest.h"
 #include "base/os/output_file.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "weights/convert/convert.h"
 #include "weights/formats/safetensors.h"
 #include "weights/hub/cache.h"
-#include "weights/hub/checksum.h"
 
 namespace tandem::hub {
 namespace {
@@ -61,13 +61,13 @@ void add_fingerprint(const fs::path& path, Hasher& hasher) {
 }
 
 std::string version_of(const fs::path& folder, const std::vector<std::string>& names) {
-  Hasher hasher = Hasher::sha256();
+  Hasher hasher;
   hasher.add(fmt::format("converter {}\n", convert::kRevision));
   for (const std::string& name : names) {
     if (is_weights(name) || std::ranges::count(convert::kDescriptionFiles, name) > 0)
       add_fingerprint(folder / name, hasher);
   }
-  return short_digest(hasher.finish());
+  return short_digest(to_hex(hasher.finish()));
 }
 
 fs::path convert_once(const fs::path& folder, const std::vector<std::string>& names) {

@@ -2,16 +2,14 @@
 
 #include <set>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/sizes.h"
 #include "base/text.h"
-#include "weights/formats/json.h"
 #include "weights/hub/names.h"
 
 namespace tandem::hub {
 namespace {
-
-using formats::Json;
 
 constexpr uint64_t kMaxPageBytes = 32 * kMiB;
 constexpr size_t kMaxPages = 1000;
@@ -22,8 +20,8 @@ bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-Json parse_answer(std::string_view text, const std::string& repository) {
-  return Json::parse(text, "the hub's answer about " + repository, "check HF_ENDPOINT and any proxy");
+Field parse_answer(std::string_view text, const std::string& repository) {
+  return Field::parse(text, "the hub's answer about " + repository, "check HF_ENDPOINT and any proxy");
 }
 
 struct Page {
@@ -57,9 +55,9 @@ Page get_page(Client& client, const Url& url, const std::string& repository, Pat
 std::string find_revision(Client& client, const std::string& repository, Patience patience) {
   const Page page = get_page(client, client.url("/api/models/" + repository + "/revision/main"), repository, patience);
   if (!page.response.succeeded()) return "main";
-  const Json answer = parse_answer(page.body, repository);
-  const std::string_view commit = answer["sha"].string_or("");
-  return std::string(is_hex(commit, 40) ? commit : "main");
+  const Field answer = parse_answer(page.body, repository);
+  const std::string commit = answer["sha"].string_or("");
+  return is_hex(commit, 40) ? commit : "main";
 }
 
 Listing read_listing(Client& client, const std::string& repository, Patience patience) {
@@ -88,7 +86,7 @@ std::vector<std::string> Listing::paths() const {
 }
 
 void add_page(std::string_view page, Listing& listing) {
-  for (const Json& entry : parse_answer(page, listing.repository).items()) {
+  for (const Field& entry : parse_answer(page, listing.repository).items()) {
     if (entry["type"].string_or("file") != "file") continue;
     const std::string path(entry["path"].string());
     if (!is_contained_path(path)) {
@@ -96,7 +94,7 @@ void add_page(std::string_view page, Listing& listing) {
       continue;
     }
     // In LFS, the entry's own oid is that of the pointer. The hub masks the checksums of gated files.
-    const Json lfs = entry["lfs"];
+    const Field lfs = entry["lfs"];
     const std::string checksum = to_lower((lfs ? lfs["oid"].or_else(lfs["sha256"]) : entry["oid"]).string_or(""));
     const int64_t size = lfs["size"].or_else(entry["size"]).integer(0, kMaxFileSize);
     listing.files[path] = {path, static_cast<uint64_t>(size), is_hex(checksum, lfs ? 64 : 40) ? checksum : ""};

@@ -21,6 +21,25 @@ TEST(Text, Utf8RejectsOverlongFormsSurrogatesAndValuesPastTheEnd) {
   EXPECT_EQ(utf8_complete_prefix("a\xED\xA0"), 3U);
 }
 
+TEST(Text, Utf8RoundTripsAndEveryProperPrefixIsUnfinished) {
+  for (const char32_t code : {0x7F, 0x80, 0x7FF, 0x800, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x40000, 0x10FFFF}) {
+    std::string text;
+    append_utf8(text, code);
+    EXPECT_TRUE(decode_utf8(text + "x").code == code) << printable(text);
+    EXPECT_EQ(utf8_complete_prefix(text), text.size());
+    for (size_t size = 1; size < text.size(); ++size) EXPECT_EQ(utf8_complete_prefix("é" + text.substr(0, size)), 2U);
+  }
+  for (const std::string_view hopeless : {"\xC1", "\xE0\x9F", "\xF0\x8F", "\xF4\x90", "\xF5", "\xE2z", "\xBF"}) {
+    EXPECT_EQ(utf8_complete_prefix(hopeless), hopeless.size()) << printable(hopeless);
+  }
+}
+
+TEST(Text, TrimsAndDecodesPercentEscapes) {
+  EXPECT_EQ(trim(" \t\r\na b\n"), "a b");
+  EXPECT_EQ(trim(" \n"), "");
+  EXPECT_EQ(percent_decode("a%2Fb%c3%a9+%2541\\n%g1%4"), "a/bé+%41\\n%g1%4");
+}
+
 TEST(Text, Unescapes) { EXPECT_EQ(unescape(R"(a\n\\n\x41\x4g\q\x4\)"), "a\n\\nA\\x4g\\q\\x4\\"); }
 
 TEST(Text, ParsesWholeNumbersOnly) {

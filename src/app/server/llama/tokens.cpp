@@ -13,8 +13,8 @@ void post_tokenize(const Service& service, Call& call) {
   const Tokens tokens = read_tokens(
       body["content"], service.tokenizer(),
       {.add_special = body["add_special"].boolean_or(false), .parse_special = body["parse_special"].boolean_or(true)});
-  if (tokens.size() > kMaxJsonValues) {
-    body["content"].reject(fmt::format("has more than {} tokens; send it in parts", kMaxJsonValues));
+  if (tokens.size() > kMaxTokenized) {
+    body["content"].reject(fmt::format("has more than {} tokens; send it in parts", kMaxTokenized));
   }
   if (!body["with_pieces"].boolean_or(false)) return call.reply({{"tokens", tokens}});
   Json entries = Json::array();

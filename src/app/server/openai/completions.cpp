@@ -132,12 +132,11 @@ void post_completions(const Service& service, Call& call) {
   if (body["best_of"] && body["best_of"].limit() > settings.choices) {
     call.warn("best_of is not implemented, and is ignored");
   }
-  const Json nothing;
   const std::vector<Tokens> prompts =
       body["suffix"].string_or("").empty()
           ? read_prompts(body["prompt"], service.tokenizer())
-          : std::vector<Tokens>{infill_prompt(service, {body["prompt"], body["suffix"], Field(nothing), Field(nothing)},
-                                              settings.max_tokens)};
+          : std::vector<Tokens>{
+                infill_prompt(service, {body["prompt"], body["suffix"], Field(), Field()}, settings.max_tokens)};
   auto requests = raw_requests(service, call, settings, prompts);
   CompletionReply reply(service, call, settings, prompts);
   generate(service.engine, call, std::move(requests), reply);

@@ -3,12 +3,11 @@
 #include <cmath>
 #include <deque>
 
-#include <openssl/evp.h>
-
 #include "app/server/failure.h"
 #include "app/server/prompts.h"
 #include "app/server/request_limits.h"
 #include "app/server/routes.h"
+#include "base/digest.h"
 
 namespace tandem::server {
 namespace {
@@ -56,13 +55,6 @@ void scale_to_unit_length(Embedding& values) {
   for (float& value : values) value = squares > 0 ? static_cast<float>(value / std::sqrt(squares)) : 0;
 }
 
-std::string as_base64(std::span<const float> values) {
-  std::string text((values.size_bytes() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(values.data()),
-                  static_cast<int>(values.size_bytes()));
-  return text;
-}
-
 }  // namespace
 
 void post_embeddings(const Service& service, Call& call) {
@@ -80,9 +72,10 @@ void post_embeddings(const Service& service, Call& call) {
     values.resize(dimensions);
     scale_to_unit_length(values);
     tokens += inputs[data.size()].size();
-    data.push_back({{"object", "embedding"},
-                    {"index", data.size()},
-                    {"embedding", format == "float" ? Json(values) : Json(as_base64(values))}});
+    data.push_back(
+        {{"object", "embedding"},
+         {"index", data.size()},
+         {"embedding", format == "float" ? Json(values) : Json(to_base64(std::as_bytes(std::span(values))))}});
   }
   call.reply({{"object", "list"},
               {"model", service.options.model_id},

@@ -1,7 +1,7 @@
 #include "weights/hub/names.h"
 
 #include "support/errors.h"
-#include "weights/hub/checksum.h"
+#include "weights/hub/cache.h"
 #include "weights/hub/listing.h"
 #include "weights/hub/url.h"
 
@@ -106,13 +106,7 @@ TEST(Listing, TakesTheChecksumOfTheContents) {
   EXPECT_THAT(error_of([&] { add_page(R"([{"path": "x", "size": -1}])", listing); }), mentions("a/b", "size"));
 }
 
-TEST(Checksum, GivesKnownDigests) {
-  EXPECT_EQ(short_digest("abc"), "ba7816bf8f01cfea");
-  Hasher blob = Hasher::git_blob(6);
-  blob.add("hel");
-  blob.add("lo\n");
-  EXPECT_EQ(blob.finish(), "ce013625030ba8dba906f756967f9e9ca394464a");
-}
+TEST(Cache, NamesFoldersByAStableDigest) { EXPECT_EQ(short_digest("abc"), "ba7816bf8f01cfea"); }
 
 TEST(Url, OriginsTellHostsApart) {
   const Url hub = parse_url("https://me:secret@Hub.example/a/b?x=1").value();
