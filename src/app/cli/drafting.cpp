@@ -65,6 +65,7 @@ std::optional<DrafterRecipe> DrafterRecipe::find(const config::Config& config, c
   const formats::Gguf file = has_file ? formats::Gguf::open(hub::resolve_model(source)) : gguf;
 
   DrafterRecipe recipe;
+  if (has_file) recipe.files_ = file.files();
   recipe.options_ = {.batch_rows = kDrafterRows, .draft_rows = flags.settings.longest_chain(), .kv_types = kv_types};
   recipe.options_.placement.gpu_layers = flags.gpu_layers;
   const bool is_whole_model = file.find("blk.0.attn_norm.weight") != nullptr;

@@ -17,6 +17,7 @@ class DrafterRecipe {
   static std::optional<DrafterRecipe> find(const config::Config& config, const formats::Gguf& gguf,
                                            const model::ModelSpec& spec, ops::KvTypes kv_types);
 
+  const std::vector<std::shared_ptr<const InputFile>>& files() const { return files_; }
   bool needs_hidden_states() const { return mtp_head_.has_value(); }
 
   /// Chooses its device, and returns what the model's plan must leave for it.
@@ -32,6 +33,7 @@ class DrafterRecipe {
  private:
   exec::Plan plan(const exec::Devices& devices, size_t pages, size_t sequences) const;
 
+  std::vector<std::shared_ptr<const InputFile>> files_;
   ops::Program program_;
   std::optional<model::MtpHead> mtp_head_;
   exec::RunnerOptions options_;

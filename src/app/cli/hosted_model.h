@@ -15,6 +15,7 @@ class HostedModel final : public server::Hosted {
 
   const server::Service& service() const override { return service_; }
   server::Claim claim() const override;
+  const std::vector<std::shared_ptr<const InputFile>>& files() const override { return model_.files; }
 
  private:
   std::unique_ptr<disk::Store> store_;

@@ -124,6 +124,7 @@ std::unique_ptr<exec::Runner> load_runner(PlannedModel& planned, const model::Mo
 
 LoadedModel::LoadedModel(const config::Config& config, const Workload& workload)
     : gguf(open_model(config)),
+      files(gguf.files()),
       spec(model::read_model(gguf, config.rope)),
       tokenizer(gguf.metadata()),
       sampling(choose_sampling(config.generation, gguf.metadata(), tokenizer)) {
@@ -132,7 +133,9 @@ LoadedModel::LoadedModel(const config::Config& config, const Workload& workload)
   PlannedModel planned = plan_model(config, gguf, spec, workload);
   runner = load_runner(planned, spec);
   speculation = planned.speculation;
-  if (planned.drafter) drafter = planned.drafter->load(*runner);
+  if (!planned.drafter) return;
+  drafter = planned.drafter->load(*runner);
+  std::ranges::copy(planned.drafter->files(), std::back_inserter(files));
 }
 
 }  // namespace tandem::cli

@@ -61,6 +61,7 @@ struct LoadedModel {
   }
 
   formats::Gguf gguf;
+  std::vector<std::shared_ptr<const InputFile>> files;  ///< Every shard of the model and of its draft model.
   model::ModelSpec spec;
   tokenizer::Tokenizer tokenizer;
   sampling::Settings sampling;  ///< The flags over the file's defaults over the built-in ones.

@@ -1,6 +1,7 @@
 #include "app/cli/offers.h"
 
 #include "app/cli/hosted_model.h"
+#include "app/cli/membership.h"
 #include "app/config/catalog.h"
 #include "base/log_setup.h"
 #include "base/os/memory.h"
@@ -108,6 +109,18 @@ class Offerer {
 
 std::function<std::vector<server::Offer>()> offers_from(const config::Config& flags) {
   return [offerer = std::make_shared<Offerer>(flags)] { return offerer->offers(); };
+}
+
+std::function<std::vector<server::Offer>()> permanent_offer(const config::Config& flags) {
+  const auto first = std::make_shared<std::unique_ptr<server::Hosted>>(std::make_unique<HostedModel>(flags));
+  server::Offer offer{.names = {(*first)->service().options.model_id}, .is_pinned = true, .is_permanent = true};
+  offer.load =
+      [first, flags = std::make_shared<config::Config>(flags)](const server::Room&) -> std::unique_ptr<server::Hosted> {
+    if (*first) return std::move(*first);
+    if (cluster_link() != nullptr) fail("its file was written to, and a cluster loads only once; start the job again");
+    return std::make_unique<HostedModel>(*flags);
+  };
+  return [offer] { return std::vector{offer}; };
 }
 
 }  // namespace tandem::cli

@@ -76,14 +76,12 @@ struct Models {
     const bool sleeps = catalog.unloads_idle && catalog.idle_seconds.value_or(HUGE_VAL) < HUGE_VAL;
     if (!catalog.names_models() && !config.names_model())
       fail<UsageError>("no model is named; give -m FILE.gguf, -hf USER/REPO or --models-path DIR");
-    if (!catalog.names_models() && !sleeps) {
-      served.model = &only.emplace(config).service();
-      return;
-    }
-    if (cluster_link() != nullptr)
+    served.has_one_model = !catalog.names_models() && !sleeps;
+    if (!served.has_one_model && cluster_link() != nullptr)
       fail<UsageError>(
           "a cluster serves one model, always loaded; give -m, and leave out --models-path and --sleep-idle-seconds");
-    served.registry = &registry.emplace(offers_from(config), catalog.most_loaded);
+    served.registry =
+        &registry.emplace(served.has_one_model ? permanent_offer(config) : offers_from(config), catalog.most_loaded);
     const std::vector<server::Offer> offers = registry->offers();
     if (config.names_model()) registry->acquire(offers.front(), [] { return false; });
     if (catalog.names_models())
@@ -91,7 +89,6 @@ struct Models {
                 std::ranges::count_if(offers, &server::Offer::is_listed));
   }
 
-  std::optional<HostedModel> only;
   std::optional<server::Registry> registry;
   server::Served served;
 };

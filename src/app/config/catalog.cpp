@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "app/config/presets.h"
-#include "app/config/yaml_settings.h"
 #include "base/os/file.h"
 #include "base/text.h"
 #include "weights/hub/names.h"
@@ -25,14 +24,6 @@ std::vector<std::string> visible_names(const fs::path& folder) {
 }
 
 bool is_yaml(const std::string& name) { return to_lower(name).ends_with(".yaml") || to_lower(name).ends_with(".yml"); }
-
-std::string revision_of(const fs::path& path) {
-  try {
-    return InputFile(path).revision();
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
 
 /// Without the lines, so that a comment or another model in the file reloads nothing.
 void append_contents(const yaml::Node& node, std::string& text) {
@@ -86,8 +77,9 @@ Catalog::Defined Catalog::define(const yaml::Node& mapping, const fs::path& path
   try {
     auto config = std::make_shared<Config>(defaults_);
     const bool is_in_folder = !defaults_.catalog.folder.empty() && path != defaults_.catalog.preset_file;
-    const Identity identity =
-        apply_yaml(*config, mapping, {path, is_in_folder ? fs::path(defaults_.catalog.folder) : path.parent_path()});
+    const fs::path base = is_in_folder ? fs::path(defaults_.catalog.folder) : path.parent_path();
+    const Identity identity = apply_yaml(*config, mapping, {.path = path, .folder = base, .inputs = &model.inputs});
+    for (const auto& [input, revision] : model.inputs) model.entry.revision += revision;
     if (!identity.name.empty()) model.entry.names = {identity.name};
     model.target = identity.target;
     model.is_disabled = identity.is_disabled;
@@ -134,7 +126,13 @@ std::vector<Catalog::Defined> Catalog::read(const fs::path& path) const {
 
 const std::vector<Catalog::Defined>& Catalog::models_of(const fs::path& path) {
   ReadFile& file = files_[path];
-  if (std::string revision = revision_of(path); revision != file.revision) file = {std::move(revision), read(path)};
+  const auto has_stale_input = [](const Defined& model) {
+    return std::ranges::any_of(model.inputs,
+                               [](const auto& input) { return revision_of(input.first) != input.second; });
+  };
+  if (std::string revision = revision_of(path);
+      revision != file.revision || std::ranges::any_of(file.models, has_stale_input))
+    file = {std::move(revision), read(path)};
   return file.models;
 }
 
@@ -208,7 +206,10 @@ std::vector<CatalogEntry> Catalog::entries() {
   }
   if (!sources.folder.empty()) add_bare_files(entries, defined);
   for (CatalogEntry& entry : entries) {
-    if (entry.config && !entry.config->source.path.empty()) entry.revision += revision_of(entry.config->source.path);
+    if (!entry.config) continue;
+    for (const std::string& path : {entry.config->source.path, entry.config->speculation.draft.path}) {
+      if (!path.empty()) entry.revision += revision_of(path);
+    }
   }
   for (const Defined& model : defined) {
     if (model.target.empty() || model.is_disabled) continue;

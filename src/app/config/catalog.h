@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "app/config/config.h"
-#include "base/yaml.h"
+#include "app/config/yaml_settings.h"
 
 namespace tandem::config {
 
 struct CatalogEntry {
   std::vector<std::string> names;  ///< The first is its id.
-  std::string revision;            ///< Differs once its config or its file has changed.
+  std::string revision;            ///< Differs once its config, or a file that the config names, has changed.
   std::shared_ptr<const Config> config;
   std::string fault;  ///< Why there is no config.
   bool is_listed = true;
@@ -33,6 +33,7 @@ class Catalog {
     CatalogEntry entry;
     std::string target;  ///< As in Identity.
     bool is_disabled = false;
+    FileRevisions inputs;
   };
 
   struct ReadFile {

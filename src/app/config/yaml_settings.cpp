@@ -163,6 +163,8 @@ class SettingsReader {
       return log::warn("{} concerns the whole server, and has no effect here; put it in the file of --config", label);
     }
     if (setting == "model" && apply_hub_address(config_, text)) return;
+    if (file_.inputs != nullptr && option->value == "FILE")
+      file_.inputs->try_emplace(file_.folder / text, revision_of(file_.folder / text));
     try {
       apply_named(config_, setting, kServe, {label, text}, file_.folder);
     } catch (const Error& error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 
 #include "app/config/config.h"
 #include "base/yaml.h"
@@ -14,10 +15,14 @@ struct Identity {
   bool is_disabled = false;
 };
 
+/// Files by path, each with the revision_of() that it had just before it was read.
+using FileRevisions = std::map<std::filesystem::path, std::string>;
+
 struct ConfigFile {
   std::string path;
-  std::filesystem::path folder;  ///< That its relative paths start from.
-  bool is_for_process = false;   ///< It may also set what concerns all models, such as the port.
+  std::filesystem::path folder;     ///< That its relative paths start from.
+  bool is_for_process = false;      ///< It may also set what concerns all models, such as the port.
+  FileRevisions* inputs = nullptr;  ///< If not null, receives the files that the config names, such as a template.
 };
 
 /// Applies a mapping of LocalAI's keys and of `serve`'s flags. A key that has no effect is logged with its line, and a

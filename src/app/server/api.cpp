@@ -114,13 +114,13 @@ void dispatch(const Options& options, const Served& served, Call& call) {
     response.headers.emplace_back("Allow", route->method);
     return call.respond(std::move(response));
   }
-  if (served.registry != nullptr) {
+  if (!served.has_one_model) {
     if (route->answer_for_all != nullptr) return route->answer_for_all(*served.registry, call);
     return route->answer(*use_model(*served.registry, call), call);
   }
   if (route->answer == nullptr) throw Refusal(501, "this server has one model, always loaded; see --models-path");
-  if (served.model == nullptr) throw Refusal(503, "Loading model");
-  route->answer(*served.model, call);
+  if (served.registry == nullptr) throw Refusal(503, "Loading model");
+  route->answer(*use_only_model(*served.registry, call), call);
 }
 
 }  // namespace
@@ -137,7 +137,8 @@ void answer(const Options& options, const Served& served, http::Exchange& exchan
     const Failure failure = Failure::current();
     call.respond(failure.response(dialect_of(inner_path(options, request.path))));
     // The message is left out, since it may quote the prompt.
-    const bool is_waiting = failure.status == 503 && (served.model == nullptr || request.method == "GET");
+    const bool is_waiting =
+        failure.status == 503 && (served.registry == nullptr || !served.has_one_model || request.method == "GET");
     if (!is_waiting && !exchange.client_gone()) {
       log::info("{} {} is refused with {}{}", request.method, quote(request.path), failure.status,
                 failure.overflow ? ": " + failure.message : "");

@@ -8,14 +8,13 @@
 
 namespace tandem::server {
 
-struct Service;
 class Registry;
 
-/// One model, or a registry of them. With neither, the model is still loading: the web page is served, and every other
-/// route answers 503.
+/// The server's models. Without a registry they are still loading: the web page is served, and every other route
+/// answers 503.
 struct Served {
-  const Service* model = nullptr;
   Registry* registry = nullptr;
+  bool has_one_model = true;  ///< It is always loaded, and takes every request whatever model that names.
 };
 
 /// Every route. Of `options`, only those that concern the whole server count.

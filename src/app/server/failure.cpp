@@ -1,6 +1,7 @@
 #include "app/server/failure.h"
 
 #include "base/log.h"
+#include "base/os/file.h"
 #include "compute/ops/device.h"
 
 namespace tandem::server {
@@ -27,6 +28,9 @@ Failure Failure::current() {
   } catch (const engine::ContextOverflow& error) {
     return {400, error.what(), error};
   } catch (const engine::Unavailable& error) {
+    return {503, error.what()};
+  } catch (const FileChanged& error) {
+    log::error("{}", error.what());
     return {503, error.what()};
   } catch (const Refusal& error) {
     return {error.status, error.what()};

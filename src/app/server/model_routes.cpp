@@ -35,7 +35,12 @@ Json describe_offer(Registry& registry, const Offer& offer) {
 
 }  // namespace
 
-void get_registry_health(Registry& /*registry*/, Call& call) { call.reply({{"status", "ok"}}); }
+/// One broken model of many leaves the server healthy. A server with one model is healthy once that loads again.
+void get_registry_health(Registry& registry, Call& call) {
+  if (const std::optional<Offer> failed = registry.last_failed(); failed && failed->takes_any_name)
+    use_only_model(registry, call);
+  call.reply({{"status", "ok"}});
+}
 
 void get_registry_models(Registry& registry, Call& call) {
   Json entries = Json::array();
@@ -64,6 +69,14 @@ void post_unload(Registry& registry, Call& call) {
 
 std::shared_ptr<const Service> use_model(Registry& registry, Call& call) {
   return registry.acquire(registry.find(requested_name(call)), [&] { return call.client_gone(); });
+}
+
+std::shared_ptr<const Service> use_only_model(Registry& registry, Call& call) {
+  try {
+    return registry.acquire(registry.offers().front(), [&] { return call.client_gone(); });
+  } catch (const Refusal& refusal) {
+    throw Refusal(503, refusal.what());
+  }
 }
 
 std::shared_ptr<const Service> watch_model(Registry& registry, Call& call) {

@@ -96,10 +96,24 @@ Offer Registry::find(std::string_view name) {
                                  near ? fmt::format("did you mean {}?", quote(*near)) : "name one of " + list));
 }
 
-Registry::Resident* Registry::resident_for(const Offer& offer) {
+bool Registry::Resident::has_stale_files() const {
+  return std::ranges::any_of(hosted->files(), [&](const auto& file) {
+    return file->has_changed() || (!offer.is_permanent && file->is_replaced());
+  });
+}
+
+/// The loaded model with the offer's id, of whatever revision.
+Registry::Resident* Registry::resident_named(const Offer& offer) {
   const auto found =
-      std::ranges::find_if(residents_, [&](const Resident& resident) { return is_same(resident.offer, offer); });
-  return found == residents_.end() || found->is_leaving ? nullptr : &*found;
+      std::ranges::find(residents_, offer.names.front(), [](const Resident& r) { return r.offer.names.front(); });
+  return found == residents_.end() ? nullptr : &*found;
+}
+
+/// The loaded model that may take the offer's requests.
+Registry::Resident* Registry::resident_for(const Offer& offer) {
+  Resident* found = resident_named(offer);
+  return found != nullptr && is_same(found->offer, offer) && !found->is_leaving && !found->has_stale_files() ? found
+                                                                                                             : nullptr;
 }
 
 Registry::Lease Registry::lease(Resident& resident, bool is_use) {
@@ -134,9 +148,7 @@ Registry::Lease Registry::acquire(const Offer& offer, const std::function<bool()
 
 /// All who wait for the model get it at once, so that two which do not fit together take turns, and none starves.
 void Registry::load(Lock& lock, const Offer& offer, const std::function<bool()>& has_left) {
-  const auto outdated =
-      std::ranges::find(residents_, offer.names.front(), [](const Resident& r) { return r.offer.names.front(); });
-  if (outdated != residents_.end()) evict(lock, *outdated, "its config or file has changed", has_left);
+  if (Resident* outdated = resident_named(offer)) evict(lock, *outdated, "its config or file has changed", has_left);
   Resident* loaded = nullptr;
   std::string fault;
   while (loaded == nullptr && fault.empty()) {
@@ -150,6 +162,7 @@ void Registry::load(Lock& lock, const Offer& offer, const std::function<bool()>&
     if (loaded == nullptr && fault.empty())
       evict(lock, *least_needed(), fmt::format("{} needs the room", quote(offer.names.front())), has_left);
   }
+  last_failed_ = fault.empty() ? std::nullopt : std::optional(offer);
   for (Waiter& waiter : queue_) {
     if (waiter.wanted == nullptr || waiter.granted != nullptr || !is_same(*waiter.wanted, offer)) continue;
     waiter.granted = loaded;
@@ -217,11 +230,16 @@ Registry::Lease Registry::peek_latest() {
   return latest != residents_.end() && !latest->is_leaving ? lease(*latest, false) : nullptr;
 }
 
+std::optional<Offer> Registry::last_failed() {
+  const Lock lock(mutex_);
+  return last_failed_;
+}
+
 void Registry::unload(const Offer& offer, const std::function<bool()>& has_left) {
   Lock lock(mutex_);
   const Place place(*this, nullptr);
   while (!place.is_first()) wait(lock, has_left);
-  if (Resident* resident = resident_for(offer)) evict(lock, *resident, "a client asked for that", has_left);
+  if (Resident* resident = resident_named(offer)) evict(lock, *resident, "a client asked for that", has_left);
 }
 
 void Registry::sweep() {
@@ -238,8 +256,10 @@ void Registry::sweep() {
       std::string_view reason;
       if (!resident.offer.is_pinned && resident.since_use.seconds() >= resident.offer.idle_seconds)
         reason = "it is idle";
-      if (!resident.hosted->service().engine.status().fault.empty()) reason = "its device has failed";
-      if (std::ranges::none_of(present, [&](const Offer& offer) { return is_same(offer, resident.offer); }))
+      if (!resident.offer.is_permanent && !resident.hosted->service().engine.status().fault.empty())
+        reason = "its device has failed";
+      if (resident.has_stale_files() ||
+          std::ranges::none_of(present, [&](const Offer& offer) { return is_same(offer, resident.offer); }))
         reason = "its config or file has changed";
       if (!reason.empty()) evict(lock, resident, reason, {});
     }

@@ -22,6 +22,8 @@ class Hosted {
 
   virtual const Service& service() const = 0;
   virtual Claim claim() const = 0;
+  /// Every shard of the model and of its draft model.
+  virtual const std::vector<std::shared_ptr<const InputFile>>& files() const = 0;
 };
 
 struct Room {
@@ -38,6 +40,8 @@ struct Offer {
   bool is_listed = true;
   bool is_pinned = false;
   bool takes_any_name = false;
+  /// A server's only model, always loaded. It is loaded again only when the files that it has open were written to.
+  bool is_permanent = false;
   double idle_seconds = HUGE_VAL;
   /// Returns null if the room is full, or if it would do much better with what is reclaimable. A fault is an Error even
   /// then.
@@ -65,6 +69,8 @@ class Registry {
   Lease peek(const Offer& offer);
   /// The same, for the one that was used last.
   Lease peek_latest();
+  /// The model whose load failed, if no other has been loaded since.
+  std::optional<Offer> last_failed();
   /// Returns once its requests have ended and its memory is free.
   void unload(const Offer& offer, const std::function<bool()>& has_left);
 
@@ -75,6 +81,8 @@ class Registry {
     size_t holders = 0;
     Stopwatch since_use;
     bool is_leaving = false;  ///< It takes no more requests.
+
+    bool has_stale_files() const;
   };
 
   /// Its place in the queue is the right to load and unload.
@@ -87,6 +95,7 @@ class Registry {
   class Place;
   using Lock = std::unique_lock<std::mutex>;
 
+  Resident* resident_named(const Offer& offer);
   Resident* resident_for(const Offer& offer);
   Lease lease(Resident& resident, bool is_use);
   void wait(Lock& lock, const std::function<bool()>& has_left);
@@ -104,6 +113,7 @@ class Registry {
   std::condition_variable changed_;
   std::list<Resident> residents_;
   std::list<Waiter> queue_;
+  std::optional<Offer> last_failed_;
   bool stopping_ = false;
   std::thread sweeper_;
 };

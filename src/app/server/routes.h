@@ -39,6 +39,8 @@ void post_unload(Registry& registry, Call& call);
 /// The model that the call names, which the first loads if need be, and the second does not.
 std::shared_ptr<const Service> use_model(Registry& registry, Call& call);
 std::shared_ptr<const Service> watch_model(Registry& registry, Call& call);
+/// The model of a server that has one, loaded again if need be. A failure to load it is a 503.
+std::shared_ptr<const Service> use_only_model(Registry& registry, Call& call);
 
 /// An entry of /v1/models, for a model that is loaded or one that is not; and the list of them.
 Json describe_model(const Service& service);

@@ -5,7 +5,6 @@
 #include <system_error>
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,6 +48,8 @@ std::string read_to_end(int descriptor, const std::filesystem::path& name, uint6
   }
 }
 
+std::pair<int64_t, int64_t> time_of(const timespec& time) { return {time.tv_sec, time.tv_nsec}; }
+
 }  // namespace
 
 Descriptor::~Descriptor() { close(value_); }
@@ -61,20 +62,53 @@ InputFile::InputFile(std::filesystem::path path)
   if (S_ISDIR(status.st_mode)) fail_with_errno("read", path_, EISDIR);
   if (!S_ISREG(status.st_mode)) fail("{} is a pipe or a device; name a regular file", path_.string());
   size_ = static_cast<uint64_t>(status.st_size);
+  device_and_inode_ = {status.st_dev, status.st_ino};
+  stamp_ = {time_of(status.st_mtim), time_of(status.st_ctim), status.st_nlink};
+  revision_ = fmt::format("{} {} {} {}.{} {}.{}", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                          status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-InputFile::~InputFile() {
-  if (mapping_ != nullptr) munmap(mapping_, size_);
-}
-
-std::string InputFile::revision() const {
+// A writer can put the modification time back, as `cp -p` does, but not the time of the last status change. That one
+// also moves when the file gains or loses a name, so it counts unless the names explain it.
+bool InputFile::has_changed() const {
+  const std::lock_guard lock(mutex_);
   struct stat status{};
-  if (fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_, errno);
-  return fmt::format("{} {} {} {}.{} {}.{}", status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  has_changed_ = has_changed_ || (mapping_ && mapping_->is_lost()) || fstat(descriptor_.get(), &status) != 0 ||
+                 std::cmp_not_equal(status.st_size, size_) || time_of(status.st_mtim) != stamp_.modified;
+  if (has_changed_ || status.st_nlink == 0 || time_of(status.st_ctim) == stamp_.status_changed) return has_changed_;
+  const Stamp now{stamp_.modified, time_of(status.st_ctim), status.st_nlink, is_replaced()};
+  has_changed_ = now.links == stamp_.links && now.is_replaced == stamp_.is_replaced;
+  stamp_ = now;
+  return has_changed_;
 }
 
+void InputFile::require_unchanged() const {
+  if (!has_changed()) return;
+  fail<FileChanged>(
+      "{} was overwritten, truncated or made unreadable while in use; try again once it is whole. To update a file "
+      "that "
+      "is in use, write it under another name and rename it",
+      path_.string());
+}
+
+bool InputFile::is_replaced() const {
+  struct stat status{};
+  return stat(path_.c_str(), &status) != 0 ||
+         std::pair<uint64_t, uint64_t>(status.st_dev, status.st_ino) != device_and_inode_;
+}
+
+// The system updates a file's times before its bytes, so a check after the read catches a write during it.
 void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
+  try {
+    read_unchecked(offset, out);
+  } catch (const Error&) {
+    require_unchanged();
+    throw;
+  }
+  require_unchanged();
+}
+
+void InputFile::read_unchecked(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
     if (count == 0) fail("{} became shorter while it was in use; restore the file and start again", path_.string());
@@ -89,16 +123,22 @@ void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
 
 std::span<const std::byte> InputFile::mapping() const {
   if (size_ == 0) return {};
-  std::call_once(mapped_, [this] {
-    void* address = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_.get(), 0);
-    mapping_ = address == MAP_FAILED ? nullptr : address;
-  });
-  if (mapping_ == nullptr) fail_with_errno("map", path_, ENOMEM);
-  return {static_cast<const std::byte*>(mapping_), size_};
+  const std::lock_guard lock(mutex_);
+  if (!mapping_) mapping_.emplace(descriptor_.get(), size_, path_);
+  return mapping_->bytes();
 }
 
-void InputFile::release_mapped_pages() const {
-  if (mapping_ != nullptr) madvise(mapping_, size_, MADV_DONTNEED);
+bool InputFile::is_mapped() const {
+  const std::lock_guard lock(mutex_);
+  return mapping_.has_value();
+}
+
+std::string revision_of(const std::filesystem::path& path) {
+  try {
+    return InputFile(path).revision();
+  } catch (const Error& error) {
+    return error.what();
+  }
 }
 
 std::string read_file(const std::filesystem::path& path, uint64_t limit) {

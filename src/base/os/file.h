@@ -4,10 +4,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
+#include "base/os/mapping.h"
 
 namespace tandem {
 
@@ -25,34 +28,64 @@ class Descriptor {
   int value_;
 };
 
+/// The Error for a file that was overwritten or truncated while it was open.
+class FileChanged : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A regular file, open for reading from any thread. Every failure is an Error that names the file.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
-  ~InputFile();
 
   const std::filesystem::path& path() const { return path_; }
   uint64_t size() const { return size_; }
 
-  /// Differs once the file has been replaced or written to.
-  std::string revision() const;
+  /// Identifies the contents that the file had when it was opened.
+  const std::string& revision() const { return revision_; }
 
-  /// Fills `out` from `offset`. Unlike the mapping, this adds nothing to the process's resident memory.
+  /// True for good once the open file may hold other bytes than it was opened with. Renaming it, deleting it or
+  /// renaming another file over it leaves its bytes as they are.
+  bool has_changed() const;
+  /// Throws FileChanged if has_changed().
+  void require_unchanged() const;
+  /// True if the path now names another file, or none.
+  bool is_replaced() const;
+
+  /// Fills `out` from `offset` with the bytes that the file was opened with, or throws FileChanged. Unlike the mapping,
+  /// this adds nothing to the process's resident memory.
   void read(uint64_t offset, std::span<std::byte> out) const;
+  /// Reads without checking for changes, for files that carry a checksum and whose times are updated while in use.
+  void read_unchecked(uint64_t offset, std::span<std::byte> out) const;
 
-  /// The whole file, mapped on first use and for as long as this object lives.
+  /// The whole file, mapped on first use and for as long as this object lives. It shows any later write, so call
+  /// require_unchanged() after reading from it and before using the results.
   std::span<const std::byte> mapping() const;
-
-  /// Gives back the resident pages of the mapping. It stays valid.
-  void release_mapped_pages() const;
+  bool is_mapped() const;
 
  private:
+  /// What the file system says of the file's history. Times are seconds and nanoseconds.
+  struct Stamp {
+    std::pair<int64_t, int64_t> modified, status_changed;
+    uint64_t links = 0;
+    bool is_replaced = false;
+  };
+
   std::filesystem::path path_;
   Descriptor descriptor_;
   uint64_t size_ = 0;
-  mutable std::once_flag mapped_;
-  mutable void* mapping_ = nullptr;
+  std::pair<uint64_t, uint64_t> device_and_inode_;
+  std::string revision_;
+
+  mutable std::mutex mutex_;
+  mutable Stamp stamp_;  ///< As of the last check.
+  mutable bool has_changed_ = false;
+  mutable std::optional<Mapping> mapping_;
 };
+
+/// The revision() of the file that `path` names now, or else the reason why it cannot be opened.
+std::string revision_of(const std::filesystem::path& path);
 
 /// Reads a regular file or a pipe to its end. More than `limit` bytes is an Error.
 std::string read_file(const std::filesystem::path& path, uint64_t limit);

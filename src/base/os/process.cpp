@@ -37,13 +37,6 @@ std::atomic<size_t> resumptions = 0;
 
 extern "C" void note_resumption(int /*signal*/) { ++resumptions; }
 
-extern "C" void report_lost_mapping(int /*signal*/) {
-  constexpr char kMessage[] =
-      "error: a model file was cut short or became unreadable while in use; restore it and start again\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage, sizeof kMessage - 1);
-  _exit(1);
-}
-
 }  // namespace
 
 std::optional<std::string> environment_variable(std::string_view name) {
@@ -79,7 +72,6 @@ void write_stdout(std::string_view text) {
 void tame_fatal_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGBUS, report_lost_mapping);
 }
 
 std::error_code set_niceness(int niceness) {

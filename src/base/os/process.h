@@ -23,8 +23,7 @@ bool stdout_is_terminal();
 /// Writes and flushes. A closed pipe or a full disk is an Error.
 void write_stdout(std::string_view text);
 
-/// Turns the signals for a closed pipe and an oversized file into failed writes, and the one for a mapped file that
-/// was cut short into a message and exit status 1.
+/// Turns the signals for a closed pipe and an oversized file into failed writes.
 void tame_fatal_signals();
 
 /// For this thread and those that it starts, from -20, the most urgent, to 19.

@@ -75,8 +75,8 @@ void read_entry(const std::filesystem::path& path, const Entry& entry, std::span
     fail("{} is damaged: it has {} bytes in place of {}", path.string(), file.size(), sizeof(Header) + contents.size());
   }
   Header header{};
-  file.read(0, std::as_writable_bytes(std::span(&header, 1)));
-  file.read(sizeof(Header), contents);
+  file.read_unchecked(0, std::as_writable_bytes(std::span(&header, 1)));
+  file.read_unchecked(sizeof(Header), contents);
   if (header != header_for(entry, contents)) fail("{} is damaged: its header or checksum is wrong", path.string());
 }
 

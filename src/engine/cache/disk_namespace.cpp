@@ -82,9 +82,8 @@ Namespace find_namespace(Store& store, const formats::Gguf& model, std::span<con
     if (tensor.file.get() != last) setup.add(digest_of(store, *(last = tensor.file.get())));
   }
   // The first shard has the metadata, and may have no tensors.
-  if (model.tensors().empty() || model.tensors().front().file->path() != model.path()) {
-    setup.add(digest_of(store, InputFile(model.path())));
-  }
+  const auto& first = model.files().front();
+  if (model.tensors().empty() || model.tensors().front().file != first) setup.add(digest_of(store, *first));
   for (const std::string& key : model.metadata().overridden_keys()) {
     setup.add(key);
     std::visit([&](const auto& value) { setup.add(value); }, *model.metadata().find(key));

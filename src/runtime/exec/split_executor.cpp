@@ -30,6 +30,9 @@ SplitExecutor::SplitExecutor(const Partition& partition, const ops::Capacity& ca
       scratch_(scratch_bytes(partition, capacity), "transfers between devices"),
       batches_(members_.size()),
       sharings_(members_.size()) {
+  for (const ops::Matrix& matrix : partition.parts[kHost].matrices) {
+    if (matrix.tensor.file->is_mapped()) mapped_files_.insert(matrix.tensor.file.get());
+  }
   for (size_t gpu = kHost + 1; gpu < members_.size(); ++gpu) {
     if (std::ranges::none_of(partition.parts[gpu].matrices, &ops::Matrix::is_borrowed)) continue;
     sharings_[gpu] = std::make_unique<ExpertSharing>(ExpertSharing::Side{partition.parts[kHost], *members_[kHost].part},
@@ -64,6 +67,7 @@ bool SplitExecutor::run(const ops::Batch& batch, const std::function<bool()>& ab
     }
   });
   throw_any_fault();
+  for (const InputFile* file : mapped_files_) file->require_unchanged();
   return is_whole;
 }
 

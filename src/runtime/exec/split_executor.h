@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/os/memory.h"
@@ -62,6 +63,7 @@ class SplitExecutor final : public ops::Executor {
   std::vector<OwnBatch> batches_;
   std::vector<std::unique_ptr<ExpertSharing>> sharings_;  ///< For each device. Null if it borrows nothing.
   std::vector<ops::HostRows> in_transit_;
+  std::set<const InputFile*> mapped_files_;  ///< The files whose weights are read in place at each use.
   std::string fault_;
   std::atomic<bool> has_fault_ = false;
 };

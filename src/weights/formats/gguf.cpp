@@ -97,6 +97,12 @@ Gguf Gguf::open(const fs::path& path, std::span<const Override> overrides) {
       check_same_set(gguf.metadata_, shard.metadata);
     }
     gguf.add_tensors(std::move(shard.tensors));
+    gguf.files_.push_back(std::move(shard.file));
+  }
+  // Otherwise the first shards of an old set could be joined to the last ones of the set that replaced it.
+  for (const auto& file : gguf.files_) {
+    if (place.count > 1 && file->is_replaced())
+      fail<FileChanged>("{} was replaced while the other shards were being opened; try again", file->path().string());
   }
   const std::optional<int64_t> total = place.count > 1 ? total_tensors(gguf.metadata_) : std::nullopt;
   if (total && std::cmp_not_equal(*total, gguf.tensors_.size())) {

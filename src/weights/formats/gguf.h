@@ -23,6 +23,9 @@ class Gguf {
   const std::filesystem::path& path() const { return path_; }
   const Metadata& metadata() const { return metadata_; }
 
+  /// Every shard, in order. They stay open, so deleting one or renaming another file over it does no harm.
+  const std::vector<std::shared_ptr<const InputFile>>& files() const { return files_; }
+
   /// In the order of the shards and of their headers.
   const std::vector<Tensor>& tensors() const { return tensors_; }
   const Tensor* find(std::string_view name) const;
@@ -31,6 +34,7 @@ class Gguf {
   void add_tensors(std::vector<Tensor> tensors);
 
   std::filesystem::path path_;
+  std::vector<std::shared_ptr<const InputFile>> files_;
   Metadata metadata_;
   std::vector<Tensor> tensors_;
   std::map<std::string, size_t, std::less<>> positions_;

@@ -169,7 +169,7 @@ GgufHeader read_gguf_header(const std::filesystem::path& path) {
   if (key_count > kMostKeys) fail_damaged(*file, fmt::format("it declares {} keys", key_count));
   reader.expect(key_count * kLeastKeyBytes + tensor_count * kLeastTensorBytes, 1, "bytes of keys and tensors");
 
-  GgufHeader header{read_metadata(reader, key_count), {}};
+  GgufHeader header{read_metadata(reader, key_count), {}, file};
   const uint64_t alignment = data_alignment(header.metadata);
   for (uint64_t i = 0; i < tensor_count; ++i) header.tensors.push_back(read_tensor(reader, file, alignment));
   const uint64_t data_start = round_up(reader.position(), alignment);

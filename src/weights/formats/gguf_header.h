@@ -12,6 +12,7 @@ namespace tandem::formats {
 struct GgufHeader {
   Metadata metadata;
   std::vector<Tensor> tensors;
+  std::shared_ptr<const InputFile> file;
 };
 
 /// Checks all that can be checked without the other shards, except that tensors' names differ.

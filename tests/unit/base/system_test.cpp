@@ -1,3 +1,7 @@
+#include <array>
+#include <functional>
+#include <vector>
+
 #include "base/os/control_groups.h"
 #include "base/os/memory.h"
 #include "base/os/output_file.h"
@@ -55,10 +59,71 @@ TEST(Files, ReadingNamesTheFileAndTheCause) {
   EXPECT_THAT(error_of([&] { InputFile(folder / "absent"); }), mentions("absent", "No such file"));
   EXPECT_THAT(error_of([&] { InputFile(folder.path()); }), mentions("Is a directory"));
   EXPECT_THAT(error_of([&] { read_file(folder.write("long", "12345"), 4); }), mentions("long", "limit of 4 bytes"));
-  const InputFile file(folder.write("cut", "12345"));
-  fs::resize_file(file.path(), 2);
-  std::array<std::byte, 4> buffer{};
-  EXPECT_THAT(error_of([&] { file.read(0, buffer); }), mentions("cut", "became shorter"));
+}
+
+/// Returns once the file system's clock, which may tick only every few milliseconds, has passed the file's times.
+void wait_for_a_later_time(const TempDir& folder) {
+  const auto now = [&] { return fs::last_write_time(folder.write("clock", "x")); };
+  for (const auto start = now(); now() == start;) continue;
+}
+
+TEST(Files, AWriteInPlaceFailsEveryLaterRead) {
+  const TempDir folder;
+  const auto overwrite = [](const fs::path& path) { std::fstream(path) << "abcde"; };
+  const std::vector<std::function<void(const fs::path&)>> changes{
+      overwrite, [](const fs::path& path) { fs::resize_file(path, 2); },
+      [&](const fs::path& path) {
+        const auto before = fs::last_write_time(path);
+        overwrite(path);
+        fs::last_write_time(path, before);
+      },
+      [&](const fs::path& path) {
+        overwrite(path);
+        fs::remove(path);
+      }};
+  for (const auto& change : changes) {
+    const InputFile file(folder.write("model", "12345"));
+    const std::string revision = revision_of(file.path());
+    wait_for_a_later_time(folder);
+    change(file.path());
+    std::array<std::byte, 4> buffer{};
+    EXPECT_THROW(file.read(0, buffer), FileChanged);
+    EXPECT_THAT(error_of([&] { file.read(0, buffer); }), mentions("model", "overwritten, truncated"));
+    EXPECT_EQ(file.revision(), revision);
+    EXPECT_NE(revision_of(file.path()), revision);
+  }
+}
+
+TEST(Files, AChangeOfNamesLeavesAnOpenFileReadable) {
+  const TempDir folder;
+  const InputFile file(folder.write("model", "12345"));
+  const auto expect_after = [&](const std::function<void()>& change, bool is_replaced) {
+    wait_for_a_later_time(folder);
+    change();
+    std::array<std::byte, 1> buffer{};
+    file.read(0, buffer);
+    EXPECT_EQ(buffer[0], std::byte{'1'});
+    EXPECT_EQ(file.is_replaced(), is_replaced);
+  };
+  expect_after([&] { fs::create_hard_link(file.path(), folder / "link"); }, false);
+  expect_after([&] { fs::remove(folder / "link"); }, false);
+  expect_after([&] { fs::rename(file.path(), folder / "old"); }, true);
+  expect_after([&] { fs::rename(folder / "old", file.path()); }, false);
+  expect_after([&] { fs::rename(folder.write("new", "abcde"), file.path()); }, true);
+}
+
+TEST(Files, ATruncatedMappingReadsAsZerosAndSparesTheOthers) {
+  const TempDir folder;
+  const std::string contents(256 * kKiB, 'x');
+  const InputFile cut(folder.write("cut", contents));
+  const InputFile whole(folder.write("whole", contents));
+  const std::span<const std::byte> lost = cut.mapping();
+  const std::span<const std::byte> kept = whole.mapping();
+  fs::resize_file(cut.path(), 1);
+  EXPECT_EQ(lost.back(), std::byte{0});
+  EXPECT_THROW(cut.require_unchanged(), FileChanged);
+  EXPECT_EQ(kept.back(), std::byte{'x'});
+  EXPECT_FALSE(whole.has_changed());
 }
 
 TEST(Files, AnOutputReplacesTheOldOneOnlyWhenCommitted) {

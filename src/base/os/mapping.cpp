@@ -1,0 +1,79 @@
+#include "base/os/mapping.h"
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <mutex>
+
+#include <sys/mman.h>
+
+#include "base/os/file.h"
+
+namespace tandem {
+
+/// Ranges form a list that the signal handler walks without a lock, so they are reused and never freed.
+struct Mapping::Range {
+  Range* next = nullptr;
+  std::atomic<std::byte*> start = nullptr;  ///< Null while the range is unused.
+  std::atomic<size_t> size = 0;
+  std::atomic<bool> is_lost = false;
+};
+
+namespace {
+
+std::mutex ranges_mutex;
+std::atomic<Mapping::Range*> mapped_ranges = nullptr;
+struct sigaction earlier_bus_action;
+
+extern "C" void replace_lost_mapping(int signal, siginfo_t* info, void* /*context*/) {
+  const int saved_errno = errno;
+  const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
+  for (Mapping::Range* range = mapped_ranges; range != nullptr && info->si_code > 0; range = range->next) {
+    std::byte* const start = range->start;
+    const size_t size = range->size;
+    if (start == nullptr || address - reinterpret_cast<uintptr_t>(start) >= size || start != range->start) continue;
+    range->is_lost = true;
+    if (mmap(start, size, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) break;
+    errno = saved_errno;
+    return;
+  }
+  sigaction(signal, &earlier_bus_action, nullptr);
+  raise(signal);
+}
+
+/// Call it with ranges_mutex held. The first call installs the signal handler.
+Mapping::Range* unused_range() {
+  for (Mapping::Range* range = mapped_ranges; range != nullptr; range = range->next) {
+    if (range->start == nullptr) return range;
+  }
+  if (mapped_ranges == nullptr) {
+    struct sigaction action{};
+    action.sa_sigaction = replace_lost_mapping;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGBUS, &action, &earlier_bus_action);
+  }
+  return mapped_ranges = new Mapping::Range{mapped_ranges};
+}
+
+}  // namespace
+
+Mapping::Mapping(int descriptor, uint64_t size, const std::filesystem::path& path) {
+  const std::lock_guard lock(ranges_mutex);
+  range_ = unused_range();
+  void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+  if (address == MAP_FAILED) fail_with_errno("map", path, errno);
+  range_->is_lost = false;
+  range_->size = size;
+  range_->start = static_cast<std::byte*>(address);
+}
+
+Mapping::~Mapping() {
+  const std::lock_guard lock(ranges_mutex);
+  munmap(range_->start.exchange(nullptr), range_->size);
+}
+
+std::span<const std::byte> Mapping::bytes() const { return {range_->start.load(), range_->size.load()}; }
+
+bool Mapping::is_lost() const { return range_->is_lost; }
+
+}  // namespace tandem
