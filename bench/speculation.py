@@ -1,4 +1,4 @@
-"""Times each source of guesses against plain decoding, on a code edit and on prose. It needs a trained chat model.
+"""Times each source of drafts against plain decoding, on a code edit and on prose. It needs a trained chat model.
 
 usage: speculation.py MODEL [--draft MODEL] [--mtp] [--rounds 5] [--tokens 300]
 """
@@ -37,12 +37,12 @@ def time_reply(server: Server, request: dict[str, Any], expected: str) -> dict[s
     return timings
 
 
-def compare(plain: Server, guessing: Server, requests: list[dict[str, Any]]) -> str:
+def compare(plain: Server, speculating: Server, requests: list[dict[str, Any]]) -> str:
     """Each run lies between two plain ones, whose mean it is divided by."""
     ratios, drafted, accepted = [], 0.0, 0.0
     for request in requests:
         before = plain.call("/completion", request)
-        own = time_reply(guessing, request, before["content"])
+        own = time_reply(speculating, request, before["content"])
         after = time_reply(plain, request, before["content"])
         base = statistics.mean(timings["predicted_per_second"] for timings in (before["timings"], after))
         ratios.append(own["predicted_per_second"] / base)
@@ -65,11 +65,11 @@ def main() -> None:
     print("| Flags | Edit | Accepted | Prose | Accepted |\n|---|--:|--:|--:|--:|")
     for flags in sources if args.only is None else [args.only.split()]:
         with ExitStack() as stack:
-            plain, guessing = (
+            plain, speculating = (
                 stack.enter_context(serve(args.binary, args.model, *own)) for own in (["--spec-type", "none"], flags)
             )
             cells = (
-                compare(plain, guessing, [make(plain, i) | {"n_predict": args.tokens} for i in range(args.rounds)])
+                compare(plain, speculating, [make(plain, i) | {"n_predict": args.tokens} for i in range(args.rounds)])
                 for make in (edit_request, prose_request)
             )
             print(f"| {' '.join(flags) or 'default'} | {' | '.join(cells)} |", flush=True)
