@@ -153,22 +153,26 @@ Prepared Chat::prepare(const Conversation& conversation) const {
   const Capabilities& capabilities = parts_->prompter->capabilities();
   const bool usually_parallel =
       capabilities.takes_parallel_calls && conversation.tool_choice.kind != ToolChoice::Kind::Named;
+  // A call that must come follows what the client began; a formatted answer includes it.
+  if (must_call(conversation.tool_choice)) opening.begun_answer.clear();
+  CodeTracker code;
+  code.feed(opening.start == ReplyStart::MidThinking ? opening.begun_reasoning : opening.begun_answer);
   ReplySyntax syntax{.start = opening.start,
                      .reasoning_format = conversation.reasoning_format,
                      .tools = std::move(tools),
                      .untagged_json = capabilities.call_style == grammar::CallStyle::LlamaJson,
                      .parallel_calls = conversation.parallel_calls.value_or(usually_parallel),
-                     .formatted = conversation.format.kind != OutputFormat::Kind::Text};
+                     .formatted = conversation.format.kind != OutputFormat::Kind::Text,
+                     .code = code};
 
   ReplyRules rules{.start = opening.start,
                    .thinking_budget = opening.thinking_off ? 0 : conversation.thinking.budget,
                    .answer = answer_grammar(conversation, syntax, capabilities.call_style),
-                   .begun_answer = std::move(opening.begun_answer)};
+                   .begun_answer = std::move(opening.begun_answer),
+                   .code = code};
   if (!syntax.tools.empty()) {
     rules.calls = rules.answer ? ReasoningTracker::Calls::StartAnswer : ReasoningTracker::Calls::AreFree;
   }
-  // A call that must come follows what the client began; a formatted answer includes it.
-  if (must_call(conversation.tool_choice)) rules.begun_answer.clear();
   auto constraint = parts_->constraint(std::move(rules), opening.warnings);
   return {.prompt = parts_->encode(opening),
           .constraint = std::move(constraint),

@@ -48,7 +48,7 @@ class ReplyConstraint : public sampling::Constraint {
         tokenizer_(tokenizer),
         vocabulary_(vocabulary),
         tags_(control_tags(tokenizer)),
-        tracker_(rules_.start, rules_.calls) {
+        tracker_(rules_.start, rules_.calls, rules_.code) {
     if (!rules_.answer) return;
     matcher_.emplace(*rules_.answer, *vocabulary_);
     if (!matcher_->accept_text(rules_.begun_answer)) {

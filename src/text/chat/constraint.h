@@ -24,6 +24,7 @@ struct ReplyRules {
   std::optional<size_t> thinking_budget = {};
   std::optional<grammar::Grammar> answer = {};
   std::string begun_answer = {};  ///< If `answer` does not allow it, that is an Error.
+  CodeTracker code = {};          ///< Has read the part of the reply that the client wrote.
 };
 
 /// Leaves thoughts free within their budget, and holds the answer to its grammar. `vocabulary` is needed only with a

@@ -127,6 +127,7 @@ void Prompter::continue_turn(TemplateInput input, const Variables& variables, Op
     if (opening.start != ReplyStart::Thinking) opening.prompt.text += fmt::format("{}\n", kThink);
     add_literal(opening.prompt, thoughts);
     opening.start = thoughts.empty() ? ReplyStart::Thinking : ReplyStart::MidThinking;
+    opening.begun_reasoning = std::move(thoughts);
     return;
   }
 

@@ -14,7 +14,8 @@ struct Opening {
   jinja::Rendered prompt;
   std::vector<std::string> warnings = {};
   ReplyStart start = ReplyStart::Fresh;
-  std::string begun_answer = {};  ///< With MidAnswer.
+  std::string begun_answer = {};     ///< With MidAnswer.
+  std::string begun_reasoning = {};  ///< With MidThinking.
   bool thinking_off = false;
   bool own_bos = false;  ///< Someone chose the bos_token, so no other is to be added.
 };

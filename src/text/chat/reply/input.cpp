@@ -25,7 +25,7 @@ std::string_view Input::take(size_t count) {
 std::string_view Input::take_space() { return take(rest().find_first_not_of(kSpace)); }
 std::string_view Input::take_until_any(std::string_view stops) { return take(rest().find_first_of(stops)); }
 
-bool Look::at_end() { return peek(1).empty() && input_.ended; }
+bool Look::at_end() { return peek(1).empty() && input_->ended; }
 
 bool Look::sees(std::string_view expected) {
   if (rest().starts_with(expected)) return true;
@@ -59,6 +59,13 @@ std::optional<std::string_view> Look::take_until_any(std::string_view stops) {
   position_ += taken.size();
   if (rest().empty()) want_more();
   return taken;
+}
+
+bool Look::take_closing_tag() {
+  if (!take("</")) return false;
+  take_until_any("<> \t\r\n");
+  take(">");
+  return true;
 }
 
 bool Look::find(std::string_view wanted, size_t window) {

@@ -30,12 +30,12 @@ struct Input {
 /// must wait and look again. That rule makes parsing independent of how the text is cut up.
 class Look {
  public:
-  explicit Look(Input& input) : input_(input), position_(input.position) {}
+  explicit Look(Input& input) : input_(&input), position_(input.position) {}
 
   bool starved() const { return starved_; }
 
   /// Moves the input to where this has got.
-  void commit() { input_.position = position_; }
+  void commit() { input_->position = position_; }
 
   bool at_end();
   bool sees(std::string_view expected);
@@ -51,14 +51,17 @@ class Look {
   /// Takes the bytes before the first of `stops`, or before the end. Empty if they are very many.
   std::optional<std::string_view> take_until_any(std::string_view stops);
 
+  /// Takes a closing tag of any name, with or without its final bracket.
+  bool take_closing_tag();
+
   /// Moves past the first `wanted` that ends within `window` bytes, if there is one.
   bool find(std::string_view wanted, size_t window);
 
  private:
-  std::string_view rest() const { return std::string_view(input_.text).substr(position_); }
-  void want_more() { starved_ = starved_ || !input_.ended; }
+  std::string_view rest() const { return std::string_view(input_->text).substr(position_); }
+  void want_more() { starved_ = starved_ || !input_->ended; }
 
-  Input& input_;
+  Input* input_;
   size_t position_;
   bool starved_ = false;
 };

@@ -27,7 +27,8 @@ ReasoningTracker::Phase first_phase(ReplyStart start) {
 
 }  // namespace
 
-ReasoningTracker::ReasoningTracker(ReplyStart start, Calls calls) : phase_(first_phase(start)), calls_(calls) {}
+ReasoningTracker::ReasoningTracker(ReplyStart start, Calls calls, CodeTracker code)
+    : phase_(first_phase(start)), calls_(calls), code_(code) {}
 
 bool ReasoningTracker::in_character() const { return utf8_complete_prefix(recent_) < recent_.size(); }
 
@@ -42,6 +43,7 @@ void ReasoningTracker::step(char byte) {
   const auto enter = [&](Phase phase) {
     phase_ = phase;
     recent_.clear();
+    code_ = {};
   };
   switch (phase_) {
     case Phase::Opening: {
@@ -63,7 +65,10 @@ void ReasoningTracker::step(char byte) {
       if (recent_.ends_with(kEndThink)) return enter(Phase::Gap);
       if (phase_ == Phase::InCall && recent_.ends_with(kEndCall)) return enter(Phase::AfterCall);
       if (phase_ != Phase::InCall) think();
-      if (phase_ != Phase::Answer && recent_.size() > kRecentBytes) recent_.erase(0, 1);
+      if (phase_ != Phase::Answer && recent_.size() > kRecentBytes) {
+        code_.feed({recent_.data(), 1});
+        recent_.erase(0, 1);
+      }
   }
 }
 
@@ -72,13 +77,21 @@ void ReasoningTracker::think() {
   const size_t tag = recent_.rfind(kCall);
   const std::string_view body =
       tag == std::string::npos ? "" : trim(std::string_view(recent_).substr(tag + kCall.size()));
-  if (body == "{" || body == kFunction) {
+  if ((body == "{" || body == kFunction) && !is_example(tag)) {
     phase_ = calls_ == Calls::StartAnswer ? Phase::Answer : Phase::InCall;
     recent_.erase(0, tag);
   } else if (phase_ == Phase::AfterCall) {
     const bool may_be_call = tag == std::string::npos ? kCall.starts_with(trim(recent_)) : kFunction.starts_with(body);
     if (!may_be_call) phase_ = Phase::Thinking;
   }
+}
+
+/// Whether the call at offset `tag` of `recent_` is in code. After an open backtick only later text can tell, so such a
+/// call neither starts the answer nor is cut by the budget.
+bool ReasoningTracker::is_example(size_t tag) const {
+  CodeTracker code = code_;
+  code.feed(std::string_view(recent_).substr(0, tag));
+  return calls_ == Calls::StartAnswer ? !code.context().is_prose() : code.context().in_fence;
 }
 
 }  // namespace tandem::chat

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "text/chat/reply/code_tracker.h"
 #include "text/chat/tags.h"
 
 namespace tandem::chat {
@@ -27,7 +28,7 @@ class ReasoningTracker {
     StartAnswer,  ///< A call ends the thoughts, and is the answer.
   };
 
-  ReasoningTracker(ReplyStart start, Calls calls);
+  ReasoningTracker(ReplyStart start, Calls calls, CodeTracker code = {});
 
   Phase phase() const { return phase_; }
 
@@ -43,10 +44,12 @@ class ReasoningTracker {
  private:
   void step(char byte);
   void think();
+  bool is_example(size_t tag) const;
 
   Phase phase_;
   Calls calls_;
   std::string recent_;
+  CodeTracker code_;  ///< Has read the reasoning before `recent_`.
 };
 
 }  // namespace tandem::chat

@@ -1,5 +1,7 @@
 #include "text/chat/reply/reply_parser.h"
 
+#include <algorithm>
+
 #include "text/chat/reply/call_reader.h"
 #include "text/chat/reply/reply_syntax.h"
 #include "text/chat/reply/reply_writer.h"
@@ -9,18 +11,33 @@ namespace {
 
 /// A call inside thoughts may be a rehearsal, so it is held back. One this long is taken as meant, and streams.
 constexpr size_t kLongestRehearsal = 2048;
-/// How far after such a call the end of the thinking is looked for.
-constexpr size_t kThinkingWindow = 1024;
+/// How far ahead the end of the reasoning, of inline code or of a malformed call is looked for.
+constexpr size_t kLookahead = 1024;
+/// How far into a malformed call the tool's name is looked for.
+constexpr size_t kNameWindow = 96;
+/// The most closing tags that are skipped after a call that may be in inline code.
+constexpr size_t kMaxClosingTags = 4;
 /// What turns out to be no call is read again, but all in all no more than this many times the text.
 constexpr size_t kRereadFactor = 8;
 constexpr size_t kRereadAllowance = 65536;
+
+/// The declared tool whose name is the first to stand in `text` as a word of JSON or of a tag.
+const Tool* tool_named_in(std::string_view text, const ReplySyntax& syntax) {
+  constexpr std::string_view kDelimiters = "\"'=<>{}:, \t\r\n";
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(kDelimiters), text.size() - 1);
+    if (const Tool* tool = find_tool(syntax, text.substr(0, end))) return tool;
+    text.remove_prefix(end + 1);
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 /// Each step returns whether it got anywhere, and decides nothing on a starved Look.
 class ReplyParser::Reader {
  public:
-  explicit Reader(ReplySyntax syntax) : syntax_(std::move(syntax)), out_(syntax_) {
+  explicit Reader(ReplySyntax syntax) : syntax_(std::move(syntax)), out_(syntax_), code_(syntax_.code) {
     thinking_ = syntax_.start == ReplyStart::Thinking || syntax_.start == ReplyStart::MidThinking;
     const bool may_open = syntax_.start == ReplyStart::Fresh || syntax_.start == ReplyStart::Thinking;
     step_ = may_open ? &Reader::read_opening : prose();
@@ -50,6 +67,7 @@ class ReplyParser::Reader {
     bool tagged = false;
     bool tentative = false;  ///< What follows it must show that it is meant.
     bool started = false;
+    std::string code_closer = {};  ///< If this follows the call, the call is an example in inline code.
     Events held = {};
     std::unique_ptr<CallReader> reader = {};
   };
@@ -65,25 +83,40 @@ class ReplyParser::Reader {
   }
 
   Step prose() const { return thinking_ ? &Reader::read_thought : &Reader::read_answer; }
-  void write_prose(std::string_view text) { thinking_ ? out_.thought(text) : out_.text(text); }
+
+  void write_prose(std::string_view text) {
+    code_.feed(text);
+    thinking_ ? out_.thought(text) : out_.text(text);
+  }
+
+  std::string_view write_space() {
+    const std::string_view space = input_.take_space();
+    code_.feed(space);
+    out_.space(space);
+    return space;
+  }
 
   bool may_call() const {
-    return !syntax_.tools.empty() && input_.position >= no_calls_before_ && !(syntax_.formatted && out_.has_text());
+    return !syntax_.tools.empty() && input_.position >= no_calls_before_ && !(syntax_.formatted && out_.has_text()) &&
+           !code_.context().in_fence;
   }
 
   bool read_opening() {
-    out_.space(input_.take_space());
+    write_space();
     Look look(input_);
     const bool opens = look.take(kThink);
     if (look.starved()) return false;
     look.commit();
-    if (opens) out_.think_tag(kThink);
+    if (opens) {
+      out_.think_tag(kThink);
+      code_ = {};
+    }
     thinking_ = thinking_ || opens;
     return go(prose());
   }
 
   bool read_thought() {
-    out_.space(input_.take_space());
+    write_space();
     if (input_.exhausted()) return false;
     Look look(input_);
     if (may_call() && look.sees(kCall)) return attempt(kCall, true);
@@ -100,12 +133,12 @@ class ReplyParser::Reader {
   void end_thinking() {
     thinking_ = false;
     at_line_start_ = true;
+    code_ = {};
     out_.end_thinking();
   }
 
   bool read_answer() {
-    const std::string_view space = input_.take_space();
-    out_.space(space);
+    const std::string_view space = write_space();
     at_line_start_ = at_line_start_ || space.find('\n') != std::string_view::npos;
     if (input_.exhausted()) return false;
     if (!may_call()) return write_word();
@@ -126,7 +159,10 @@ class ReplyParser::Reader {
   }
 
   bool attempt(std::string_view opening, bool tentative) {
-    attempt_ = {.origin = input_.position, .tagged = opening == kCall, .tentative = tentative};
+    attempt_ = {.origin = input_.position,
+                .tagged = opening == kCall,
+                .tentative = tentative,
+                .code_closer = code_.context().closer};
     input_.take(opening.size());
     return go(&Reader::choose_style);
   }
@@ -148,10 +184,68 @@ class ReplyParser::Reader {
     const CallReader::Status status = attempt_.reader->read(input_, attempt_.held);
     attempt_.started = attempt_.started || !attempt_.held.empty();
     const bool is_long = thinking_ && input_.position - attempt_.origin > kLongestRehearsal;
-    if (attempt_.started && (!attempt_.tentative || is_long)) confirm();
+    const bool may_be_code = !attempt_.code_closer.empty();
+    if (attempt_.started && !may_be_code && (!attempt_.tentative || is_long)) confirm();
     if (status == CallReader::Status::More) return false;
-    if (status == CallReader::Status::Done) return go(attempt_.tentative ? &Reader::judge : &Reader::read_after_call);
-    if (attempt_.tentative || !attempt_.started) return reject();
+    if (status == CallReader::Status::Done) {
+      return go(may_be_code ? &Reader::judge_code : attempt_.tentative ? &Reader::judge : &Reader::read_after_call);
+    }
+    if (attempt_.tentative || may_be_code) return reject();
+    if (!attempt_.started) return attempt_.tagged ? go(&Reader::judge_malformed) : reject();
+    out_.abandon_call();
+    return go(&Reader::skip_broken_call);
+  }
+
+  /// After calls that follow an open backtick: they are text if it is closed after the last of them.
+  bool judge_code() {
+    Look end(input_);
+    for (size_t i = 0; i < kMaxClosingTags; ++i) {
+      Look next = end;
+      next.skip_space();
+      if (next.sees(kEndThink) || !(next.take_closing_tag() || next.take("]"))) break;
+      end = next;
+    }
+    Look look = end;
+    const std::string_view following = look.peek(kLookahead);
+    look.skip_space();
+    const bool another_follows = look.take(kCall);
+    look.skip_space();
+    if (look.starved()) return false;
+    if (another_follows && (look.sees("{") || look.sees(kFunction))) {
+      look.commit();
+      return go(&Reader::choose_style);
+    }
+    if (look.starved()) return false;
+    std::string prose_after(following.substr(0, thinking_ ? following.find(kEndThink) : following.size()));
+    // Code that is still open at the end of the lookahead is assumed to close there.
+    if (prose_after.size() == kLookahead) prose_after += attempt_.code_closer;
+    if (!closes_code(prose_after, attempt_.code_closer)) {
+      if (attempt_.tentative) return go(&Reader::judge);
+      confirm();
+      return go(&Reader::read_after_call);
+    }
+    // Blank lines and backticks in the arguments are hidden from the tracker, so that they cannot end the span.
+    end.commit();
+    const std::string_view example = std::string_view(input_.text).substr(0, input_.position).substr(attempt_.origin);
+    write_prose(example.substr(0, 1));
+    thinking_ ? out_.thought(example.substr(1)) : out_.text(example.substr(1));
+    at_line_start_ = false;
+    return go(prose());
+  }
+
+  /// After a tagged call that broke before its arguments. As text it would end an agent's turn, so if it is laid out as
+  /// a call and names a tool, it becomes a call that cannot run, which the agent reports back to the model.
+  bool judge_malformed() {
+    const size_t failed_at = std::exchange(input_.position, attempt_.origin + kCall.size());
+    Look look(input_);
+    input_.position = failed_at;
+    const std::string_view body = look.peek(kLookahead);
+    if (look.starved()) return false;
+    const bool is_framed = body.starts_with('\n') || body.find(kEndCall) < body.find(kCall);
+    const Tool* tool = is_framed ? tool_named_in(body.substr(0, kNameWindow), syntax_) : nullptr;
+    if (tool == nullptr) return reject();
+    attempt_.held = {CallStart{tool->name}, CallArguments{"{"}};
+    confirm();
     out_.abandon_call();
     return go(&Reader::skip_broken_call);
   }
@@ -164,11 +258,11 @@ class ReplyParser::Reader {
     if (thinking_) {
       look.skip_space();
       const bool another_follows = look.sees(kCall);
-      if (look.find(kEndThink, kThinkingWindow)) {
+      if (look.find(kEndThink, kLookahead)) {
         look.skip_space();
         meant = look.at_end();
       } else {
-        meant = another_follows || look.peek(kThinkingWindow).size() < kThinkingWindow;
+        meant = another_follows || look.peek(kLookahead).size() < kLookahead;
       }
     }
     if (look.starved()) return false;
@@ -180,6 +274,8 @@ class ReplyParser::Reader {
   void confirm() {
     if (thinking_) end_thinking();
     attempt_.tentative = false;
+    attempt_.code_closer.clear();
+    code_ = {};
     out_.call_events(std::exchange(attempt_.held, {}));
   }
 
@@ -200,13 +296,13 @@ class ReplyParser::Reader {
   }
 
   bool read_after_call() {
-    out_.space(input_.take_space());
+    write_space();
     if (input_.exhausted()) return false;
     Look look(input_);
     const bool in_tags = attempt_.tagged;
     if (look.take(kEndCall)) {
       attempt_.tagged = false;
-    } else if (!look.take(kEndFunction) && !look.take(kEndThink) && !take_separator(look)) {
+    } else if (!look.take_closing_tag() && !take_separator(look)) {
       const bool another = in_tags && (look.sees("{") || look.sees(kFunction));
       if (look.starved()) return false;
       at_line_start_ = true;
@@ -214,6 +310,7 @@ class ReplyParser::Reader {
       attempt_ = {.origin = input_.position, .tagged = true};
       return go(&Reader::choose_style);
     }
+    if (look.starved()) return false;
     look.commit();
     out_.call_tag();
     return true;
@@ -226,18 +323,26 @@ class ReplyParser::Reader {
 
   /// What was held is a call, the markup of one that never began, or prose.
   void settle_cut() {
-    const bool in_attempt = step_ == &Reader::choose_style || step_ == &Reader::read_call || step_ == &Reader::judge;
+    while (step_ == &Reader::judge_malformed) {
+      reject();
+      run();
+    }
+    const bool in_attempt = step_ == &Reader::choose_style || step_ == &Reader::read_call || step_ == &Reader::judge ||
+                            step_ == &Reader::judge_code;
     if (!in_attempt) {
       if (step_ != &Reader::read_after_call && step_ != &Reader::skip_broken_call) write_prose(input_.rest());
       return;
     }
-    if (attempt_.started && (!attempt_.tentative || (thinking_ && step_ == &Reader::read_call))) return confirm();
-    if (attempt_.tagged && !thinking_) return out_.call_tag();
+    if (attempt_.code_closer.empty()) {
+      if (attempt_.started && (!attempt_.tentative || (thinking_ && step_ == &Reader::read_call))) return confirm();
+      if (attempt_.tagged && !thinking_) return out_.call_tag();
+    }
     // Only the whole text can tell, so it is read as if it had ended, but without starting another call.
     input_.ended = true;
     no_calls_before_ = SIZE_MAX;
     const std::string_view after = trim(input_.rest());
-    if (step_ == &Reader::judge && thinking_ && kEndCall.starts_with(after)) return confirm();
+    if (step_ == &Reader::judge && thinking_ && attempt_.code_closer.empty() && kEndCall.starts_with(after))
+      return confirm();
     input_.position = attempt_.origin;
     step_ = prose();
     run();
@@ -246,6 +351,7 @@ class ReplyParser::Reader {
   ReplySyntax syntax_;
   Input input_;
   ReplyWriter out_;
+  CodeTracker code_;
   Step step_;
   bool thinking_;
   bool at_line_start_;

@@ -5,26 +5,10 @@
 #include "text/chat/reply/call_reader.h"
 #include "text/chat/reply/reply_syntax.h"
 #include "text/chat/reply/value_writer.h"
+#include "text/chat/reply/xml_value.h"
 
 namespace tandem::chat {
 namespace {
-
-/// Takes a tag such as <parameter=NAME>, and returns the name.
-std::optional<std::string_view> take_named_tag(Look& look, std::string_view opening) {
-  if (!look.take(opening)) return std::nullopt;
-  std::string_view name = trim(look.take_until_any("<>\n").value_or(""));
-  if (name.size() > 2 && name.starts_with('"') && name.ends_with('"')) name = name.substr(1, name.size() - 2);
-  return !name.empty() && look.take(">") ? std::optional(name) : std::nullopt;
-}
-
-/// Takes the closing tags of a call, if the reply ends with them or goes on to another call.
-bool take_last_tags(Look& look) {
-  const bool function_closed = look.take(kEndFunction);
-  look.skip_space();
-  const bool call_closed = look.take(kEndCall);
-  look.skip_space();
-  return (function_closed || call_closed) && (look.at_end() || look.sees(kCall) || look.sees(kFunction));
-}
 
 class XmlCallReader : public CallReader {
  public:
@@ -59,7 +43,7 @@ class XmlCallReader : public CallReader {
     const bool has_json_body = look.sees("{");
     // A tag that is followed by prose is only being talked about.
     const bool is_call = has_json_body || look.sees(kParameter) || look.sees(kEndFunction) || look.sees(kEndCall) ||
-                         (tagged_ && look.at_end());
+                         (tagged_ && (look.at_end() || look.sees("</")));
     if (look.starved()) return Status::More;
     if (!is_call) return Status::Failed;
     look.commit();
@@ -81,16 +65,18 @@ class XmlCallReader : public CallReader {
     if (look.sees(kParameter)) return begin_value(look);
     const bool ends = look.take(kEndFunction) || look.sees(kEndCall) || look.sees(kCall) ||
                       (look.at_end() && has_required_parameters());
+    const bool is_stray = !ends && look.take_closing_tag();
     if (look.starved()) return Status::More;
-    if (!ends) return Status::Failed;
+    if (!ends && !is_stray) return Status::Failed;
     look.commit();
+    if (is_stray) return std::nullopt;
     json_ += '}';
     return Status::Done;
   }
 
   std::optional<Status> begin_value(Look& look) {
     const auto name = take_named_tag(look, kParameter);
-    on_own_lines_ = name && look.take("\n");
+    const bool on_own_lines = name && look.take("\n");
     if (look.starved()) return Status::More;
     if (!name) return Status::Failed;
     look.commit();
@@ -99,51 +85,20 @@ class XmlCallReader : public CallReader {
     json_ += "\":";
     given_.emplace(*name);
     value_.emplace(parameter(*name).types);
-    inner_tags_ = 0;
+    value_reader_.emplace(*name, on_own_lines, [this](std::string_view other) {
+      return !given_.contains(other) && parameter(other).declared;
+    });
     place_ = Place::Value;
     return std::nullopt;
   }
 
   std::optional<Status> read_value(Input& input) {
-    value_->add(input.take_until_any("\n<"), json_);
-    if (input.exhausted()) return input.ended ? Status::Failed : Status::More;
-
-    // The line break before a closing tag is not part of the value.
-    Look look(input);
-    const bool at_line_start = look.take("\n") || input.text[input.position - 1] == '\n';
-    const bool closes = look.take(kEndParameter);
-    Look ahead = look;
-    const bool ends =
-        closes ? closing_tag_counts(ahead, at_line_start) : at_line_start && closing_tag_is_missing(ahead);
-    const bool opens = !closes && input.rest().front() == '<' && look.sees(kParameter);
-    if (look.starved() || ahead.starved()) return Status::More;
-    if (ends) {
-      look.commit();
-      place_ = Place::Between;
-      return value_->finish(json_) ? std::nullopt : std::optional(Status::Failed);
-    }
-    if (opens) ++inner_tags_;
-    if (closes && input.rest().front() == '<' && inner_tags_ > 0) --inner_tags_;
-    value_->add(input.take(1), json_);
-    return std::nullopt;
-  }
-
-  /// Values are not escaped, so a closing tag may be part of one. What follows it tells.
-  bool closing_tag_counts(Look& look, bool at_line_start) const {
-    const bool line_ends = look.skip_space().find('\n') != std::string_view::npos;
-    if (look.at_end()) return true;
-    const bool is_likely = inner_tags_ == 0 && (at_line_start || line_ends || !on_own_lines_);
-    if (is_likely) return look.sees(kParameter) || look.sees(kEndFunction) || look.sees(kEndCall);
-    return closing_tag_is_missing(look);
-  }
-
-  /// Whether what comes next can hardly be part of the value.
-  bool closing_tag_is_missing(Look& look) const {
-    if (look.sees(kParameter)) {
-      const auto name = take_named_tag(look, kParameter);
-      return name && !given_.contains(*name) && parameter(*name).declared;
-    }
-    return (look.sees(kEndFunction) || look.sees(kEndCall)) && take_last_tags(look);
+    std::string text;
+    const Status status = value_reader_->read(input, text);
+    value_->add(text, json_);
+    if (status != Status::Done) return status;
+    place_ = Place::Between;
+    return value_->finish(json_) ? std::nullopt : std::optional(Status::Failed);
   }
 
   bool has_required_parameters() const {
@@ -166,8 +121,7 @@ class XmlCallReader : public CallReader {
   JsonScanner body_;
 
   std::optional<ValueWriter> value_;
-  bool on_own_lines_ = false;
-  size_t inner_tags_ = 0;  ///< Parameter tags that the value has opened and not closed.
+  std::optional<XmlValueReader> value_reader_;
 };
 
 }  // namespace

@@ -108,6 +108,30 @@ TEST_P(Constraints, LetACallEndTheThoughts) {
   }
 }
 
+TEST_P(Constraints, TakeNoExampleInTheReasoningForTheAnswer) {
+  declare_tools();
+  conversation.tool_choice.kind = ToolChoice::Kind::Required;
+  const std::string example = "<tool_call>\n<function=clock>\n</function>\n</tool_call>";
+  const std::string call =
+      "<tool_call>\n<function=lamp>\n<parameter=on>\ntrue\n</parameter>\n</function>\n</tool_call>";
+  for (const std::string& reasoning :
+       {"~~~\n" + std::string(100, 'x') + "\n" + example + "\n~~~", "Not `" + example + "`."}) {
+    const Message message = reply(kOpensThinking, reasoning + "\n" + call);
+    EXPECT_EQ(message.reasoning, reasoning);
+    EXPECT_THAT(message.tool_calls, testing::ElementsAre(ToolCall{"", "lamp", R"({"on":true})"}));
+  }
+}
+
+TEST_P(Constraints, CarryAnOpenFenceOverFromABegunAnswer) {
+  declare_tools();
+  conversation.continue_final_message = true;
+  conversation.messages.push_back(test::turn("assistant", "So:\n```\n"));
+  const char* call = "<tool_call>\n{\"name\": \"clock\", \"arguments\": {}}\n</tool_call>";
+  EXPECT_EQ(reply("chatml", call).text(), call);
+  conversation.tool_choice.kind = ToolChoice::Kind::Required;
+  EXPECT_EQ(reply("chatml", call).tool_calls.size(), 1);
+}
+
 TEST_P(Constraints, ForceTheNamedCallInTheTemplatesStyle) {
   declare_tools();
   conversation.tool_choice = {ToolChoice::Kind::Named, "lamp"};

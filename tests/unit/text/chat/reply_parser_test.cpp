@@ -162,12 +162,124 @@ TEST(ReplyParser, TypesXmlValuesByTheSchema) {
 
 TEST(ReplyParser, KeepsAnyTextInAnXmlString) {
   for (const std::string& value : std::vector<std::string>{
-           "  a\n", "\n\t\"b\"\\  ", "a </parameter> b", "a\n</parameter>\nb", "</function>\n</tool_call> b",
-           "a</parameter></function> b", "<think></think>", "<parameter=q> alone", "See:\n" + xml(parameter("s", "x")),
-           xml(parameter("a", "1") + parameter("z", "2")) + "\nand more"}) {
+           "  a\n",
+           "\n\t\"b\"\\  ",
+           "a </parameter> b",
+           "a\n</parameter>\nb",
+           "</function>\n</tool_call> b",
+           "a</parameter></function> b",
+           "<think></think>",
+           "<parameter=q> alone",
+           "See:\n" + xml(parameter("s", "x")),
+           xml(parameter("a", "1") + parameter("z", "2")) + "\nand more",
+           "<s>\n```\nx\n</s>",
+           "</s>",
+           "</b>\n</div>",
+           "a\n</paramater>",
+           "</param>\n</function>",
+           "<function>\n<parameters>\n<parameter name=\"a\">\n</parameter>\n</parameters>\n</function>",
+           "<param>\n<n>1</n>\n</param>",
+           "```\n" + parameter("t", "1") + parameter("n", "2") + "```",
+           xml(parameter("t", "1") + parameter("n", "2")) + "\n" + json("{}") + "\n" + xml(""),
+           xml("<parameter=t>\nx\n</paramater>\n"),
+           "The <parameter> and <tool_call> tags"}) {
     EXPECT_EQ(typed("s", value), value);
     EXPECT_THAT(parse(xml(parameter("s", value) + parameter("n", "1"))), testing::EndsWith(R"(","n":1}])"));
   }
+}
+
+TEST(ReplyParser, LeavesCallsInCodeAsText) {
+  // Each pair is the text before and after an example.
+  const std::vector<std::pair<std::string, std::string>> frames = {
+      {"So:\n\n```xml\n", "\n```\n\nNot run."},
+      {"```\n", "\n```"},
+      {"~~~ xml title=`a`\n", "\n~~~~"},
+      {"````md\n```\n\n", "\n```\n````"},
+      {"```\n~~~\n``` a\nb = '```'\n``\n", "\n```"},
+      {"```\n    ```\n", "\n```"},
+      {"1. So:\n\n     ```\n     ", "\n     ```"},
+      {"- ```\n  ", "\n  ```"},
+      {"> ```\n> ", "\n> ```"},
+      {"So:\r\n```xml\r\n\r\n", "\r\n```  \r\n"},
+      {"```\na\n```\n```\n", "\n```"},
+      {"So: ```xml\n\n", "\n\n```"},
+      {"Use ``` fences:\n```\n", "\n```"},
+      {"```", "```"},
+      {"Write `", "` for that."},
+      {"Write `` a ` ", " `` for that."},
+      {"A ` is no quote, but `", "` is."},
+      {"Write `a\n", "\nb`."},
+  };
+  const std::string real = xml(parameter("n", "1"));
+  for (const std::string& call : {xml(parameter("s", "x\n\ny")), json("{}"), json("{}") + "\n" + xml(""),
+                                  xml(parameter("s", std::string(3000, 'x'))), xml("").substr(kCall.size() + 1),
+                                  json("{}").substr(kCall.size() + 1)}) {
+    for (const auto& [before, after] : frames) {
+      const std::string text = before + call + after;
+      EXPECT_EQ(parse(text), text);
+      EXPECT_EQ(parse(text + "\n" + real), std::string(trim(text)) + R"([f {"n":1}])");
+      EXPECT_EQ(parse(before + call, with_tools(), true), before + call);
+      EXPECT_EQ(parse(text, with_tools(ReplyStart::Thinking)), "(" + std::string(trim(text)) + ")");
+    }
+  }
+  EXPECT_EQ(parse("```\n" + real), "```\n" + real);
+}
+
+TEST(ReplyParser, RunsCallsThatOnlyNeighbourCode) {
+  const std::string call = xml(parameter("s", "```\n`a\n"));
+  const std::string shown = R"([f {"s":"```\n`a\n"}])";
+  for (const std::string before : {"```\na\n```", "~~~\n```\n~~~", "```sh\na```", "So: ```sh\na\n```", "Run `a`",
+                                   "```a```", "The ` key.", "Use ``` fences.", "About ~~~ or ~5."}) {
+    for (const char* gap : {"", "\n", "\r\n\r\n"})
+      EXPECT_EQ(parse(before + gap + call + "\n" + call), before + shown + shown);
+  }
+  EXPECT_EQ(parse("The ` key.\n" + call + "\n\nSee `a`."), "The ` key." + shown + "\n\nSee `a`.");
+  EXPECT_EQ(parse("<think>```\na</think>" + call), "(```\na)" + shown);
+}
+
+TEST(ReplyParser, KeepsDamagedClosingTagsOutOfArguments) {
+  const std::string opening = "<tool_call>\n<function=f>\n<parameter=s>\nx";
+  const std::vector<std::pair<std::string, std::string>> endings = {
+      {"\n</function>\n</tool_call>", R"([f {"s":"x"}])"},
+      {"\n</functon>\n</tool_cal>", R"([f {"s":"x"}])"},
+      {"\n" + parameter("n", "1") + "</function>\n</tool_call>", R"([f {"s":"x","n":1}])"},
+      {"\n" + parameter("undeclared", "1") + "</function>\n</tool_call>", R"([f {"s":"x","undeclared":1}])"},
+      {"\n</function>\n</tool_call>\n" + xml(""), R"([f {"s":"x"}][f {}])"},
+      {"\n</function>\n</tool_call>\nDone.", "[f {\"s\":\"x\"}]Done."}};
+  for (const auto& [ending, wanted] : endings) {
+    for (const char* closer :
+         {"\n</paramater>", "</paramater>", "\n</param>", "\n</parameters>", "\n</Parameter>", "\n</parameter",
+          "\n</ parameter >", "\n<\\parameter>", "\n<parameter>", "\n</parameter=s>", "\n</s>", "\n</parameter>",
+          "\n</parameter>\n</parameter>", "\n</parameter>\n</arg>"}) {
+      EXPECT_EQ(parse(opening + closer + ending), wanted) << closer << ending;
+    }
+    // These may or may not be content, so the call must not run.
+    for (const std::string& closer : std::vector<std::string>{
+             "\n</value>", "\n</", "\n<end>", "\n/parameter>", "\n[/parameter]", "\n</parameter>>",
+             "\n</parameter>\nOh.", "\n</paramater>\nOh.", "\n</paramater>\n<paramter=t>\ny\n</parameter>",
+             "\n</parameter>\n<t>\ny\n</parameter>"}) {
+      EXPECT_FALSE(collect(test::parse_reply(with_tools(), opening + closer + ending, false, [] { return 1; }))
+                       .tool_calls.at(0)
+                       .complete)
+          << closer << ending;
+    }
+  }
+  EXPECT_THAT(parse(opening + "\n" + xml(parameter("s", "y"))), testing::EndsWith("...]"));
+  EXPECT_EQ(parse("<tool_call><function=f><parameter=s>x</param><parameter=n>1</n></function>"),
+            R"([f {"s":"x","n":1}])");
+  EXPECT_EQ(parse(xml("<parameter=s>\n<s>x</s>\n")), R"([f {"s":"<s>x</s>"}])");
+  EXPECT_EQ(parse(xml("<parameter=s>\n<s>x</s>\n</s>\n")), R"([f {"s":"<s>x</s>"}])");
+}
+
+TEST(ReplyParser, DropsStrayClosingTagsAroundACall) {
+  EXPECT_EQ(parse(xml("</parameter>\n") + "\n</parameter>\n</function>"), "[f {}]");
+  EXPECT_EQ(parse(R"(<tool_call>{"name": "f", "arguments": {}}</tool_cal>a)"), "[f {}]a");
+}
+
+TEST(ReplyParser, ReportsAMalformedCallAsOneThatCannotRun) {
+  EXPECT_EQ(parse("<tool_call>\n{\"function=f\", \"arguments\": {}}\n</tool_call>"), "[f {...]");
+  EXPECT_EQ(parse("<tool_call>{\"name\": \"f\">\n" + parameter("s", "x") + "</function>\n</tool_call>" + json("{}")),
+            "[f {...][f {}]");
 }
 
 TEST(ReplyParser, NeverMakesACutCallLookWhole) {
@@ -221,6 +333,10 @@ TEST(ReplyParser, GivesTheSameEventsForAnySplit) {
                                           "\n",
                                           " ",
                                           "`",
+                                          "```",
+                                          "~~~",
+                                          "</paramater>",
+                                          "</s>",
                                           "é",
                                           "<",
                                           "{",

@@ -1,0 +1,193 @@
+#include "text/chat/reply/xml_value.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "text/chat/tags.h"
+
+namespace tandem::chat {
+namespace {
+
+/// Bounds the lookahead after a value.
+constexpr size_t kMaxClosers = 8;
+/// Longer text is no misspelling of a tag.
+constexpr size_t kLongestTag = 48;
+/// A tag's name that is cut down to fewer letters cannot be recognised.
+constexpr size_t kShortestStem = 4;
+
+std::string letters_of(std::string_view text) {
+  std::string letters = to_lower(text);
+  std::erase_if(letters, [](char letter) { return letter < 'a' || letter > 'z'; });
+  return letters;
+}
+
+/// Whether the letters of `text` are those of a call's closing tag, misspelt, shortened or extended.
+bool resembles_closer(std::string_view text) {
+  if (text.size() > kLongestTag) return false;
+  const std::string word = letters_of(text);
+  return word.size() >= kShortestStem &&
+         std::ranges::any_of(std::array{kEndParameter, kEndFunction, kEndCall}, [&](auto tag) {
+           const std::string name = letters_of(tag);
+           return word.starts_with(name) || name.starts_with(word) ||
+                  nearest_word(word, std::array{std::string_view(name)});
+         });
+}
+
+}  // namespace
+
+std::optional<std::string_view> take_named_tag(Look& look, std::string_view opening) {
+  if (!look.take(opening)) return std::nullopt;
+  std::string_view name = trim(look.take_until_any("<>\n").value_or(""));
+  if (name.size() > 2 && name.starts_with('"') && name.ends_with('"')) name = name.substr(1, name.size() - 2);
+  return !name.empty() && look.take(">") ? std::optional(name) : std::nullopt;
+}
+
+CallReader::Status XmlValueReader::read(Input& input, std::string& text) {
+  using enum CallReader::Status;
+  while (true) {
+    keep(input.take_until_any("\n<"), text);
+    if (input.exhausted()) return input.ended ? Failed : More;
+
+    // The line break before a closing tag is not part of the value.
+    Look look(input);
+    const bool at_line_start = look.take("\n") || input.text[input.position - 1] == '\n';
+    Look after = look;
+    const Closer closer = take_closer(after);
+    Look ahead = after;
+    const bool ends = ends_value(closer, at_line_start, ahead);
+    if (ahead.starved()) return More;
+    if (ends) {
+      (closer == Closer::Parameter || closer == Closer::Misspelt ? after : look).commit();
+      return is_intact(closer) ? Done : Failed;
+    }
+    if (input.rest().front() == '<') note_tag(look, closer);
+    if (look.starved()) return More;
+    keep(input.take(1), text);
+  }
+}
+
+/// Leaves `look` where it was if the result is None.
+XmlValueReader::Closer XmlValueReader::take_closer(Look& look) const {
+  if (look.take(kEndParameter)) return Closer::Parameter;
+  if (look.take(kEndFunction)) return Closer::Function;
+  if (look.take(kEndCall)) return Closer::Call;
+  Look tag = look;
+  if (look.sees(kCall) || !look.sees("<")) return Closer::None;
+  tag.skip(1);
+  std::string_view name = trim(tag.take_until_any("<>\n").value_or(""));
+  tag.take(">");
+  const bool has_slash = name.starts_with('/') || name.starts_with('\\');
+  name = trim(name.substr(has_slash ? 1 : 0));
+  Closer closer = Closer::None;
+  if (has_slash ? !elements_.contains(name) : name.find_first_of("= ") == std::string_view::npos) {
+    if (has_slash) closer = Closer::Unpaired;
+    if (resembles_closer(name) || (has_slash && name == name_)) closer = Closer::Misspelt;
+  }
+  if (closer != Closer::None || tag.starved()) look = tag;
+  return closer;
+}
+
+/// Decides whether the value ends at `first` from what follows it in `look`.
+bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) const {
+  const bool is_nested = open_calls_ > 0 || code_.context().in_fence;
+  if (first == Closer::None) {
+    return at_line_start && !is_nested && look.sees(kParameter) && sees_next_parameter(look, first);
+  }
+  const bool is_exact = first == Closer::Parameter;
+  const bool is_missing = first == Closer::Function || first == Closer::Call;
+  if (is_missing && !at_line_start) return false;
+  const bool line_ends = look.skip_space().find('\n') != std::string_view::npos;
+  const bool is_likely = open_parameters_ == 0 && (at_line_start || line_ends || !on_own_lines_) && !is_missing &&
+                         (is_exact || !is_nested);
+  if (is_exact && is_likely && !elements_.contains(letters_of(kEndParameter))) {
+    // The closing tag may be written twice.
+    if (look.take(kEndParameter)) look.skip_space();
+    if (look.sees(kEndFunction) || look.sees(kEndCall)) return true;
+  }
+
+  bool function_closed = first == Closer::Function;
+  bool call_closed = first == Closer::Call;
+  for (size_t i = 0; i < kMaxClosers; ++i) {
+    if (is_likely && function_closed && call_closed) return true;
+    const Closer next = take_closer(look);
+    if (next == Closer::None) break;
+    if (next == Closer::Parameter) return false;
+    function_closed = function_closed || next == Closer::Function;
+    call_closed = call_closed || next == Closer::Call;
+    look.skip_space();
+  }
+  if (look.at_end()) return true;
+  if (is_nested && (open_parameters_ > 0 || !is_exact)) return false;
+  if (function_closed || call_closed) return look.sees(kCall) || look.sees(kFunction);
+  return sees_next_parameter(look, is_likely ? first : Closer::None);
+}
+
+/// Whether a parameter's opening tag comes next. The surer the closing tag `after` which it would stand, the less is
+/// asked of its name and spelling.
+bool XmlValueReader::sees_next_parameter(Look& look, Closer after) const {
+  const bool is_closed = after == Closer::Parameter || after == Closer::Misspelt;
+  if (look.sees(kParameter)) {
+    const auto name = take_named_tag(look, kParameter);
+    return is_closed || (name && is_expected_(*name));
+  }
+  if (!is_closed || !look.take("<")) return false;
+  std::string_view tag = look.take_until_any("<>\n").value_or("");
+  if (tag.ends_with('"')) tag.remove_suffix(1);
+  return is_expected_(tag.substr(tag.find_last_of("=:\" ") + 1)) &&
+         (after == Closer::Parameter || resembles_closer(tag.substr(0, tag.find_first_of("=: "))));
+}
+
+/// Whether the value that `closer` ends can be trusted to be what the model meant.
+bool XmlValueReader::is_intact(Closer closer) const {
+  // The closing tag is that of a parameter which the value has swallowed.
+  if (open_parameters_ > 0 && parameter_laid_out_) return false;
+  if (closer == Closer::Parameter) return true;
+  if (closer == Closer::Unpaired || has_markup_) return false;
+  // The value's last line may be the remains of its closing tag.
+  const std::string_view line = trim(last_line_);
+  const std::string_view word = line.substr(line.find_last_of(" \t") + 1);
+  if (word.ends_with('>') && word.find("</") != std::string_view::npos) return true;
+  if (line.starts_with('<') || word.ends_with('<')) return false;
+  const bool is_tag_like = word.ends_with('>') || word.ends_with(']') || word.starts_with('/');
+  return !is_tag_like || !resembles_closer(word);
+}
+
+/// Records the tag at `look`, which is part of the value. Records nothing if `look` is starved.
+void XmlValueReader::note_tag(Look& look, Closer closer) {
+  const bool opens_call = look.sees(kCall) || look.sees(kFunction);
+  const bool opens_parameter = look.sees(kParameter);
+  look.skip(1);
+  const std::string_view tag = look.take_until_any("<>\n").value_or("");
+  const bool ends_line = opens_parameter && look.take(">") && (look.sees("\n") || look.sees("\r"));
+  if (look.starved()) return;
+
+  has_markup_ = has_markup_ || opens_call || opens_parameter || closer != Closer::None;
+  if (tag.starts_with('/')) {
+    if (const auto open = elements_.find(trim(tag.substr(1))); open != elements_.end()) elements_.erase(open);
+  } else if (!tag.ends_with('/')) {
+    elements_.emplace(tag.substr(0, tag.find_first_of(kSpace)));
+  }
+  if (opens_call) ++open_calls_;
+  if (opens_parameter) {
+    ++open_parameters_;
+    parameter_laid_out_ = ends_line || !on_own_lines_ || open_calls_ > 0;
+  }
+  if (closer == Closer::Parameter && open_parameters_ > 0) --open_parameters_;
+  if ((closer == Closer::Function || closer == Closer::Call) && open_calls_ > 0) {
+    --open_calls_;
+    open_parameters_ = 0;
+  }
+}
+
+void XmlValueReader::keep(std::string_view part, std::string& text) {
+  text += part;
+  code_.feed(part);
+  for (const char byte : part) {
+    if (line_ended_ && !is_space(byte)) last_line_.clear();
+    line_ended_ = byte == '\n' || (line_ended_ && is_space(byte));
+    if (!line_ended_) last_line_ += byte;
+  }
+}
+
+}  // namespace tandem::chat
