@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "text/chat/formats/qwen_xml.h"
 #include "text/grammar/matcher.h"
 #include "text/tokenizer/tokenizer.h"
 #include "weights/formats/gguf.h"
@@ -60,7 +61,7 @@ std::vector<Case> make_cases() {
       schema_case("100 optional properties", wide_schema, wide),
       schema_case("any object", {{"type", "object"}}, wide),
       schema_case("formats, patterns, bounds", record_schema, records),
-      {"60 tools, XML", [tools] { return Grammar::from_tools(tools, grammar::CallStyle::QwenXml, true); },
+      {"60 tools, XML", [tools] { return Grammar::from_tools(tools, chat::kQwenXmlFraming, true); },
        "<tool_call>\n<function=tool_59>\n<parameter=body>\n" + prose(100) +
            "\n</parameter>\n</function>\n</tool_call>"},
       {"GBNF list", [] { return Grammar::from_gbnf(R"(root ::= ("Line " [0-9]+ [^\n]+ "\n")+)"); }, prose(100)},

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "text/chat/constraint.h"
-#include "text/chat/prompt/chatml.h"
+#include "text/chat/formats/chatml.h"
 #include "text/chat/prompt/prompter.h"
 #include "text/chat/reply/reply_syntax.h"
 
@@ -44,15 +44,14 @@ std::vector<Tool> callable_tools(const Conversation& conversation) {
   return tools;
 }
 
-std::optional<Grammar> answer_grammar(const Conversation& conversation, const ReplySyntax& syntax,
-                                      grammar::CallStyle style) {
+std::optional<Grammar> answer_grammar(const Conversation& conversation, const ReplySyntax& syntax) {
   const bool call_only = must_call(conversation.tool_choice);
   std::optional<Grammar> format = call_only ? std::nullopt : grammar_of(conversation.format);
   if (syntax.tools.empty() || (!call_only && !format)) return format;
   std::vector<grammar::Tool> tools;
   tools.reserve(syntax.tools.size());
   for (const Tool& tool : syntax.tools) tools.push_back({tool.name, tool.parameters});
-  const Grammar calls = Grammar::from_tools(tools, style, syntax.parallel_calls);
+  const Grammar calls = Grammar::from_tools(tools, syntax.format->framing, syntax.parallel_calls);
   return format ? Grammar::either(calls, *format) : calls;
 }
 
@@ -86,6 +85,8 @@ struct Chat::Parts {
     }
   }
 
+  const ReplyFormat& format() const { return prompter ? *prompter->capabilities().format : find_reply_format(); }
+
   Opening open(const Conversation& conversation) const {
     if (!prompter) throw Error(fault);
     Opening opening = prompter->open(conversation);
@@ -105,12 +106,13 @@ struct Chat::Parts {
   }
 
   std::unique_ptr<sampling::Constraint> constraint(ReplyRules rules, std::vector<std::string>& warnings) {
-    if (!rules.answer) return rules.thinking_budget ? make_constraint(std::move(rules), tokenizer, nullptr) : nullptr;
+    if (!rules.answer)
+      return rules.thinking_budget ? make_constraint(format(), std::move(rules), tokenizer, nullptr) : nullptr;
     warnings.insert(warnings.end(), rules.answer->warnings().begin(), rules.answer->warnings().end());
     std::unique_lock lock(vocabulary_mutex);
-    if (!vocabulary) vocabulary = make_vocabulary(tokenizer);
+    if (!vocabulary) vocabulary = make_vocabulary(format(), tokenizer);
     lock.unlock();
-    return make_constraint(std::move(rules), tokenizer, &*vocabulary);
+    return make_constraint(format(), std::move(rules), tokenizer, &*vocabulary);
   }
 
   const tokenizer::Tokenizer& tokenizer;
@@ -134,7 +136,7 @@ Features Chat::features() const {
   const Capabilities& capabilities = parts_->prompter->capabilities();
   return {.tools = capabilities.shows_tools,
           .parallel_calls = capabilities.shows_tools && capabilities.takes_parallel_calls,
-          .thinking = parts_->source.find(kThink) != std::string::npos};
+          .thinking = parts_->source.find(capabilities.format->reasoning.open) != std::string::npos};
 }
 
 Prompt Chat::render(const Conversation& conversation) const {
@@ -157,17 +159,17 @@ Prepared Chat::prepare(const Conversation& conversation) const {
   if (must_call(conversation.tool_choice)) opening.begun_answer.clear();
   CodeTracker code;
   code.feed(opening.start == ReplyStart::MidThinking ? opening.begun_reasoning : opening.begun_answer);
-  ReplySyntax syntax{.start = opening.start,
+  ReplySyntax syntax{.format = capabilities.format,
+                     .start = opening.start,
                      .reasoning_format = conversation.reasoning_format,
                      .tools = std::move(tools),
-                     .untagged_json = capabilities.call_style == grammar::CallStyle::LlamaJson,
                      .parallel_calls = conversation.parallel_calls.value_or(usually_parallel),
                      .formatted = conversation.format.kind != OutputFormat::Kind::Text,
                      .code = code};
 
   ReplyRules rules{.start = opening.start,
                    .thinking_budget = opening.thinking_off ? 0 : conversation.thinking.budget,
-                   .answer = answer_grammar(conversation, syntax, capabilities.call_style),
+                   .answer = answer_grammar(conversation, syntax),
                    .begun_answer = std::move(opening.begun_answer),
                    .code = code};
   if (!syntax.tools.empty()) {
@@ -176,7 +178,7 @@ Prepared Chat::prepare(const Conversation& conversation) const {
   auto constraint = parts_->constraint(std::move(rules), opening.warnings);
   return {.prompt = parts_->encode(opening),
           .constraint = std::move(constraint),
-          .visible_control_tokens = control_tags(parts_->tokenizer),
+          .visible_control_tokens = control_tags(parts_->format(), parts_->tokenizer),
           .warnings = std::move(opening.warnings),
           .parser = ReplyParser(std::move(syntax))};
 }
@@ -184,7 +186,7 @@ Prepared Chat::prepare(const Conversation& conversation) const {
 Constrained Chat::constrain(const OutputFormat& format) const {
   Constrained result;
   result.constraint = parts_->constraint({.answer = grammar_of(format)}, result.warnings);
-  if (result.constraint) result.visible_control_tokens = control_tags(parts_->tokenizer);
+  if (result.constraint) result.visible_control_tokens = control_tags(parts_->format(), parts_->tokenizer);
   return result;
 }
 

@@ -43,12 +43,14 @@ void force(Token token, std::span<float> logits) {
 
 class ReplyConstraint : public sampling::Constraint {
  public:
-  ReplyConstraint(ReplyRules rules, const tokenizer::Tokenizer& tokenizer, const grammar::Vocabulary* vocabulary)
-      : rules_(std::move(rules)),
+  ReplyConstraint(const ReplyFormat& format, ReplyRules rules, const tokenizer::Tokenizer& tokenizer,
+                  const grammar::Vocabulary* vocabulary)
+      : format_(format),
+        rules_(std::move(rules)),
         tokenizer_(tokenizer),
         vocabulary_(vocabulary),
-        tags_(control_tags(tokenizer)),
-        tracker_(rules_.start, rules_.calls, rules_.code) {
+        tags_(control_tags(format, tokenizer)),
+        tracker_(format, rules_.start, rules_.calls, rules_.code) {
     if (!rules_.answer) return;
     matcher_.emplace(*rules_.answer, *vocabulary_);
     if (!matcher_->accept_text(rules_.begun_answer)) {
@@ -59,7 +61,7 @@ class ReplyConstraint : public sampling::Constraint {
 
   bool allows(Token token) override {
     if (tracker_.phase() == Phase::Answer) return !matcher_ || matcher_->allows(token);
-    if (forced_.empty() && is_over_budget()) forced_ = spell(kEndThink, tokenizer_);
+    if (forced_.empty() && is_over_budget()) forced_ = spell(format_.reasoning.close, tokenizer_);
     if (!forced_.empty()) return token == forced_.front();
     if (!matcher_) return true;
 
@@ -110,17 +112,18 @@ class ReplyConstraint : public sampling::Constraint {
     return !tracker_.in_character() || thought_tokens_ - *rules_.thinking_budget >= kCharacterGrace;
   }
 
-  /// After a refusal before the answer: thoughts are closed, a begun <think> is finished, or the answer begins.
+  /// After a refusal before the answer: thoughts are closed, a begun opening tag is finished, or the answer begins.
   void move_on() {
     if (is_thinking()) {
-      forced_ = spell(kEndThink, tokenizer_);
+      forced_ = spell(format_.reasoning.close, tokenizer_);
     } else if (tracker_.phase() == Phase::Opening && matcher_ && !matcher_->accept_text(tracker_.opening())) {
-      forced_ = spell(kThink.substr(trim(tracker_.opening()).size()), tokenizer_);
+      forced_ = spell(format_.reasoning.open.substr(trim(tracker_.opening()).size()), tokenizer_);
     } else {
-      tracker_ = ReasoningTracker(ReplyStart::MidAnswer, rules_.calls);
+      tracker_ = ReasoningTracker(format_, ReplyStart::MidAnswer, rules_.calls);
     }
   }
 
+  const ReplyFormat& format_;
   ReplyRules rules_;
   const tokenizer::Tokenizer& tokenizer_;
   const grammar::Vocabulary* vocabulary_;
@@ -133,26 +136,30 @@ class ReplyConstraint : public sampling::Constraint {
 
 }  // namespace
 
-std::vector<Token> control_tags(const tokenizer::Tokenizer& tokenizer) {
+std::vector<Token> control_tags(const ReplyFormat& format, const tokenizer::Tokenizer& tokenizer) {
+  std::vector<Tags> pairs{format.reasoning, format.call};
+  for (const CallNotation& notation : format.notations) pairs.insert(pairs.end(), {notation.body, notation.parameter});
   std::vector<Token> tokens;
-  for (const std::string_view tag :
-       {kThink, kEndThink, kCall, kEndCall, kFunction, kEndFunction, kParameter, kEndParameter}) {
-    const auto token = tokenizer.find(tag);
-    if (token && tokenizer.is_control(*token)) tokens.push_back(*token);
+  for (const Tags& pair : pairs) {
+    for (const std::string_view tag : {pair.open, pair.close}) {
+      const auto token = tag.empty() ? std::nullopt : tokenizer.find(tag);
+      if (token && tokenizer.is_control(*token)) tokens.push_back(*token);
+    }
   }
   return tokens;
 }
 
-grammar::Vocabulary make_vocabulary(const tokenizer::Tokenizer& tokenizer) {
-  const std::vector<Token> tags = control_tags(tokenizer);
+grammar::Vocabulary make_vocabulary(const ReplyFormat& format, const tokenizer::Tokenizer& tokenizer) {
+  const std::vector<Token> tags = control_tags(format, tokenizer);
   std::vector<std::string> pieces(tokenizer.size());
   for (size_t id = 0; id < pieces.size(); ++id) pieces[id] = text_of(static_cast<Token>(id), tokenizer, tags);
   return {std::move(pieces), {tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()}};
 }
 
-std::unique_ptr<sampling::Constraint> make_constraint(ReplyRules rules, const tokenizer::Tokenizer& tokenizer,
+std::unique_ptr<sampling::Constraint> make_constraint(const ReplyFormat& format, ReplyRules rules,
+                                                      const tokenizer::Tokenizer& tokenizer,
                                                       const grammar::Vocabulary* vocabulary) {
-  return std::make_unique<ReplyConstraint>(std::move(rules), tokenizer, vocabulary);
+  return std::make_unique<ReplyConstraint>(format, std::move(rules), tokenizer, vocabulary);
 }
 
 }  // namespace tandem::chat

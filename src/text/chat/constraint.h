@@ -13,10 +13,10 @@
 namespace tandem::chat {
 
 /// The tags that the parser must see, where the vocabulary has them as control tokens.
-std::vector<Token> control_tags(const tokenizer::Tokenizer& tokenizer);
+std::vector<Token> control_tags(const ReplyFormat& format, const tokenizer::Tokenizer& tokenizer);
 
 /// A vocabulary in which the only control tokens with text are the `control_tags`.
-grammar::Vocabulary make_vocabulary(const tokenizer::Tokenizer& tokenizer);
+grammar::Vocabulary make_vocabulary(const ReplyFormat& format, const tokenizer::Tokenizer& tokenizer);
 
 struct ReplyRules {
   ReplyStart start = ReplyStart::MidAnswer;
@@ -29,7 +29,8 @@ struct ReplyRules {
 
 /// Leaves thoughts free within their budget, and holds the answer to its grammar. `vocabulary` is needed only with a
 /// grammar. It and `tokenizer` must outlive the result.
-std::unique_ptr<sampling::Constraint> make_constraint(ReplyRules rules, const tokenizer::Tokenizer& tokenizer,
+std::unique_ptr<sampling::Constraint> make_constraint(const ReplyFormat& format, ReplyRules rules,
+                                                      const tokenizer::Tokenizer& tokenizer,
                                                       const grammar::Vocabulary* vocabulary);
 
 }  // namespace tandem::chat

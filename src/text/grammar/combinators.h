@@ -13,7 +13,7 @@ Place finished();
 class Literal final : public Rule {
  public:
   /// `text` must be UTF-8.
-  explicit Literal(std::string text) : text_(std::move(text)) {}
+  explicit Literal(std::string_view text) : text_(text) {}
   void expand(const Place& place, Moves& moves) const override;
 
  private:

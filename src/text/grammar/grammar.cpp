@@ -4,7 +4,6 @@
 #include "text/grammar/gbnf.h"
 #include "text/grammar/schema_rules.h"
 #include "text/grammar/text_rules.h"
-#include "text/grammar/tool_calls.h"
 
 namespace tandem::grammar {
 
@@ -18,17 +17,11 @@ Grammar Grammar::from_schema(const nlohmann::ordered_json& schema) {
   auto program = std::make_shared<Program>();
   SchemaBudgets budgets;
   SchemaJob job{budgets.needed.share(), budgets.optional};
-  const Rule* value = compile_schema(schema, SchemaUse::JsonValue, job, *program);
+  const Rule* value = compile_schema(schema, job, *program);
   // Vocabularies have tokens such as "}\n", which a model may well prefer.
   const Rule* line_end = program->add<Repeat>(program->add<Literal>("\n"), Count{0, 1});
   program->root = sequence(*program, {margin(), value, line_end});
   program->warnings.assign(job.warnings.begin(), job.warnings.end());
-  return Grammar(std::move(program));
-}
-
-Grammar Grammar::from_tools(std::span<const Tool> tools, CallStyle style, bool several) {
-  auto program = std::make_shared<Program>();
-  program->root = compile_tool_calls(tools, style, several, *program);
   return Grammar(std::move(program));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,11 +18,20 @@ struct Tool {
   nlohmann::ordered_json parameters;  ///< A JSON schema for the arguments, or null if there are none.
 };
 
-/// How a chat template spells a tool call.
-enum class CallStyle {
-  QwenJson,   ///< <tool_call>\n{"name": "f", "arguments": {...}}\n</tool_call>
-  QwenXml,    ///< <tool_call>\n<function=f>\n<parameter=p>\nvalue\n</parameter>\n</function>\n</tool_call>
-  LlamaJson,  ///< {"name": "f", "parameters": {...}}
+/// The fixed text around an argument that is written as raw text. A value cannot hold `after_value` less its white
+/// space, which must be ASCII and not repeat its first character. A name cannot hold the first character of the others.
+struct ParameterFraming {
+  std::string_view before_name;
+  std::string_view after_name;
+  std::string_view after_value;
+};
+
+/// The fixed text of a tool call, which must outlive the grammar.
+struct CallFraming {
+  std::string_view before_name;
+  std::string_view after_name;
+  std::string_view after_arguments;
+  std::optional<ParameterFraming> parameters = {};  ///< Without it, the name is a JSON string and the arguments JSON.
 };
 
 /// A set of texts that output can be held to. Immutable, cheap to copy, and safe to share between threads.
@@ -34,7 +44,7 @@ class Grammar {
 
   /// One call, or with `several` one or more, with a little white space allowed around each. An odd schema is relaxed
   /// with a warning; only an empty list or a name that is not UTF-8 is an Error.
-  static Grammar from_tools(std::span<const Tool> tools, CallStyle style, bool several);
+  static Grammar from_tools(std::span<const Tool> tools, const CallFraming& framing, bool several);
 
   /// The texts of both, as for "a tool call or an answer in this format".
   static Grammar either(const Grammar& first, const Grammar& second);

@@ -53,9 +53,9 @@ std::string last_json_string(std::string_view output) {
   return nlohmann::ordered_json::parse(output.substr(opening, closing + 1 - opening)).get<std::string>();
 }
 
-std::string last_parameter_name(std::string_view output) {
+std::string last_parameter_name(std::string_view output, std::string_view opening) {
   output.remove_suffix(1);
-  return std::string(output.substr(output.rfind(kParameterOpening) + kParameterOpening.size()));
+  return std::string(output.substr(output.rfind(opening) + opening.size()));
 }
 
 }  // namespace
@@ -97,12 +97,16 @@ class ObjectRule::Progress {
   size_t missing_ = 0;
 };
 
-ObjectRule::ObjectRule(Notation notation, std::vector<Member> members, const Rule* other, Count count)
-    : notation_(notation), members_(std::move(members)), other_(other), count_(count) {}
+ObjectRule::ObjectRule(const std::optional<ParameterFraming>& framing, std::vector<Member> members, const Rule* other,
+                       Count count)
+    : framing_(framing),
+      before_name_(framing ? framing->before_name : ""),
+      members_(std::move(members)),
+      other_(other),
+      count_(count) {}
 
 void ObjectRule::expand(const Place& place, Moves& moves) const {
-  static const Literal parameter_opening{std::string(kParameterOpening)};
-  const bool json = notation_ == Notation::Json;
+  const bool json = !framing_;
   const auto at = [&](ObjectStep step) { return with_step(place, step); };
   switch (place.step) {
     case ObjectStart: {
@@ -113,7 +117,7 @@ void ObjectRule::expand(const Place& place, Moves& moves) const {
     case First:
     case MemberSeparator: return between_members(place, moves);
     case AfterComma: return moves.call(json_gap()->start(), at(NameStart));
-    case NameStart: return json ? moves.read(only('"'), at(Name)) : moves.call(parameter_opening.start(), at(Name));
+    case NameStart: return json ? moves.read(only('"'), at(Name)) : moves.call(before_name_.start(), at(Name));
     case Name:
     case OtherName: return within_name(place, moves);
     case AfterOtherName: return moves.call(json_gap()->start(), at(Colon));
@@ -129,7 +133,7 @@ void ObjectRule::expand(const Place& place, Moves& moves) const {
 }
 
 void ObjectRule::between_members(const Place& place, Moves& moves) const {
-  const bool json = notation_ == Notation::Json;
+  const bool json = !framing_;
   const Progress progress(*this, place);
   if (progress.may_close()) json ? moves.read(only('}'), finished()) : moves.finish();
   if (!progress.may_add_any()) return;
@@ -138,7 +142,7 @@ void ObjectRule::between_members(const Place& place, Moves& moves) const {
 }
 
 void ObjectRule::within_name(const Place& place, Moves& moves) const {
-  const bool json = notation_ == Notation::Json;
+  const bool json = !framing_;
   const Spelling spelling = json ? Spelling::Json : Spelling::Raw;
   const Progress progress(*this, place);
 
@@ -156,7 +160,7 @@ void ObjectRule::within_name(const Place& place, Moves& moves) const {
       if (!progress.may_add(i) || members_[i].name != place.text) continue;
       Place value = with_step(place, Value);
       value.index = static_cast<uint32_t>(i);
-      json ? moves.call(name_ending(), value) : moves.read(only('>'), value);
+      json ? moves.call(name_ending(), value) : moves.read(only(framing_->after_name.front()), value);
     }
     for (const std::string_view name : progress.other_names()) {
       if (progress.may_add_other() && name.starts_with(place.text)) note(name);
@@ -172,20 +176,21 @@ void ObjectRule::within_name(const Place& place, Moves& moves) const {
   if (!progress.may_add_other()) return;
   const bool is_blank_parameter = !json && place.step == Name && place.text.empty();
   if (!is_known && !is_blank_parameter) close_other_name(place, moves);
-  if (!json) known.insert(known.end(), {{0, ' ' - 1}, only('<'), only('>')});
+  if (!json)
+    known.insert(known.end(), {{0, ' ' - 1}, only(framing_->before_name.front()), only(framing_->after_name.front())});
   const CharSet unknown = CharSet(std::move(known)).complement();
   for (const CharRange range : unknown.ranges()) read_spelled(moves, spelling, range, with_step(place, OtherName));
 }
 
 void ObjectRule::close_other_name(const Place& place, Moves& moves) const {
-  if (notation_ == Notation::Json) return moves.read(only('"'), with_step(place, AfterOtherName));
-  moves.read_and_recall('>', with_step(place, OtherValue));
+  if (!framing_) return moves.read(only('"'), with_step(place, AfterOtherName));
+  moves.read_and_recall(framing_->after_name.front(), with_step(place, OtherValue));
 }
 
 void ObjectRule::recall(Place& place, std::string_view output) const {
   if (place.count >= count_.min && Progress(*this, place).other_names().size() >= kRememberedNames) return;
   place.used += kNameMark;
-  place.used += notation_ == Notation::Json ? last_json_string(output) : last_parameter_name(output);
+  place.used += framing_ ? last_parameter_name(output, framing_->before_name) : last_json_string(output);
 }
 
 }  // namespace tandem::grammar

@@ -4,21 +4,14 @@
 #include <string_view>
 #include <vector>
 
-#include "text/grammar/rule.h"
+#include "text/grammar/combinators.h"
+#include "text/grammar/grammar.h"
 
 namespace tandem::grammar {
 
-constexpr std::string_view kParameterOpening = "<parameter=";
-constexpr std::string_view kParameterClosing = "</parameter>";
-
-/// Named values in any order, each at most once.
+/// Named values in any order, each at most once: a JSON object, or with a framing the raw parameters of a tool call.
 class ObjectRule final : public Rule {
  public:
-  enum class Notation {
-    Json,
-    Xml,  ///< The <parameter=name> elements of a tool call.
-  };
-
   struct Member {
     std::string name;
     const Rule* value = nullptr;  ///< Null if the name is forbidden.
@@ -26,8 +19,9 @@ class ObjectRule final : public Rule {
   };
 
   /// `members` are in order of name. `other` is the value under any other name, or null. A value's rule reads all
-  /// from after the colon or the opening tag. Some object must fit these and `count`.
-  ObjectRule(Notation notation, std::vector<Member> members, const Rule* other, Count count);
+  /// from after the colon, or the first character of `after_name`. Some object must fit these and `count`.
+  ObjectRule(const std::optional<ParameterFraming>& framing, std::vector<Member> members, const Rule* other,
+             Count count);
 
   void expand(const Place& place, Moves& moves) const override;
   void recall(Place& place, std::string_view output) const override;
@@ -39,7 +33,8 @@ class ObjectRule final : public Rule {
   void within_name(const Place& place, Moves& moves) const;
   void close_other_name(const Place& place, Moves& moves) const;
 
-  Notation notation_;
+  std::optional<ParameterFraming> framing_;
+  Literal before_name_;
   std::vector<Member> members_;
   const Rule* other_;
   Count count_;

@@ -1,5 +1,6 @@
 #include "text/grammar/schema_rules.h"
 
+#include "base/text.h"
 #include "text/grammar/array_rule.h"
 #include "text/grammar/combinators.h"
 #include "text/grammar/object_rule.h"
@@ -9,7 +10,7 @@
 namespace tandem::grammar {
 namespace {
 
-using Notation = ObjectRule::Notation;
+enum class Notation { Json, Raw };
 
 /// The spellings of the constants, other than strings, that a shape allows.
 std::vector<std::string> constants_of(const Shape& shape, Notation notation) {
@@ -18,7 +19,7 @@ std::vector<std::string> constants_of(const Shape& shape, Notation notation) {
     if ((shape.types & type) == 0) return;
     words.emplace_back(json);
     // The templates print a parameter that is no array or object with Python's str().
-    if (notation == Notation::Xml) words.emplace_back(python);
+    if (notation == Notation::Raw) words.emplace_back(python);
   };
   add(kNull, "null", "None");
   add(kTrue, "true", "True");
@@ -33,13 +34,13 @@ std::vector<std::string> constants_of(const Shape& shape, Notation notation) {
 
 class Builder {
  public:
-  Builder(const ShapeTable& table, SchemaJob& job, Program& program)
-      : table_(table), job_(job), program_(program), quote_(program.add<Literal>("\"")) {}
+  Builder(const ShapeTable& table, const std::optional<ParameterFraming>& framing, SchemaJob& job, Program& program)
+      : table_(table), framing_(framing), job_(job), program_(program), quote_(program.add<Literal>("\"")) {}
 
-  const Rule* build(Notation notation) {
+  const Rule* build() {
     auto* root = program_.add<Choice>();
     for (const Shape& shape : table_.values[table_.root]) {
-      notation == Notation::Xml ? root->add(object(shape, notation)) : add_options(*root, shape, notation);
+      framing_ ? root->add(object(shape, Notation::Raw)) : add_options(*root, shape, Notation::Json);
     }
     while (!unfilled_.empty()) {
       const Key key = unfilled_.back();
@@ -71,7 +72,7 @@ class Builder {
       choice.add(program_.add<NumberRule>(shape.interval, (shape.types & kFraction) == 0));
     }
     if ((shape.types & kString) != 0) {
-      choice.add(notation == Notation::Xml ? text(shape, Spelling::Raw)
+      choice.add(notation == Notation::Raw ? text(shape, Spelling::Raw)
                                            : sequence(program_, {quote_, text(shape, Spelling::Json), quote_}));
     }
     if ((shape.types & kArray) != 0) choice.add(array(shape));
@@ -87,18 +88,20 @@ class Builder {
 
   /// Raw text has no escapes, so it may not hold the tag that ends it.
   std::shared_ptr<const TextSet> without_closing_tag(const std::shared_ptr<const TextSet>& texts) {
-    static const SharedPattern untagged = text_without(kParameterClosing);
+    const std::string_view tag = trim(framing_->after_value);
+    if (!untagged_) untagged_ = text_without(tag);
     if (texts->pattern() != any_text()) {
       try {
         Budget budget = job_.optional_budget.share();
-        auto both = std::make_shared<TextSet>(intersect(*texts->pattern(), *untagged, budget), texts->length(), budget);
+        auto both =
+            std::make_shared<TextSet>(intersect(*texts->pattern(), *untagged_, budget), texts->length(), budget);
         if (!both->empty()) return both;
-        job_.relax("pattern", fmt::format("a parameter cannot hold {}", kParameterClosing));
+        job_.relax("pattern", fmt::format("a parameter cannot hold {}", tag));
       } catch (const Error& error) {
         job_.relax("pattern", error.what());
       }
     }
-    return std::make_shared<TextSet>(untagged, texts->length(), job_.budget);
+    return std::make_shared<TextSet>(untagged_, texts->length(), job_.budget);
   }
 
   const Rule* array(const Shape& shape) {
@@ -114,19 +117,21 @@ class Builder {
       members.push_back({name, member_value(id, notation), shape.required.contains(name)});
     }
     const Rule* other = member_value(shape.other_properties, notation);
-    return program_.add<ObjectRule>(notation, std::move(members), other, shape.property_count);
+    return program_.add<ObjectRule>(notation == Notation::Raw ? framing_ : std::nullopt, std::move(members), other,
+                                    shape.property_count);
   }
 
   const Rule* member_value(SchemaId id, Notation notation) {
-    static const Literal before_parameter("\n");
-    static const Literal after_parameter(fmt::format("\n{}\n", kParameterClosing));
     const Rule* rule = value(id, notation);
     if (rule == nullptr) return nullptr;
     if (notation == Notation::Json) return sequence(program_, {json_gap(), rule, json_gap()});
-    return sequence(program_, {&before_parameter, rule, &after_parameter});
+    return sequence(program_, {program_.add<Literal>(framing_->after_name.substr(1)), rule,
+                               program_.add<Literal>(framing_->after_value)});
   }
 
   const ShapeTable& table_;
+  std::optional<ParameterFraming> framing_;
+  SharedPattern untagged_;
   SchemaJob& job_;
   Program& program_;
   const Rule* quote_;
@@ -136,16 +141,17 @@ class Builder {
 
 }  // namespace
 
-const Rule* compile_schema(const nlohmann::ordered_json& schema, SchemaUse use, SchemaJob& job, Program& program) {
+const Rule* compile_schema(const nlohmann::ordered_json& schema, SchemaJob& job, Program& program,
+                           const CallFraming* call) {
   const Schema parts = read_schema(schema, job);
-  ShapeTable table = merge_shapes(parts, use == SchemaUse::JsonValue ? kAllTypes : kObject, job);
+  ShapeTable table = merge_shapes(parts, call != nullptr ? kObject : kAllTypes, job);
   separate_branches(table, job);
   prune_shapes(table, job.budget);
   if (table.values[table.root].empty()) {
     fail("no {} satisfies the schema; look for keywords that contradict each other, or recursion without an end",
-         use == SchemaUse::JsonValue ? "value" : "object");
+         call != nullptr ? "object" : "value");
   }
-  return Builder(table, job, program).build(use == SchemaUse::XmlArguments ? Notation::Xml : Notation::Json);
+  return Builder(table, call != nullptr ? call->parameters : std::nullopt, job, program).build();
 }
 
 }  // namespace tandem::grammar

@@ -2,13 +2,11 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "text/grammar/grammar.h"
 #include "text/grammar/rule.h"
 #include "text/grammar/schema.h"
 
 namespace tandem::grammar {
-
-/// What a schema describes.
-enum class SchemaUse { JsonValue, JsonArguments, XmlArguments };
 
 /// For all the schemas of one grammar.
 struct SchemaBudgets {
@@ -17,6 +15,8 @@ struct SchemaBudgets {
 };
 
 /// Adds the rules for `schema` to `program`. Their size is that of the schema, whatever its counts and bounds.
-const Rule* compile_schema(const nlohmann::ordered_json& schema, SchemaUse use, SchemaJob& job, Program& program);
+/// With `call`, the schema describes the arguments of a tool call in that framing.
+const Rule* compile_schema(const nlohmann::ordered_json& schema, SchemaJob& job, Program& program,
+                           const CallFraming* call = nullptr);
 
 }  // namespace tandem::grammar

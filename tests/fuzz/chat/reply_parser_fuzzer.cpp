@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <random>
 
+#include "text/chat/formats/llama3.h"
 #include "text/chat/replies.h"
 
 using namespace tandem;
@@ -10,10 +11,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < 2) return 0;
   static const std::vector<chat::Tool> tools = test::sample_tools();
   const unsigned choices = data[0];
-  const chat::ReplySyntax syntax{.start = static_cast<chat::ReplyStart>((choices & 7U) % 5),
+  const chat::ReplySyntax syntax{.format = (choices & 32U) != 0 ? &chat::kLlama3 : &chat::kQwenJson,
+                                 .start = static_cast<chat::ReplyStart>((choices & 7U) % 5),
                                  .reasoning_format = static_cast<chat::ReasoningFormat>(choices >> 3U & 3U),
                                  .tools = tools,
-                                 .untagged_json = (choices & 32U) != 0,
                                  .parallel_calls = data[1] % 4 != 3,
                                  .formatted = (choices & 64U) != 0};
   const bool cut_short = (choices & 128U) != 0;

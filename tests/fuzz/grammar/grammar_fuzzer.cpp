@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "text/chat/formats/qwen_xml.h"
 #include "text/grammar/characters.h"
 #include "text/grammar/walks.h"
 
@@ -41,7 +42,7 @@ void try_input(std::string_view input) {
   const std::optional<std::string> text = compile_and_walk(random, [&] { return Grammar::from_schema(schema); });
   TANDEM_CHECK(!text || nlohmann::ordered_json::accept(*text));
 
-  Grammar calls = Grammar::from_tools(tools, CallStyle::QwenXml, true);
+  Grammar calls = Grammar::from_tools(tools, chat::kQwenXmlFraming, true);
   compile_and_walk(random, [&] { return calls; });
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 // Qwen's templates drop all thoughts before the last user's turn, which would change cached tokens, unless that turn
 // looks like a tool's result. U+FDD0 is a noncharacter, and tells these wrappers from real ones.
-constexpr std::string_view kWrapperStart = "<tool_response>\xEF\xB7\x90";
-constexpr std::string_view kWrapperEnd = "\xEF\xB7\x90</tool_response>";
+std::string wrapper_start(const ReplyFormat& format) { return fmt::format("{}\xEF\xB7\x90", format.result.open); }
+std::string wrapper_end(const ReplyFormat& format) { return fmt::format("\xEF\xB7\x90{}", format.result.close); }
 
 void warn_once(std::vector<std::string>& warnings, std::string warning) {
   if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(std::move(warning));
@@ -89,7 +89,8 @@ class Adapter {
     }
     Message turn = as_user_turn(message);
     if (capabilities_.wrapping_keeps_thoughts) {
-      turn.content = fmt::format("{}{}{}", kWrapperStart, trim(turn.text()), kWrapperEnd);
+      turn.content = fmt::format("{}{}{}", wrapper_start(*capabilities_.format), trim(turn.text()),
+                                 wrapper_end(*capabilities_.format));
     }
     keep(std::move(turn));
   }
@@ -113,17 +114,19 @@ std::vector<Message> adapt(const std::vector<Message>& messages, const Capabilit
   return adapter.take();
 }
 
-void remove_wrappers(jinja::Rendered& prompt) {
-  if (prompt.text.find(kWrapperStart) == std::string::npos) return;
+void remove_wrappers(jinja::Rendered& prompt, const ReplyFormat& format) {
+  const std::string start = wrapper_start(format);
+  const std::string end = wrapper_end(format);
+  if (prompt.text.find(start) == std::string::npos) return;
   jinja::Rendered kept;
   const std::string_view text = prompt.text;
   size_t copied = 0;
   for (const jinja::Range range : prompt.literal) {
     kept.text += text.substr(copied, range.begin - copied);
     std::string_view literal = text.substr(range.begin, range.end - range.begin);
-    if (literal.starts_with(kWrapperStart) && literal.substr(kWrapperStart.size()).ends_with(kWrapperEnd)) {
-      literal.remove_prefix(kWrapperStart.size());
-      literal.remove_suffix(kWrapperEnd.size());
+    if (literal.starts_with(start) && literal.substr(start.size()).ends_with(end)) {
+      literal.remove_prefix(start.size());
+      literal.remove_suffix(end.size());
     }
     kept.literal.push_back({kept.text.size(), kept.text.size() + literal.size()});
     kept.text += literal;

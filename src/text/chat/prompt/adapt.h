@@ -17,7 +17,7 @@ std::vector<Message> adapt(const std::vector<Message>& messages, const Capabilit
                            const ShowsRole& shows, std::vector<std::string>& warnings);
 
 /// Removes from a prompt what `adapt` added only for the template's eyes.
-void remove_wrappers(jinja::Rendered& prompt);
+void remove_wrappers(jinja::Rendered& prompt, const ReplyFormat& format);
 
 /// A user's turn that says what `message` says, and who said it.
 Message as_user_turn(const Message& message);

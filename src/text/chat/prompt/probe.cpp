@@ -1,7 +1,5 @@
 #include "text/chat/prompt/probe.h"
 
-#include "text/chat/tags.h"
-
 namespace tandem::chat {
 namespace {
 
@@ -107,10 +105,7 @@ void Probe::probe_tools(Capabilities& capabilities) const {
 
   const auto step = render({user, call(), result(kMark)}, true);
   capabilities.shows_results = has(step, kMark);
-  if (has(step, fmt::format("{}{}>", kFunction, kToolName))) capabilities.call_style = grammar::CallStyle::QwenXml;
-  if (has(step, fmt::format(R"({{"name": "{}", "parameters": {{"key")", kToolName))) {
-    capabilities.call_style = grammar::CallStyle::LlamaJson;
-  }
+  capabilities.format = &find_reply_format(step.value_or(""));
 
   Message calls = call();
   calls.tool_calls.push_back({kCallId, kSecondMark, "{}"});
@@ -118,23 +113,22 @@ void Probe::probe_tools(Capabilities& capabilities) const {
   capabilities.takes_parallel_calls = has(parallel, kSecondMark) || !has(step, "Pq7value");
 }
 
-bool Probe::wrapping_keeps_thoughts() const {
+bool Probe::wrapping_keeps_thoughts(const Tags& wrapper) const {
   Message thinker = call();
   thinker.reasoning = kMark;
   const auto keeps_thoughts = [&](std::string note) {
     return has(render({turn("user", "Hello."), thinker, result("Done."), turn("user", std::move(note))}), kMark);
   };
-  return !keeps_thoughts("Note.") && keeps_thoughts(fmt::format("{}Note.{}", kResponse, kEndResponse));
+  return !keeps_thoughts("Note.") && keeps_thoughts(fmt::format("{}Note.{}", wrapper.open, wrapper.close));
 }
 
 Capabilities Probe::capabilities() const {
-  Capabilities capabilities{.first_system = treatment("system", true),
-                            .later_system = treatment("system", false),
-                            .wrapping_keeps_thoughts = wrapping_keeps_thoughts()};
+  Capabilities capabilities{.first_system = treatment("system", true), .later_system = treatment("system", false)};
   for (size_t kind = 0; kind < capabilities.content.size(); ++kind) {
     capabilities.content[kind] = content_forms(static_cast<Turn>(kind));
   }
   probe_tools(capabilities);
+  capabilities.wrapping_keeps_thoughts = wrapping_keeps_thoughts(capabilities.format->result);
   return capabilities;
 }
 

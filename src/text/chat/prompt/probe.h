@@ -3,8 +3,8 @@
 #include <array>
 #include <string>
 
+#include "text/chat/formats/reply_format.h"
 #include "text/chat/prompt/template_input.h"
-#include "text/grammar/grammar.h"
 
 namespace tandem::chat {
 
@@ -32,9 +32,9 @@ struct Capabilities {
   bool shows_tools = false;
   bool shows_results = false;
   bool takes_parallel_calls = false;
-  grammar::CallStyle call_style = grammar::CallStyle::QwenJson;
+  const ReplyFormat* format = nullptr;
 
-  /// A user's turn makes it forget earlier thoughts, but not if the turn is wrapped in <tool_response> tags.
+  /// A user's turn makes it forget earlier thoughts, but not if the turn is wrapped in the tags of a tool's result.
   bool wrapping_keeps_thoughts = false;
 };
 
@@ -52,7 +52,7 @@ class Probe {
   std::optional<std::string> render(std::vector<Message> messages, bool with_tools = false) const;
   ContentForms content_forms(Turn kind) const;
   void probe_tools(Capabilities& capabilities) const;
-  bool wrapping_keeps_thoughts() const;
+  bool wrapping_keeps_thoughts(const Tags& wrapper) const;
 
   jinja::Template source_;
   Variables variables_;

@@ -31,11 +31,11 @@ void truncate(jinja::Rendered& prompt, size_t size) {
   if (!prompt.literal.empty()) prompt.literal.back().end = std::min(prompt.literal.back().end, size);
 }
 
-ReplyStart start_after(const jinja::Rendered& prompt) {
+ReplyStart start_after(const jinja::Rendered& prompt, const Tags& tags) {
   const size_t own_begin = prompt.literal.empty() ? 0 : prompt.literal.back().end;
   const std::string_view own = std::string_view(prompt.text).substr(own_begin);
-  if (trim(own).ends_with(kThink)) return ReplyStart::Thinking;
-  return own.ends_with(kEndThink) ? ReplyStart::AfterThinking : ReplyStart::Fresh;
+  if (trim(own).ends_with(tags.open)) return ReplyStart::Thinking;
+  return own.ends_with(tags.close) ? ReplyStart::AfterThinking : ReplyStart::Fresh;
 }
 
 }  // namespace
@@ -100,9 +100,10 @@ TemplateInput Prompter::input_for(const Conversation& conversation, std::vector<
 
 jinja::Rendered Prompter::render(const TemplateInput& input, const Variables& variables) const {
   try {
-    jinja::Rendered prompt = render_repaired(
-        input, [&](const TemplateInput& repaired) { return render_input(template_, repaired, variables); });
-    remove_wrappers(prompt);
+    jinja::Rendered prompt = render_repaired(input, *capabilities_.format, [&](const TemplateInput& repaired) {
+      return render_input(template_, repaired, variables);
+    });
+    remove_wrappers(prompt, *capabilities_.format);
     return prompt;
   } catch (const jinja::Raised& raised) {
     fail<jinja::Raised>("the chat template refuses this conversation: {}", raised.what());
@@ -110,21 +111,23 @@ jinja::Rendered Prompter::render(const TemplateInput& input, const Variables& va
 }
 
 void Prompter::continue_turn(TemplateInput input, const Variables& variables, Opening& opening) const {
+  const Tags& tags = capabilities_.format->reasoning;
   Message& last = input.messages.back();
   const std::string text = last.text();
-  const size_t thoughts_end = text.rfind(kEndThink);
-  const bool opens_thinking = trim(text).starts_with(kThink);
+  const size_t thoughts_end = text.rfind(tags.close);
+  const bool opens_thinking = trim(text).starts_with(tags.open);
 
   if (text.empty() || (opens_thinking && thoughts_end == std::string::npos)) {
     // Templates close the thoughts of every turn that they are given, so these are added here.
-    std::string thoughts = text.empty() ? last.reasoning.value_or("") : text.substr(text.find(kThink) + kThink.size());
+    std::string thoughts =
+        text.empty() ? last.reasoning.value_or("") : text.substr(text.find(tags.open) + tags.open.size());
     thoughts.erase(0, thoughts.find_first_not_of('\n'));
     input.messages.pop_back();
     input.add_generation_prompt = true;
     opening.prompt = render(input, variables);
-    opening.start = start_after(opening.prompt);
+    opening.start = start_after(opening.prompt, tags);
     if (thoughts.empty() && !opens_thinking) return;
-    if (opening.start != ReplyStart::Thinking) opening.prompt.text += fmt::format("{}\n", kThink);
+    if (opening.start != ReplyStart::Thinking) opening.prompt.text += fmt::format("{}\n", tags.open);
     add_literal(opening.prompt, thoughts);
     opening.start = thoughts.empty() ? ReplyStart::Thinking : ReplyStart::MidThinking;
     opening.begun_reasoning = std::move(thoughts);
@@ -139,7 +142,7 @@ void Prompter::continue_turn(TemplateInput input, const Variables& variables, Op
   truncate(opening.prompt, end);
   opening.begun_answer = text;
   if (opens_thinking) {
-    opening.begun_answer.erase(0, text.find_first_not_of('\n', thoughts_end + kEndThink.size()));
+    opening.begun_answer.erase(0, text.find_first_not_of('\n', thoughts_end + tags.close.size()));
   }
   opening.start = opening.begun_answer.empty() ? ReplyStart::AfterThinking : ReplyStart::MidAnswer;
 }
@@ -155,7 +158,7 @@ Opening Prompter::open(const Conversation& conversation) const {
     continue_turn(std::move(input), variables, opening);
   } else {
     opening.prompt = render(input, variables);
-    opening.start = start_after(opening.prompt);
+    opening.start = start_after(opening.prompt, capabilities_.format->reasoning);
   }
   return opening;
 }

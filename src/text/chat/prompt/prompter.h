@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "text/chat/prompt/probe.h"
-#include "text/chat/tags.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace tandem::chat {

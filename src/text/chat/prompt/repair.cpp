@@ -1,12 +1,10 @@
 #include "text/chat/prompt/repair.h"
 
 #include <algorithm>
-#include <array>
 #include <exception>
 
 #include "text/chat/prompt/adapt.h"
 #include "text/chat/reply/input.h"
-#include "text/chat/tags.h"
 
 namespace tandem::chat {
 namespace {
@@ -53,10 +51,10 @@ void adopt_stray_results(TemplateInput& input) {
   }
 }
 
-void add_user_turn(TemplateInput& input) {
+void add_user_turn(TemplateInput& input, const ReplyFormat& format) {
   const auto first = std::ranges::find_if(input.messages, [](const Message& m) { return turn_of(m) != Turn::System; });
   const bool is_query =
-      first != input.messages.end() && first->role == "user" && !trim(first->text()).starts_with(kResponse);
+      first != input.messages.end() && first->role == "user" && !trim(first->text()).starts_with(format.result.open);
   if (!is_query) input.messages.insert(first, empty_turn("user"));
 }
 
@@ -80,18 +78,23 @@ void alternate(TemplateInput& input) {
   input.messages = std::move(messages);
 }
 
-constexpr std::array kRepairs{flatten_content,     complete_tools, shorten_ids,
-                              adopt_stray_results, add_user_turn,  alternate};
-
 class Search {
  public:
-  Search(const TemplateInput& input, const Render& render) : input_(input), render_(render) {}
+  Search(const TemplateInput& input, const ReplyFormat& format, const Render& render)
+      : input_(input),
+        render_(render),
+        repairs_{flatten_content,
+                 complete_tools,
+                 shorten_ids,
+                 adopt_stray_results,
+                 [&format](TemplateInput& repaired) { add_user_turn(repaired, format); },
+                 alternate} {}
 
   /// `chosen` has a bit for each repair.
   bool succeeds(unsigned chosen) {
     TemplateInput repaired = input_;
-    for (size_t i = 0; i < kRepairs.size(); ++i) {
-      if ((chosen >> i & 1U) != 0) kRepairs[i](repaired);
+    for (size_t i = 0; i < repairs_.size(); ++i) {
+      if ((chosen >> i & 1U) != 0) repairs_[i](repaired);
     }
     if (repaired.messages == input_.messages && repaired.tools == input_.tools) return false;
     try {
@@ -104,13 +107,13 @@ class Search {
   }
 
   jinja::Rendered run(std::exception_ptr failure) {
-    for (size_t i = 0; i < kRepairs.size(); ++i) {
+    for (size_t i = 0; i < repairs_.size(); ++i) {
       if (succeeds(1U << i)) return std::move(prompt_);
     }
     failure_ = std::move(failure);
-    unsigned chosen = (1U << kRepairs.size()) - 1;
+    unsigned chosen = (1U << repairs_.size()) - 1;
     if (!succeeds(chosen)) std::rethrow_exception(failure_);
-    for (size_t i = 0; i < kRepairs.size(); ++i) {
+    for (size_t i = 0; i < repairs_.size(); ++i) {
       if (succeeds(chosen & ~(1U << i))) chosen &= ~(1U << i);
     }
     return std::move(prompt_);
@@ -119,17 +122,18 @@ class Search {
  private:
   const TemplateInput& input_;
   const Render& render_;
+  std::vector<std::function<void(TemplateInput&)>> repairs_;
   jinja::Rendered prompt_;  ///< Of the latest success.
   std::exception_ptr failure_;
 };
 
 }  // namespace
 
-jinja::Rendered render_repaired(const TemplateInput& input, const Render& render) {
+jinja::Rendered render_repaired(const TemplateInput& input, const ReplyFormat& format, const Render& render) {
   try {
     return render(input);
   } catch (const Error&) {
-    return Search(input, render).run(std::current_exception());
+    return Search(input, format, render).run(std::current_exception());
   }
 }
 

@@ -4,14 +4,14 @@
 #include <string_view>
 
 #include "text/chat/events.h"
+#include "text/chat/formats/reply_format.h"
 #include "text/chat/reply/input.h"
 
 namespace tandem::chat {
 
-struct ReplySyntax;
 struct Tool;
 
-/// Reads what may be one call, between its <tool_call> tags if it has them.
+/// Reads what may be one call, between its call tags if it has them.
 class CallReader {
  public:
   enum class Status {
@@ -24,13 +24,11 @@ class CallReader {
   virtual Status read(Input& input, Events& events) = 0;
 };
 
-// A call that is not `tagged` must name a declared tool. `syntax` must outlive the reader.
+/// Reads {"name": ..., "arguments": ...}. `syntax` must outlive the reader.
+std::unique_ptr<CallReader> json_call_reader(const ReplySyntax& syntax, const CallNotation& notation, bool tagged);
 
-/// For input at the opening brace of {"name": ..., "arguments": ...}.
-std::unique_ptr<CallReader> json_call_reader(const ReplySyntax& syntax, bool tagged);
-
-/// For input at <function=NAME>.
-std::unique_ptr<CallReader> xml_call_reader(const ReplySyntax& syntax, bool tagged);
+/// Reads a function element with an element for each parameter. `syntax` and `notation` must outlive the reader.
+std::unique_ptr<CallReader> xml_call_reader(const ReplySyntax& syntax, const CallNotation& notation, bool tagged);
 
 /// Null if no tool has that name.
 const Tool* find_tool(const ReplySyntax& syntax, std::string_view name);

@@ -53,7 +53,8 @@ class JsonCallReader : public CallReader {
     } else if (due_ == Due::Member && (next == "\"" || next == "'")) {
       begin(Due::Key);
     } else if (due_ == Due::Member && next != ",") {
-      const bool closed = look.take("}") || (tagged_ && (look.sees(kEndCall) || (arguments_ && look.at_end())));
+      const bool closed =
+          look.take("}") || (tagged_ && (look.sees(syntax_.format->call.close) || (arguments_ && look.at_end())));
       if (look.starved()) return Status::More;
       look.commit();
       return closed && deliver(events) ? Status::Done : Status::Failed;
@@ -70,7 +71,7 @@ class JsonCallReader : public CallReader {
 
   void begin(Due due) {
     due_ = due;
-    scanner_ = {};
+    scanner_ = JsonScanner(syntax_.format->call.close);
     json_.clear();
   }
 
@@ -132,7 +133,7 @@ class JsonCallReader : public CallReader {
 
 }  // namespace
 
-std::unique_ptr<CallReader> json_call_reader(const ReplySyntax& syntax, bool tagged) {
+std::unique_ptr<CallReader> json_call_reader(const ReplySyntax& syntax, const CallNotation& /*notation*/, bool tagged) {
   return std::make_unique<JsonCallReader>(syntax, tagged);
 }
 

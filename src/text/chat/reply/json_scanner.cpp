@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "text/chat/tags.h"
 
 namespace tandem::chat {
 namespace {
@@ -118,9 +117,9 @@ JsonScanner::Step JsonScanner::scan_token(Input& input, std::string& out) {
   const bool may_close = due_ == Due::Separator || due_ == Due::Key || (due_ == Due::Value && in_list);
   if (may_close && letter == closers_.back()) {
     close_bracket(out);
-  } else if (due_ == Due::Separator && letter == '<') {
+  } else if (due_ == Due::Separator && end_tag_.starts_with(letter)) {
     Look look(input);
-    if (!look.sees(kEndCall)) return look.starved() ? Step::Starved : Step::Failed;
+    if (!look.sees(end_tag_)) return look.starved() ? Step::Starved : Step::Failed;
     close_bracket(out);
     return Step::Moved;
   } else if (due_ == Due::Separator) {

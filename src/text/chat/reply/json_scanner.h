@@ -13,10 +13,12 @@ void escape_json(std::string_view text, std::string& out);
 bool is_json_number(std::string_view text);
 
 /// Reads one value as it arrives and writes it as strict, compact JSON. It forgives raw line breaks and unknown escapes
-/// in strings, Python's spellings, missing and trailing commas, and brackets still open at </tool_call>.
+/// in strings, Python's spellings, missing and trailing commas, and brackets still open at `end_tag`.
 class JsonScanner {
  public:
   enum class Status { More, Done, Failed };
+
+  explicit JsonScanner(std::string_view end_tag = {}) : end_tag_(end_tag) {}
 
   /// What it has appended to `out` is a whole value only once it returns Done.
   Status scan(Input& input, std::string& out);
@@ -31,6 +33,7 @@ class JsonScanner {
   void begin_item(std::string& out);
   void close_bracket(std::string& out);
 
+  std::string_view end_tag_;
   Due due_ = Due::Value;
   std::string closers_;
   char quote_ = 0;  ///< That of the string being read.

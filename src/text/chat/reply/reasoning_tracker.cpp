@@ -27,8 +27,8 @@ ReasoningTracker::Phase first_phase(ReplyStart start) {
 
 }  // namespace
 
-ReasoningTracker::ReasoningTracker(ReplyStart start, Calls calls, CodeTracker code)
-    : phase_(first_phase(start)), calls_(calls), code_(code) {}
+ReasoningTracker::ReasoningTracker(const ReplyFormat& format, ReplyStart start, Calls calls, CodeTracker code)
+    : format_(&format), phase_(first_phase(start)), calls_(calls), code_(code) {}
 
 bool ReasoningTracker::in_character() const { return utf8_complete_prefix(recent_) < recent_.size(); }
 
@@ -49,8 +49,8 @@ void ReasoningTracker::step(char byte) {
     case Phase::Opening: {
       const size_t space = std::min(recent_.find_first_not_of(kSpace), recent_.size());
       const std::string_view tag = std::string_view(recent_).substr(space);
-      if (tag == kThink) return enter(Phase::Thinking);
-      if (space > kMaxSpace || !kThink.starts_with(tag)) phase_ = Phase::Answer;
+      if (tag == format_->reasoning.open) return enter(Phase::Thinking);
+      if (space > kMaxSpace || !format_->reasoning.open.starts_with(tag)) phase_ = Phase::Answer;
       return;
     }
     case Phase::Gap:
@@ -62,8 +62,8 @@ void ReasoningTracker::step(char byte) {
     case Phase::InCall:
     case Phase::AfterCall:
     case Phase::Thinking:
-      if (recent_.ends_with(kEndThink)) return enter(Phase::Gap);
-      if (phase_ == Phase::InCall && recent_.ends_with(kEndCall)) return enter(Phase::AfterCall);
+      if (recent_.ends_with(format_->reasoning.close)) return enter(Phase::Gap);
+      if (phase_ == Phase::InCall && recent_.ends_with(format_->call.close)) return enter(Phase::AfterCall);
       if (phase_ != Phase::InCall) think();
       if (phase_ != Phase::Answer && recent_.size() > kRecentBytes) {
         code_.feed({recent_.data(), 1});
@@ -74,14 +74,17 @@ void ReasoningTracker::step(char byte) {
 
 void ReasoningTracker::think() {
   if (calls_ == Calls::AreText) return;
-  const size_t tag = recent_.rfind(kCall);
+  const size_t tag = recent_.rfind(format_->call.open);
   const std::string_view body =
-      tag == std::string::npos ? "" : trim(std::string_view(recent_).substr(tag + kCall.size()));
-  if ((body == "{" || body == kFunction) && !is_example(tag)) {
+      tag == std::string::npos ? "" : trim(std::string_view(recent_).substr(tag + format_->call.open.size()));
+  const auto notation = std::ranges::find_if(
+      format_->notations, [&](const CallNotation& known) { return known.body.open.starts_with(body); });
+  const bool may_be_body = notation != format_->notations.end();
+  if (may_be_body && body == notation->body.open && !is_example(tag)) {
     phase_ = calls_ == Calls::StartAnswer ? Phase::Answer : Phase::InCall;
     recent_.erase(0, tag);
   } else if (phase_ == Phase::AfterCall) {
-    const bool may_be_call = tag == std::string::npos ? kCall.starts_with(trim(recent_)) : kFunction.starts_with(body);
+    const bool may_be_call = tag == std::string::npos ? format_->call.open.starts_with(trim(recent_)) : may_be_body;
     if (!may_be_call) phase_ = Phase::Thinking;
   }
 }

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/chat/formats/reply_format.h"
 #include "text/chat/reply/code_tracker.h"
-#include "text/chat/tags.h"
 
 namespace tandem::chat {
 
@@ -14,11 +14,11 @@ namespace tandem::chat {
 class ReasoningTracker {
  public:
   enum class Phase {
-    Opening,  ///< The text so far may lead to <think>.
+    Opening,  ///< The text so far may lead to the opening tag.
     Thinking,
     InCall,     ///< A call began inside the thoughts.
     AfterCall,  ///< It has ended, and nothing but another has followed.
-    Gap,        ///< Line breaks after </think>.
+    Gap,        ///< Line breaks after the closing tag.
     Answer,
   };
 
@@ -28,7 +28,7 @@ class ReasoningTracker {
     StartAnswer,  ///< A call ends the thoughts, and is the answer.
   };
 
-  ReasoningTracker(ReplyStart start, Calls calls, CodeTracker code = {});
+  ReasoningTracker(const ReplyFormat& format, ReplyStart start, Calls calls, CodeTracker code = {});
 
   Phase phase() const { return phase_; }
 
@@ -46,6 +46,7 @@ class ReasoningTracker {
   void think();
   bool is_example(size_t tag) const;
 
+  const ReplyFormat* format_;
   Phase phase_;
   Calls calls_;
   std::string recent_;

@@ -37,11 +37,16 @@ const Tool* tool_named_in(std::string_view text, const ReplySyntax& syntax) {
 /// Each step returns whether it got anywhere, and decides nothing on a starved Look.
 class ReplyParser::Reader {
  public:
-  explicit Reader(ReplySyntax syntax) : syntax_(std::move(syntax)), out_(syntax_), code_(syntax_.code) {
+  explicit Reader(ReplySyntax syntax)
+      : syntax_(std::move(syntax)), format_(*syntax_.format), out_(syntax_), code_(syntax_.code) {
     thinking_ = syntax_.start == ReplyStart::Thinking || syntax_.start == ReplyStart::MidThinking;
     const bool may_open = syntax_.start == ReplyStart::Fresh || syntax_.start == ReplyStart::Thinking;
     step_ = may_open ? &Reader::read_opening : prose();
     at_line_start_ = syntax_.start != ReplyStart::MidAnswer;
+    word_ends_ += {format_.reasoning.close.front(), format_.call.open.front(), format_.call.close.front()};
+    for (const CallNotation& notation : format_.notations) {
+      if (!notation.resembles_prose) word_ends_ += notation.body.open.front();
+    }
   }
 
   Events feed(std::string_view text) {
@@ -104,11 +109,11 @@ class ReplyParser::Reader {
   bool read_opening() {
     write_space();
     Look look(input_);
-    const bool opens = look.take(kThink);
+    const bool opens = look.take(format_.reasoning.open);
     if (look.starved()) return false;
     look.commit();
     if (opens) {
-      out_.think_tag(kThink);
+      out_.think_tag(format_.reasoning.open);
       code_ = {};
     }
     thinking_ = thinking_ || opens;
@@ -119,13 +124,13 @@ class ReplyParser::Reader {
     write_space();
     if (input_.exhausted()) return false;
     Look look(input_);
-    if (may_call() && look.sees(kCall)) return attempt(kCall, true);
+    if (may_call() && look.sees(format_.call.open)) return attempt(format_.call.open, true);
     const bool after_backtick = input_.position > 0 && input_.text[input_.position - 1] == '`';
-    const bool closes = look.take(kEndThink) && !(after_backtick && look.sees("`"));
+    const bool closes = look.take(format_.reasoning.close) && !(after_backtick && look.sees("`"));
     if (look.starved()) return false;
     if (!closes) return write_word();
     look.commit();
-    out_.think_tag(kEndThink);
+    out_.think_tag(format_.reasoning.close);
     end_thinking();
     return go(&Reader::read_answer);
   }
@@ -143,40 +148,46 @@ class ReplyParser::Reader {
     if (input_.exhausted()) return false;
     if (!may_call()) return write_word();
     Look look(input_);
-    if (look.sees(kCall)) return attempt(kCall, false);
-    if (look.sees(kFunction)) return attempt({}, false);
-    const bool is_usual_place = syntax_.untagged_json && !out_.has_text();
-    if (is_usual_place && look.sees(kPythonTag)) return attempt(kPythonTag, false);
-    if (at_line_start_ && look.sees("{")) return attempt({}, !is_usual_place);
+    if (look.sees(format_.call.open)) return attempt(format_.call.open, false);
+    const CallNotation* notation = notation_at(look);
+    if (notation != nullptr && !notation->resembles_prose) return attempt({}, false);
+    const bool is_usual_place = format_.untagged_prefix && !out_.has_text();
+    if (is_usual_place && look.sees(*format_.untagged_prefix)) return attempt(*format_.untagged_prefix, false);
+    if (notation != nullptr && at_line_start_) return attempt({}, !is_usual_place);
     return !look.starved() && write_word();
+  }
+
+  const CallNotation* notation_at(Look& look) const {
+    const auto found =
+        std::ranges::find_if(format_.notations, [&](const CallNotation& known) { return look.sees(known.body.open); });
+    return found == format_.notations.end() ? nullptr : &*found;
   }
 
   bool write_word() {
     write_prose(input_.take(1));
-    write_prose(input_.take_until_any("< \t\r\n"));
+    write_prose(input_.take_until_any(word_ends_));
     at_line_start_ = false;
     return true;
   }
 
   bool attempt(std::string_view opening, bool tentative) {
     attempt_ = {.origin = input_.position,
-                .tagged = opening == kCall,
+                .tagged = opening == format_.call.open,
                 .tentative = tentative,
                 .code_closer = code_.context().closer};
     input_.take(opening.size());
-    return go(&Reader::choose_style);
+    return go(&Reader::choose_notation);
   }
 
-  bool choose_style() {
+  bool choose_notation() {
     input_.take_space();
     Look look(input_);
     if (attempt_.tagged && look.take("[")) look.skip_space();
-    const bool is_json = look.sees("{");
-    const bool is_xml = look.sees(kFunction);
+    const CallNotation* notation = notation_at(look);
     if (look.starved()) return false;
-    if (!is_json && !is_xml) return reject();
+    if (notation == nullptr) return reject();
     look.commit();
-    attempt_.reader = (is_json ? json_call_reader : xml_call_reader)(syntax_, attempt_.tagged);
+    attempt_.reader = notation->reader(syntax_, *notation, attempt_.tagged);
     return go(&Reader::read_call);
   }
 
@@ -202,21 +213,22 @@ class ReplyParser::Reader {
     for (size_t i = 0; i < kMaxClosingTags; ++i) {
       Look next = end;
       next.skip_space();
-      if (next.sees(kEndThink) || !(next.take_closing_tag() || next.take("]"))) break;
+      if (next.sees(format_.reasoning.close) || !(next.take_closing_tag() || next.take("]"))) break;
       end = next;
     }
     Look look = end;
     const std::string_view following = look.peek(kLookahead);
     look.skip_space();
-    const bool another_follows = look.take(kCall);
+    const bool another_follows = look.take(format_.call.open);
     look.skip_space();
     if (look.starved()) return false;
-    if (another_follows && (look.sees("{") || look.sees(kFunction))) {
+    if (another_follows && notation_at(look) != nullptr) {
       look.commit();
-      return go(&Reader::choose_style);
+      return go(&Reader::choose_notation);
     }
     if (look.starved()) return false;
-    std::string prose_after(following.substr(0, thinking_ ? following.find(kEndThink) : following.size()));
+    std::string prose_after(
+        following.substr(0, thinking_ ? following.find(format_.reasoning.close) : following.size()));
     // Code that is still open at the end of the lookahead is assumed to close there.
     if (prose_after.size() == kLookahead) prose_after += attempt_.code_closer;
     if (!closes_code(prose_after, attempt_.code_closer)) {
@@ -236,12 +248,12 @@ class ReplyParser::Reader {
   /// After a tagged call that broke before its arguments. As text it would end an agent's turn, so if it is laid out as
   /// a call and names a tool, it becomes a call that cannot run, which the agent reports back to the model.
   bool judge_malformed() {
-    const size_t failed_at = std::exchange(input_.position, attempt_.origin + kCall.size());
+    const size_t failed_at = std::exchange(input_.position, attempt_.origin + format_.call.open.size());
     Look look(input_);
     input_.position = failed_at;
     const std::string_view body = look.peek(kLookahead);
     if (look.starved()) return false;
-    const bool is_framed = body.starts_with('\n') || body.find(kEndCall) < body.find(kCall);
+    const bool is_framed = body.starts_with('\n') || body.find(format_.call.close) < body.find(format_.call.open);
     const Tool* tool = is_framed ? tool_named_in(body.substr(0, kNameWindow), syntax_) : nullptr;
     if (tool == nullptr) return reject();
     attempt_.held = {CallStart{tool->name}, CallArguments{"{"}};
@@ -254,11 +266,11 @@ class ReplyParser::Reader {
   bool judge() {
     Look look(input_);
     look.skip_space();
-    bool meant = look.take(kEndCall);
+    bool meant = look.take(format_.call.close);
     if (thinking_) {
       look.skip_space();
-      const bool another_follows = look.sees(kCall);
-      if (look.find(kEndThink, kLookahead)) {
+      const bool another_follows = look.sees(format_.call.open);
+      if (look.find(format_.reasoning.close, kLookahead)) {
         look.skip_space();
         meant = look.at_end();
       } else {
@@ -288,10 +300,10 @@ class ReplyParser::Reader {
   }
 
   bool skip_broken_call() {
-    input_.take_until_any("<");
+    input_.take_until_any(word_ends_);
     if (input_.exhausted()) return false;
     Look look(input_);
-    if (look.sees(kEndCall) || look.sees(kCall)) return go(&Reader::read_after_call);
+    if (look.sees(format_.call.close) || look.sees(format_.call.open)) return go(&Reader::read_after_call);
     return !look.starved() && !input_.take(1).empty();
   }
 
@@ -300,15 +312,15 @@ class ReplyParser::Reader {
     if (input_.exhausted()) return false;
     Look look(input_);
     const bool in_tags = attempt_.tagged;
-    if (look.take(kEndCall)) {
+    if (look.take(format_.call.close)) {
       attempt_.tagged = false;
     } else if (!look.take_closing_tag() && !take_separator(look)) {
-      const bool another = in_tags && (look.sees("{") || look.sees(kFunction));
+      const bool another = in_tags && notation_at(look) != nullptr;
       if (look.starved()) return false;
       at_line_start_ = true;
       if (!another) return go(&Reader::read_answer);
       attempt_ = {.origin = input_.position, .tagged = true};
-      return go(&Reader::choose_style);
+      return go(&Reader::choose_notation);
     }
     if (look.starved()) return false;
     look.commit();
@@ -317,7 +329,7 @@ class ReplyParser::Reader {
   }
 
   bool take_separator(Look& look) const {
-    const bool expected = attempt_.tagged || syntax_.untagged_json;
+    const bool expected = attempt_.tagged || format_.untagged_prefix;
     return expected && (look.take("}") || look.take("]") || look.take(",") || look.take(";"));
   }
 
@@ -327,8 +339,8 @@ class ReplyParser::Reader {
       reject();
       run();
     }
-    const bool in_attempt = step_ == &Reader::choose_style || step_ == &Reader::read_call || step_ == &Reader::judge ||
-                            step_ == &Reader::judge_code;
+    const bool in_attempt = step_ == &Reader::choose_notation || step_ == &Reader::read_call ||
+                            step_ == &Reader::judge || step_ == &Reader::judge_code;
     if (!in_attempt) {
       if (step_ != &Reader::read_after_call && step_ != &Reader::skip_broken_call) write_prose(input_.rest());
       return;
@@ -341,7 +353,7 @@ class ReplyParser::Reader {
     input_.ended = true;
     no_calls_before_ = SIZE_MAX;
     const std::string_view after = trim(input_.rest());
-    if (step_ == &Reader::judge && thinking_ && attempt_.code_closer.empty() && kEndCall.starts_with(after))
+    if (step_ == &Reader::judge && thinking_ && attempt_.code_closer.empty() && format_.call.close.starts_with(after))
       return confirm();
     input_.position = attempt_.origin;
     step_ = prose();
@@ -349,6 +361,8 @@ class ReplyParser::Reader {
   }
 
   ReplySyntax syntax_;
+  const ReplyFormat& format_;
+  std::string word_ends_{kSpace};  ///< The bytes at which a tag may start, and white space.
   Input input_;
   ReplyWriter out_;
   CodeTracker code_;

@@ -5,17 +5,18 @@
 namespace tandem::chat {
 
 ReplyWriter::ReplyWriter(const ReplySyntax& syntax)
-    : thoughts_inline_(syntax.reasoning_format == ReasoningFormat::None ||
+    : opening_tag_(syntax.format->reasoning.open),
+      thoughts_inline_(syntax.reasoning_format == ReasoningFormat::None ||
                        syntax.reasoning_format == ReasoningFormat::DeepSeekLegacy),
       thoughts_at_end_(syntax.reasoning_format == ReasoningFormat::DeepSeekLegacy),
       parallel_calls_(syntax.parallel_calls) {
   if (syntax.start == ReplyStart::MidThinking) last_ = Last::Thought;
   if (syntax.start == ReplyStart::Thinking || syntax.start == ReplyStart::AfterThinking) last_ = Last::ThinkTag;
-  if (syntax.start == ReplyStart::Thinking && thoughts_at_end_) owed_tag_ = std::string(kThink) + '\n';
+  if (syntax.start == ReplyStart::Thinking && thoughts_at_end_) owed_tag_ = std::string(opening_tag_) + '\n';
 }
 
 void ReplyWriter::think_tag(std::string_view tag) {
-  if (tag == kThink) owed_tag_.clear();
+  if (tag == opening_tag_) owed_tag_.clear();
   if (thoughts_inline_) append(events_, Text{std::exchange(owed_tag_, {}) + space_ + std::string(tag)});
   space_.clear();
   last_ = Last::ThinkTag;

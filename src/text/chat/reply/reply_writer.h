@@ -36,6 +36,7 @@ class ReplyWriter {
  private:
   enum class Last { Nothing, ThinkTag, Thought, Text, Call };
 
+  std::string_view opening_tag_;
   bool thoughts_inline_;
   bool thoughts_at_end_;
   bool parallel_calls_;

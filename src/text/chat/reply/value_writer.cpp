@@ -91,7 +91,7 @@ bool ValueWriter::finish(std::string& out) {
     std::optional<std::string> json;
     if (may_be_container()) {
       text_.position = 0;
-      scanner_ = {};
+      scanner_ = JsonScanner();
       status_ = JsonScanner::Status::More;
       if (!scan_whole(json.emplace())) json.reset();
     } else {

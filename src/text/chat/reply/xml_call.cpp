@@ -12,7 +12,8 @@ namespace {
 
 class XmlCallReader : public CallReader {
  public:
-  XmlCallReader(const ReplySyntax& syntax, bool tagged) : syntax_(syntax), tagged_(tagged) {}
+  XmlCallReader(const ReplySyntax& syntax, const CallNotation& notation, bool tagged)
+      : syntax_(syntax), call_(syntax.format->call), notation_(notation), tagged_(tagged) {}
 
   Status read(Input& input, Events& events) override {
     std::optional<Status> status;
@@ -36,14 +37,14 @@ class XmlCallReader : public CallReader {
 
   std::optional<Status> read_name(Input& input, Events& events) {
     Look look(input);
-    const auto name = take_named_tag(look, kFunction);
+    const auto name = take_named_tag(look, notation_.body.open);
     tool_ = name ? find_tool(syntax_, *name) : nullptr;
     if (!name || (tool_ == nullptr && !tagged_)) return look.starved() ? Status::More : Status::Failed;
     look.skip_space();
     const bool has_json_body = look.sees("{");
     // A tag that is followed by prose is only being talked about.
-    const bool is_call = has_json_body || look.sees(kParameter) || look.sees(kEndFunction) || look.sees(kEndCall) ||
-                         (tagged_ && (look.at_end() || look.sees("</")));
+    const bool is_call = has_json_body || look.sees(notation_.parameter.open) || look.sees(notation_.body.close) ||
+                         look.sees(call_.close) || (tagged_ && (look.at_end() || look.sees("</")));
     if (look.starved()) return Status::More;
     if (!is_call) return Status::Failed;
     look.commit();
@@ -62,8 +63,8 @@ class XmlCallReader : public CallReader {
   std::optional<Status> read_between(Input& input) {
     input.take_space();
     Look look(input);
-    if (look.sees(kParameter)) return begin_value(look);
-    const bool ends = look.take(kEndFunction) || look.sees(kEndCall) || look.sees(kCall) ||
+    if (look.sees(notation_.parameter.open)) return begin_value(look);
+    const bool ends = look.take(notation_.body.close) || look.sees(call_.close) || look.sees(call_.open) ||
                       (look.at_end() && has_required_parameters());
     const bool is_stray = !ends && look.take_closing_tag();
     if (look.starved()) return Status::More;
@@ -75,7 +76,7 @@ class XmlCallReader : public CallReader {
   }
 
   std::optional<Status> begin_value(Look& look) {
-    const auto name = take_named_tag(look, kParameter);
+    const auto name = take_named_tag(look, notation_.parameter.open);
     const bool on_own_lines = name && look.take("\n");
     if (look.starved()) return Status::More;
     if (!name) return Status::Failed;
@@ -85,7 +86,7 @@ class XmlCallReader : public CallReader {
     json_ += "\":";
     given_.emplace(*name);
     value_.emplace(parameter(*name).types);
-    value_reader_.emplace(*name, on_own_lines, [this](std::string_view other) {
+    value_reader_.emplace(call_, notation_, *name, on_own_lines, [this](std::string_view other) {
       return !given_.contains(other) && parameter(other).declared;
     });
     place_ = Place::Value;
@@ -113,12 +114,14 @@ class XmlCallReader : public CallReader {
   }
 
   const ReplySyntax& syntax_;
+  const Tags& call_;
+  const CallNotation& notation_;
   bool tagged_;
   const Tool* tool_ = nullptr;
   Place place_ = Place::Name;
   std::string json_;  ///< Not yet sent.
   std::set<std::string, std::less<>> given_;
-  JsonScanner body_;
+  JsonScanner body_{call_.close};
 
   std::optional<ValueWriter> value_;
   std::optional<XmlValueReader> value_reader_;
@@ -126,8 +129,8 @@ class XmlCallReader : public CallReader {
 
 }  // namespace
 
-std::unique_ptr<CallReader> xml_call_reader(const ReplySyntax& syntax, bool tagged) {
-  return std::make_unique<XmlCallReader>(syntax, tagged);
+std::unique_ptr<CallReader> xml_call_reader(const ReplySyntax& syntax, const CallNotation& notation, bool tagged) {
+  return std::make_unique<XmlCallReader>(syntax, notation, tagged);
 }
 
 }  // namespace tandem::chat

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/text.h"
-#include "text/chat/tags.h"
 
 namespace tandem::chat {
 namespace {
@@ -20,18 +19,6 @@ std::string letters_of(std::string_view text) {
   std::string letters = to_lower(text);
   std::erase_if(letters, [](char letter) { return letter < 'a' || letter > 'z'; });
   return letters;
-}
-
-/// Whether the letters of `text` are those of a call's closing tag, misspelt, shortened or extended.
-bool resembles_closer(std::string_view text) {
-  if (text.size() > kLongestTag) return false;
-  const std::string word = letters_of(text);
-  return word.size() >= kShortestStem &&
-         std::ranges::any_of(std::array{kEndParameter, kEndFunction, kEndCall}, [&](auto tag) {
-           const std::string name = letters_of(tag);
-           return word.starts_with(name) || name.starts_with(word) ||
-                  nearest_word(word, std::array{std::string_view(name)});
-         });
 }
 
 }  // namespace
@@ -67,13 +54,25 @@ CallReader::Status XmlValueReader::read(Input& input, std::string& text) {
   }
 }
 
+/// Whether the letters of `text` are those of a call's closing tag, misspelt, shortened or extended.
+bool XmlValueReader::resembles_closer(std::string_view text) const {
+  if (text.size() > kLongestTag) return false;
+  const std::string word = letters_of(text);
+  return word.size() >= kShortestStem &&
+         std::ranges::any_of(std::array{notation_.parameter.close, notation_.body.close, call_.close}, [&](auto tag) {
+           const std::string name = letters_of(tag);
+           return word.starts_with(name) || name.starts_with(word) ||
+                  nearest_word(word, std::array{std::string_view(name)});
+         });
+}
+
 /// Leaves `look` where it was if the result is None.
 XmlValueReader::Closer XmlValueReader::take_closer(Look& look) const {
-  if (look.take(kEndParameter)) return Closer::Parameter;
-  if (look.take(kEndFunction)) return Closer::Function;
-  if (look.take(kEndCall)) return Closer::Call;
+  if (look.take(notation_.parameter.close)) return Closer::Parameter;
+  if (look.take(notation_.body.close)) return Closer::Function;
+  if (look.take(call_.close)) return Closer::Call;
   Look tag = look;
-  if (look.sees(kCall) || !look.sees("<")) return Closer::None;
+  if (look.sees(call_.open) || !look.sees("<")) return Closer::None;
   tag.skip(1);
   std::string_view name = trim(tag.take_until_any("<>\n").value_or(""));
   tag.take(">");
@@ -92,7 +91,7 @@ XmlValueReader::Closer XmlValueReader::take_closer(Look& look) const {
 bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) const {
   const bool is_nested = open_calls_ > 0 || code_.context().in_fence;
   if (first == Closer::None) {
-    return at_line_start && !is_nested && look.sees(kParameter) && sees_next_parameter(look, first);
+    return at_line_start && !is_nested && look.sees(notation_.parameter.open) && sees_next_parameter(look, first);
   }
   const bool is_exact = first == Closer::Parameter;
   const bool is_missing = first == Closer::Function || first == Closer::Call;
@@ -100,10 +99,10 @@ bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) co
   const bool line_ends = look.skip_space().find('\n') != std::string_view::npos;
   const bool is_likely = open_parameters_ == 0 && (at_line_start || line_ends || !on_own_lines_) && !is_missing &&
                          (is_exact || !is_nested);
-  if (is_exact && is_likely && !elements_.contains(letters_of(kEndParameter))) {
+  if (is_exact && is_likely && !elements_.contains(letters_of(notation_.parameter.close))) {
     // The closing tag may be written twice.
-    if (look.take(kEndParameter)) look.skip_space();
-    if (look.sees(kEndFunction) || look.sees(kEndCall)) return true;
+    if (look.take(notation_.parameter.close)) look.skip_space();
+    if (look.sees(notation_.body.close) || look.sees(call_.close)) return true;
   }
 
   bool function_closed = first == Closer::Function;
@@ -119,7 +118,7 @@ bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) co
   }
   if (look.at_end()) return true;
   if (is_nested && (open_parameters_ > 0 || !is_exact)) return false;
-  if (function_closed || call_closed) return look.sees(kCall) || look.sees(kFunction);
+  if (function_closed || call_closed) return look.sees(call_.open) || look.sees(notation_.body.open);
   return sees_next_parameter(look, is_likely ? first : Closer::None);
 }
 
@@ -127,8 +126,8 @@ bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) co
 /// asked of its name and spelling.
 bool XmlValueReader::sees_next_parameter(Look& look, Closer after) const {
   const bool is_closed = after == Closer::Parameter || after == Closer::Misspelt;
-  if (look.sees(kParameter)) {
-    const auto name = take_named_tag(look, kParameter);
+  if (look.sees(notation_.parameter.open)) {
+    const auto name = take_named_tag(look, notation_.parameter.open);
     return is_closed || (name && is_expected_(*name));
   }
   if (!is_closed || !look.take("<")) return false;
@@ -155,8 +154,8 @@ bool XmlValueReader::is_intact(Closer closer) const {
 
 /// Records the tag at `look`, which is part of the value. Records nothing if `look` is starved.
 void XmlValueReader::note_tag(Look& look, Closer closer) {
-  const bool opens_call = look.sees(kCall) || look.sees(kFunction);
-  const bool opens_parameter = look.sees(kParameter);
+  const bool opens_call = look.sees(call_.open) || look.sees(notation_.body.open);
+  const bool opens_parameter = look.sees(notation_.parameter.open);
   look.skip(1);
   const std::string_view tag = look.take_until_any("<>\n").value_or("");
   const bool ends_line = opens_parameter && look.take(">") && (look.sees("\n") || look.sees("\r"));

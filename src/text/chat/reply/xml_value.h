@@ -11,7 +11,7 @@
 
 namespace tandem::chat {
 
-/// Takes a tag such as <parameter=NAME>, and returns the name.
+/// Takes a tag that is `opening`, a name and '>', and returns the name.
 std::optional<std::string_view> take_named_tag(Look& look, std::string_view opening);
 
 /// Finds the end of one parameter's value in an XML call. Values are not escaped, so they may hold any tag, and models
@@ -23,8 +23,13 @@ class XmlValueReader {
   using IsExpected = std::function<bool(std::string_view name)>;
 
   /// `on_own_lines` says that a line break followed the opening tag.
-  XmlValueReader(std::string_view name, bool on_own_lines, IsExpected is_expected)
-      : name_(name), on_own_lines_(on_own_lines), is_expected_(std::move(is_expected)) {}
+  XmlValueReader(const Tags& call, const CallNotation& notation, std::string_view name, bool on_own_lines,
+                 IsExpected is_expected)
+      : call_(call),
+        notation_(notation),
+        name_(name),
+        on_own_lines_(on_own_lines),
+        is_expected_(std::move(is_expected)) {}
 
   /// Appends to `text` what is certain to be part of the value. When Done, the input is past the value's closing tag.
   CallReader::Status read(Input& input, std::string& text);
@@ -39,6 +44,7 @@ class XmlValueReader {
     Unpaired,  ///< Any other closing tag of an element that the value has not opened.
   };
 
+  bool resembles_closer(std::string_view text) const;
   Closer take_closer(Look& look) const;
   bool ends_value(Closer first, bool at_line_start, Look& look) const;
   bool sees_next_parameter(Look& look, Closer after) const;
@@ -46,6 +52,8 @@ class XmlValueReader {
   void note_tag(Look& look, Closer closer);
   void keep(std::string_view part, std::string& text);
 
+  const Tags& call_;
+  const CallNotation& notation_;
   std::string name_;
   bool on_own_lines_;
   IsExpected is_expected_;

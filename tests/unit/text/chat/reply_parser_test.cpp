@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/overloaded.h"
+#include "text/chat/formats/llama3.h"
 #include "text/chat/replies.h"
 
 namespace tandem::chat {
@@ -70,8 +71,9 @@ TEST(ReplyParser, SeparatesThoughts) {
 TEST(ReplyParser, FollowsTheReasoningFormat) {
   const std::string text = "<think>\na\n</think>\n\nb";
   EXPECT_EQ(parse(text, {.reasoning_format = ReasoningFormat::None}), text);
-  EXPECT_EQ(parse("a\n</think>\n\nb", {ReplyStart::Thinking, ReasoningFormat::DeepSeekLegacy}),
-            "<think>\na\n</think>(a)\n\nb");
+  EXPECT_EQ(
+      parse("a\n</think>\n\nb", {.start = ReplyStart::Thinking, .reasoning_format = ReasoningFormat::DeepSeekLegacy}),
+      "<think>\na\n</think>(a)\n\nb");
 }
 
 TEST(ReplyParser, TellsACallThatEndsThoughtsFromARehearsal) {
@@ -119,13 +121,22 @@ TEST(ReplyParser, ForgivesJson) {
 }
 
 TEST(ReplyParser, ReadsLlamasCalls) {
-  const ReplySyntax llama{.tools = test::sample_tools(), .untagged_json = true};
+  const ReplySyntax llama{.format = &kLlama3, .tools = test::sample_tools()};
   EXPECT_EQ(parse(R"({"name": "f", "parameters": {"n": 1}})", llama), R"([f {"n":1}])");
   EXPECT_EQ(parse(R"(<|python_tag|>{"type": "function", "name": "f", "parameters": {}}; {"name": "clock"})", llama),
             "[f {}][clock {}]");
   for (const char* text : {R"({"name": "Ada", "parameters": {}})", R"({"name": "f", "age": 3})", "{}"}) {
     EXPECT_EQ(parse(text, llama), text);
   }
+}
+
+TEST(ReplyParser, TakesItsTagsFromTheFormat) {
+  ReplyFormat format = kQwenJson;
+  format.reasoning = {"[THINK]", "[/THINK]"};
+  format.call = {"@call", "@end"};
+  EXPECT_EQ(parse(R"([THINK]a</think>[/THINK]<tool_call>b@call{"name": "g", "arguments": {"n": [1 @end)",
+                  {.format = &format, .tools = test::sample_tools()}),
+            R"((a</think>)<tool_call>b[g {"n":[1]}])");
 }
 
 TEST(ReplyParser, FindsNoCallInsideAFormattedAnswer) {
@@ -211,9 +222,10 @@ TEST(ReplyParser, LeavesCallsInCodeAsText) {
       {"Write `a\n", "\nb`."},
   };
   const std::string real = xml(parameter("n", "1"));
-  for (const std::string& call : {xml(parameter("s", "x\n\ny")), json("{}"), json("{}") + "\n" + xml(""),
-                                  xml(parameter("s", std::string(3000, 'x'))), xml("").substr(kCall.size() + 1),
-                                  json("{}").substr(kCall.size() + 1)}) {
+  for (const std::string& call :
+       {xml(parameter("s", "x\n\ny")), json("{}"), json("{}") + "\n" + xml(""),
+        xml(parameter("s", std::string(3000, 'x'))), xml("").substr(kQwenJson.call.open.size() + 1),
+        json("{}").substr(kQwenJson.call.open.size() + 1)}) {
     for (const auto& [before, after] : frames) {
       const std::string text = before + call + after;
       EXPECT_EQ(parse(text), text);
@@ -286,7 +298,7 @@ TEST(ReplyParser, NeverMakesACutCallLookWhole) {
   for (const std::string& call : {xml(parameter("n", "12") + parameter("s", "x")), json(R"({"n": 12, "s": "x"})")}) {
     const size_t whole_from =
         call.find("</function>") != std::string::npos ? call.find("</function>") + 11 : call.find('}') + 1;
-    for (size_t size = kCall.size(); size <= call.size(); ++size) {
+    for (size_t size = kQwenJson.call.open.size(); size <= call.size(); ++size) {
       const std::string shown = parse(call.substr(0, size), with_tools(), true);
       if (size >= whole_from) {
         EXPECT_EQ(shown, R"([f {"n":12,"s":"x"}])");
@@ -362,7 +374,7 @@ TEST(ReplyParser, GivesTheSameEventsForAnySplit) {
   for (int round = 0; round < 4000; ++round) {
     syntax.start = static_cast<ReplyStart>(random() % 5);
     syntax.reasoning_format = static_cast<ReasoningFormat>(random() % 4);
-    syntax.untagged_json = random() % 4 == 0;
+    syntax.format = random() % 4 == 0 ? &kLlama3 : &kQwenJson;
     const bool cut_short = random() % 2 == 0;
     std::string text;
     for (size_t count = random() % 16; count > 0; --count) text += parts[random() % parts.size()];

@@ -1,3 +1,5 @@
+#include "text/chat/formats/llama3.h"
+#include "text/chat/formats/qwen_xml.h"
 #include "text/grammar/expect.h"
 
 namespace tandem::grammar::test {
@@ -24,23 +26,23 @@ std::string json_call(std::string_view name, std::string_view arguments) {
 
 TEST(ToolCalls, QwenJson) {
   const std::string call = json_call("open", R"({"lines": 3, "file": "a"})");
-  expect_language(Grammar::from_tools(tools(), CallStyle::QwenJson, false),
+  expect_language(Grammar::from_tools(tools(), chat::kQwenJson.framing, false),
                   {call, "\n\n" + call + "\n", json_call("open_all", "{}")},
                   {"", call + "\n" + call, repeated("\n", 20) + call, json_call("open", "{}"), json_call("shut", "{}"),
                    json_call("open_all", R"({"file": "a"})"), json_call("open", R"({"file": "a", "force": True})")});
-  expect_language(Grammar::from_tools(tools(), CallStyle::QwenJson, true), {call, call + "\n" + call + call},
+  expect_language(Grammar::from_tools(tools(), chat::kQwenJson.framing, true), {call, call + "\n" + call + call},
                   {"", "\n"});
 }
 
 TEST(ToolCalls, LlamaJson) {
-  expect_language(Grammar::from_tools(tools(), CallStyle::LlamaJson, false),
+  expect_language(Grammar::from_tools(tools(), chat::kLlama3.framing, false),
                   {R"({"name": "open", "parameters": {"file": "a"}})"},
                   {R"({"name": "open", "arguments": {"file": "a"}})"});
 }
 
 TEST(ToolCalls, QwenXml) {
   expect_language(
-      Grammar::from_tools(tools(), CallStyle::QwenXml, false),
+      Grammar::from_tools(tools(), chat::kQwenXml.framing, false),
       {xml_call("open_all"), xml_call("open", {{"file", ""}}),
        xml_call("open", {{"mode", "a \"b\""}, {"file", "  \"x\" \\ <</p>\n</param\n"}, {"id", "007"}}),
        xml_call("open", {{"force", "True"}, {"lines", "None"}, {"tags", "[true, false]"}, {"file", "a"}}),
@@ -51,9 +53,16 @@ TEST(ToolCalls, QwenXml) {
        xml_call("open", {{"file", "a"}, {"other", "1"}})});
 }
 
+TEST(ToolCalls, FollowAnyFraming) {
+  constexpr CallFraming kFraming{"call ", ":", ";", ParameterFraming{"[", "]=", "#end "}};
+  expect_language(Grammar::from_tools(tools(), kFraming, false),
+                  {"call open:[file]=</parameter>#end [lines]=3#end ;", "call open_all:;"},
+                  {"call open:[file]=a#end#end ;", "call open:;", xml_call("open_all")});
+}
+
 TEST(ToolCalls, XmlWalksHaveEachParameterAtMostOnce) {
   const std::vector<Tool> open = {tools().front()};
-  const Grammar grammar = Grammar::from_tools(open, CallStyle::QwenXml, false);
+  const Grammar grammar = Grammar::from_tools(open, chat::kQwenXml.framing, false);
   std::mt19937 random(17);
   for (int walk = 0; walk < 50; ++walk) {
     const std::string text = random_walk(grammar, random).value();
@@ -71,18 +80,18 @@ TEST(ToolCalls, RelaxesOddSchemas) {
       {"scalar", Json::parse(R"({"type": "string"})")},
       {"loop", Json::parse(R"({"$ref": "#"})")},
       {"junk", 3}};
-  const Grammar grammar = Grammar::from_tools(odd, CallStyle::QwenXml, false);
+  const Grammar grammar = Grammar::from_tools(odd, chat::kQwenXml.framing, false);
   EXPECT_THAT(grammar.warnings(),
               testing::ElementsAre(mentions("'typo'", "'required'"), mentions("'typo'", "'type'"), mentions("'scalar'"),
                                    mentions("'loop'", "$ref"), mentions("'junk'")));
   expect_language(
       grammar, {xml_call("typo", {{"a", "x"}, {"b", "1"}}), xml_call("loop", {{"x", "y"}, {"xy", "1"}})},
       {xml_call("typo", {{"b", "x"}}), xml_call("junk", {{"x", "y"}, {"x", "y"}}), xml_call("junk", {{"", "y"}})});
-  EXPECT_THAT(error_of([] { Grammar::from_tools({}, CallStyle::QwenXml, false); }), mentions("no tools"));
+  EXPECT_THAT(error_of([] { Grammar::from_tools({}, chat::kQwenXml.framing, false); }), mentions("no tools"));
 }
 
 TEST(ToolCalls, OrAnAnswer) {
-  const Grammar grammar = Grammar::either(Grammar::from_tools(tools(), CallStyle::QwenJson, false),
+  const Grammar grammar = Grammar::either(Grammar::from_tools(tools(), chat::kQwenJson.framing, false),
                                           schema(R"({"type": "integer", "multipleOf": 2})"));
   expect_language(grammar, {"4", json_call("open_all", "{}")}, {"true", "4" + json_call("open_all", "{}")});
   EXPECT_THAT(grammar.warnings(), testing::ElementsAre(mentions("multipleOf")));

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "text/chat/reply/call_reader.h"
+
+namespace tandem::chat {
+
+inline constexpr CallNotation kQwenNotations[] = {
+    {.body = {"{", "}"}, .resembles_prose = true, .reader = json_call_reader},
+    {.body = {"<function=", "</function>"}, .parameter = {"<parameter=", "</parameter>"}, .reader = xml_call_reader}};
+
+/// Qwen2.5, Qwen3 and the built-in ChatML template.
+inline constexpr ReplyFormat kQwenJson{.matches = [](std::string_view /*rendered_call*/) { return true; },
+                                       .reasoning = {"<think>", "</think>"},
+                                       .call = {"<tool_call>", "</tool_call>"},
+                                       .result = {"<tool_response>", "</tool_response>"},
+                                       .notations = kQwenNotations,
+                                       .framing = {"<tool_call>\n{\"name\": ", ", \"arguments\": ", "}\n</tool_call>"}};
+
+}  // namespace tandem::chat

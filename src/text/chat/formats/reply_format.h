@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "text/grammar/grammar.h"
+
+namespace tandem::chat {
+
+class CallReader;
+struct ReplySyntax;
+
+/// Where the prompt leaves the model.
+enum class ReplyStart {
+  Fresh,          ///< It may open its own thinking.
+  Thinking,       ///< Just after the opening tag.
+  MidThinking,    ///< In thoughts that the client began.
+  AfterThinking,  ///< Just after the closing tag, where line breaks are due.
+  MidAnswer,      ///< In an answer that the client began.
+};
+
+struct Tags {
+  std::string_view open;
+  std::string_view close;
+};
+
+/// One way to write a call's name and arguments.
+struct CallNotation {
+  Tags body;
+  Tags parameter = {};  ///< Around each argument, where the arguments are not JSON.
+  /// Whether `body.open` also occurs in prose, so that it cannot start a call without a call tag.
+  bool resembles_prose = false;
+  /// Makes a reader for input at `body.open`. A call that is not `tagged` must name a declared tool.
+  std::unique_ptr<CallReader> (*reader)(const ReplySyntax& syntax, const CallNotation& notation, bool tagged);
+};
+
+/// How a model family writes reasoning and tool calls. The prompter, parser, grammar and thinking budget all read it.
+struct ReplyFormat {
+  /// Whether a template uses this format, given its rendering of the call pq7tool(key="Pq7value").
+  bool (*matches)(std::string_view rendered_call);
+  Tags reasoning;
+  Tags call;
+  Tags result;                              ///< Around a tool's result, in the prompt.
+  std::span<const CallNotation> notations;  ///< All that the parser accepts, since models mix them up.
+  /// Set if a call that starts the answer needs no tags. The model may write this prefix before it.
+  std::optional<std::string_view> untagged_prefix = {};
+  grammar::CallFraming framing;  ///< The one spelling that a forced call takes.
+};
+
+/// The first format that matches `rendered_call`. The last, Qwen's JSON, matches any text.
+const ReplyFormat& find_reply_format(std::string_view rendered_call = {});
+
+}  // namespace tandem::chat
