@@ -11,6 +11,14 @@
 
 namespace tandem {
 
+/// The bytes of a text from `begin` up to, but not including, `end`.
+struct ByteRange {
+  size_t begin = 0;
+  size_t end = 0;
+
+  bool operator==(const ByteRange&) const = default;
+};
+
 /// Formats a size for people: "17 bytes", "1.5 MiB", "4.68 GiB".
 std::string format_bytes(uint64_t bytes);
 

@@ -55,13 +55,6 @@ std::optional<Grammar> answer_grammar(const Conversation& conversation, const Re
   return format ? Grammar::either(calls, *format) : calls;
 }
 
-std::vector<tokenizer::ByteRange> literal_ranges(const jinja::Rendered& prompt) {
-  std::vector<tokenizer::ByteRange> ranges;
-  ranges.reserve(prompt.literal.size());
-  for (const jinja::Range range : prompt.literal) ranges.push_back({range.begin, range.end});
-  return ranges;
-}
-
 bool is_builtin_name(const std::optional<std::string>& source) { return !source || *source == "chatml"; }
 
 }  // namespace
@@ -98,8 +91,8 @@ struct Chat::Parts {
   }
 
   std::vector<Token> encode(const Opening& opening) const {
-    const auto literal = literal_ranges(opening.prompt);
-    std::vector<Token> tokens = tokenizer.encode(opening.prompt.text, {.add_special = false, .literal = literal});
+    std::vector<Token> tokens =
+        tokenizer.encode(opening.prompt.text, {.add_special = false, .literal = opening.prompt.literal});
     const bool has_bos = opening.own_bos || (!tokens.empty() && tokens.front() == tokenizer.bos());
     if (tokenizer.adds_bos() && !has_bos) tokens.insert(tokens.begin(), *tokenizer.bos());
     return tokens;
@@ -141,8 +134,7 @@ Features Chat::features() const {
 
 Prompt Chat::render(const Conversation& conversation) const {
   Opening opening = parts_->open(conversation);
-  auto literal = literal_ranges(opening.prompt);
-  return {std::move(opening.prompt.text), std::move(literal), std::move(opening.warnings)};
+  return {std::move(opening.prompt.text), std::move(opening.prompt.literal), std::move(opening.warnings)};
 }
 
 std::vector<Token> Chat::tokenize(const Conversation& conversation) const {

@@ -14,7 +14,7 @@ namespace tandem::chat {
 
 struct Prompt {
   std::string text;
-  std::vector<tokenizer::ByteRange> literal;  ///< Text from users and tools, where no control token is read.
+  std::vector<ByteRange> literal;  ///< Text from users and tools, where no control token is read.
   std::vector<std::string> warnings;
 };
 

@@ -1,17 +1,15 @@
 #include "text/chat/constraint.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "base/text.h"
-#include "text/chat/reply/input.h"
+#include "text/sampling/candidates.h"
 
 namespace tandem::chat {
 namespace {
 
 using Phase = ReasoningTracker::Phase;
 
-constexpr float kBanned = -std::numeric_limits<float>::infinity();
 /// The tokens beyond the budget that may finish a UTF-8 character.
 constexpr size_t kCharacterGrace = 3;
 
@@ -37,7 +35,7 @@ std::vector<Token> spell(std::string_view text, const tokenizer::Tokenizer& toke
 }
 
 void force(Token token, std::span<float> logits) {
-  std::ranges::fill(logits, kBanned);
+  std::ranges::fill(logits, sampling::kBanned);
   logits[static_cast<size_t>(token)] = 0;
 }
 

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "text/chat/message.h"
 
 namespace tandem::chat {

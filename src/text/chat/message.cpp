@@ -1,6 +1,6 @@
 #include "text/chat/message.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tandem::chat {
 

@@ -50,10 +50,8 @@ bool is_utf8(std::string_view text) {
 }
 
 char32_t take_char(std::string_view& text) {
-  const size_t length = utf8_length(text);
+  const auto [c, length] = decode_utf8(text);
   TANDEM_CHECK(length > 0);
-  char32_t c = static_cast<uint8_t>(text[0]) & (length == 1 ? 0x7F : 0x7F >> length);
-  for (size_t i = 1; i < length; ++i) c = c << 6 | (static_cast<uint8_t>(text[i]) & 0x3F);
   text.remove_prefix(length);
   return c;
 }
@@ -66,13 +64,6 @@ std::optional<char32_t> take_hex(std::string_view& text, size_t count) {
   if (error != std::errc() || end != first + count) return std::nullopt;
   text.remove_prefix(count);
   return value;
-}
-
-void append_char(std::string& text, char32_t c) {
-  constexpr uint8_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
-  const int rest = c < 0x80 ? 0 : c < 0x800 ? 1 : c < kFirstAstral ? 2 : 3;
-  text += static_cast<char>(kLeads[rest] | c >> (6 * rest));
-  for (int i = rest - 1; i >= 0; --i) text += static_cast<char>(0x80 | (c >> (6 * i) & 0x3F));
 }
 
 }  // namespace tandem::grammar

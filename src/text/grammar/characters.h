@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -52,8 +51,6 @@ char32_t take_char(std::string_view& text);
 
 /// Removes `count` hexadecimal digits from the front of `text`, if it has them.
 std::optional<char32_t> take_hex(std::string_view& text, size_t count);
-
-void append_char(std::string& text, char32_t c);
 
 /// The character that a UTF-16 pair stands for.
 constexpr char32_t join_surrogates(char32_t high, char32_t low) {

@@ -1,11 +1,10 @@
-#include "text/grammar/gbnf.h"
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "text/grammar/combinators.h"
 #include "text/grammar/gbnf_parser.h"
+#include "text/grammar/grammar.h"
 
 namespace tandem::grammar {
 namespace {
@@ -124,6 +123,10 @@ class Compiler {
 
 }  // namespace
 
-const Rule* compile_gbnf(std::string_view text, Program& program) { return Compiler(text, program).compile(); }
+Grammar Grammar::from_gbnf(std::string_view text) {
+  auto program = std::make_shared<Program>();
+  program->root = Compiler(text, *program).compile();
+  return Grammar(std::move(program));
+}
 
 }  // namespace tandem::grammar

@@ -169,7 +169,7 @@ class Parser {
       if (c >= kFirstSurrogate && c <= kLastSurrogate) {
         fail("grammar, line {}: a surrogate is not a character; write the whole one as \\UXXXXXXXX", line_);
       }
-      append_char(text, c);
+      append_utf8(text, c);
     }
     return add({.kind = Expression::Text, .text = std::move(text)});
   }

@@ -1,19 +1,12 @@
 #include "text/grammar/grammar.h"
 
 #include "text/grammar/combinators.h"
-#include "text/grammar/gbnf.h"
 #include "text/grammar/schema_rules.h"
 #include "text/grammar/text_rules.h"
 
 namespace tandem::grammar {
 
-Grammar Grammar::from_gbnf(std::string_view text) {
-  auto program = std::make_shared<Program>();
-  program->root = compile_gbnf(text, *program);
-  return Grammar(std::move(program));
-}
-
-Grammar Grammar::from_schema(const nlohmann::ordered_json& schema) {
+Grammar Grammar::from_schema(const Json& schema) {
   auto program = std::make_shared<Program>();
   SchemaBudgets budgets;
   SchemaJob job{budgets.needed.share(), budgets.optional};

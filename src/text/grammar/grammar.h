@@ -9,13 +9,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
+
 namespace tandem::grammar {
 
 class Program;
 
 struct Tool {
   std::string name;
-  nlohmann::ordered_json parameters;  ///< A JSON schema for the arguments, or null if there are none.
+  Json parameters;  ///< A JSON schema for the arguments, or null if there are none.
 };
 
 /// The fixed text around an argument that is written as raw text. A value cannot hold `after_value` less its white
@@ -40,7 +42,7 @@ class Grammar {
   static Grammar from_gbnf(std::string_view text);
 
   /// One JSON value, with a little white space allowed before it. A malformed or unsatisfiable schema is an Error.
-  static Grammar from_schema(const nlohmann::ordered_json& schema);
+  static Grammar from_schema(const Json& schema);
 
   /// One call, or with `several` one or more, with a little white space allowed around each. An odd schema is relaxed
   /// with a warning; only an empty list or a name that is not UTF-8 is an Error.

@@ -3,22 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "text/grammar/characters.h"
 
 namespace tandem::grammar {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const char c = text[0];
-    text.remove_prefix(1);
-    decoded += c == '%' ? static_cast<char>(take_hex(text, 2).value_or('%')) : c;
-  }
-  return decoded;
-}
 
 const Json* child(const Json& parent, std::string_view step) {
   if (parent.is_array()) {
@@ -44,7 +31,7 @@ const Json* follow_reference(const Json& document, std::string_view reference, B
     if (id == nullptr || !id->is_string() || id->get_ref<const std::string&>() != reference.substr(0, hash))
       return nullptr;
   }
-  const std::string pointer = percent_decoded(reference.substr(std::min(hash + 1, reference.size())));
+  const std::string pointer = percent_decode(reference.substr(std::min(hash + 1, reference.size())));
   if (pointer.empty()) return &document;
   if (pointer[0] != '/') return nullptr;
   const Json* found = &document;

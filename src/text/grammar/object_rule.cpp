@@ -50,7 +50,7 @@ std::string last_json_string(std::string_view output) {
   const size_t closing = output.rfind('"');
   size_t opening = output.rfind('"', closing - 1);
   while (output[opening - 1] == '\\') opening = output.rfind('"', opening - 1);
-  return nlohmann::ordered_json::parse(output.substr(opening, closing + 1 - opening)).get<std::string>();
+  return Json::parse(output.substr(opening, closing + 1 - opening)).get<std::string>();
 }
 
 std::string last_parameter_name(std::string_view output, std::string_view opening) {
@@ -169,7 +169,7 @@ void ObjectRule::within_name(const Place& place, Moves& moves) const {
   sort_unique(known);
   for (const CharRange c : known) {
     Place next = place;
-    append_char(next.text, c.first);
+    append_utf8(next.text, c.first);
     read_spelled(moves, spelling, c, next);
   }
 

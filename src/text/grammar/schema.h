@@ -9,8 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "base/json.h"
 #include "text/grammar/number_rule.h"
 #include "text/grammar/pattern.h"
 
@@ -87,6 +86,6 @@ struct Schema {
 };
 
 /// Checks and reads every part of `schema` that its root can reach.
-Schema read_schema(const nlohmann::ordered_json& schema, SchemaJob& job);
+Schema read_schema(const Json& schema, SchemaJob& job);
 
 }  // namespace tandem::grammar

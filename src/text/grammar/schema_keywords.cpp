@@ -10,8 +10,6 @@
 namespace tandem::grammar {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 std::string_view string_or_empty(const Json& json) {
   return json.is_string() ? json.get_ref<const std::string&>() : std::string_view();
 }

@@ -27,14 +27,14 @@ void SchemaJob::relax(std::string_view keyword, std::string_view reason) {
   warnings.insert(fmt::format("the schema keyword {} is not enforced: {}", quote(keyword), reason));
 }
 
-std::optional<Number> number_of(const nlohmann::ordered_json& json) {
+std::optional<Number> number_of(const Json& json) {
   if (json.is_number_unsigned()) return static_cast<Number>(json.get<uint64_t>());
   if (json.is_number_integer()) return static_cast<Number>(json.get<int64_t>());
   if (json.is_number_float() && std::isfinite(json.get<double>())) return json.get<double>();
   return std::nullopt;
 }
 
-Schema read_schema(const nlohmann::ordered_json& schema, SchemaJob& job) { return SchemaReader(schema, job).read(); }
+Schema read_schema(const Json& schema, SchemaJob& job) { return SchemaReader(schema, job).read(); }
 
 Schema SchemaReader::read() {
   if (!document_.is_object() && !document_.is_boolean()) {

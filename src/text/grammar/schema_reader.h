@@ -5,8 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "base/json.h"
 #include "text/grammar/schema.h"
 
 namespace tandem::grammar {
@@ -14,8 +13,6 @@ namespace tandem::grammar {
 /// Turns a JSON schema into typed parts. A queue takes the place of recursion.
 class SchemaReader {
  public:
-  using Json = nlohmann::ordered_json;
-
   SchemaReader(const Json& document, SchemaJob& job) : document_(document), job_(job) {}
   Schema read();
 
@@ -67,6 +64,6 @@ class SchemaReader {
 };
 
 /// The value of a finite JSON number.
-std::optional<Number> number_of(const nlohmann::ordered_json& json);
+std::optional<Number> number_of(const Json& json);
 
 }  // namespace tandem::grammar

@@ -141,8 +141,7 @@ class Builder {
 
 }  // namespace
 
-const Rule* compile_schema(const nlohmann::ordered_json& schema, SchemaJob& job, Program& program,
-                           const CallFraming* call) {
+const Rule* compile_schema(const Json& schema, SchemaJob& job, Program& program, const CallFraming* call) {
   const Schema parts = read_schema(schema, job);
   ShapeTable table = merge_shapes(parts, call != nullptr ? kObject : kAllTypes, job);
   separate_branches(table, job);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "base/json.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/rule.h"
 #include "text/grammar/schema.h"
@@ -16,7 +15,6 @@ struct SchemaBudgets {
 
 /// Adds the rules for `schema` to `program`. Their size is that of the schema, whatever its counts and bounds.
 /// With `call`, the schema describes the arguments of a tool call in that framing.
-const Rule* compile_schema(const nlohmann::ordered_json& schema, SchemaJob& job, Program& program,
-                           const CallFraming* call = nullptr);
+const Rule* compile_schema(const Json& schema, SchemaJob& job, Program& program, const CallFraming* call = nullptr);
 
 }  // namespace tandem::grammar

@@ -6,8 +6,6 @@
 namespace tandem::grammar {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 const Rule* compile_arguments(const Tool& tool, const CallFraming& framing, SchemaBudgets& budgets, Program& program) {
   static const Json no_arguments = {{"additionalProperties", false}};
   const auto warn = [&](std::string_view warning) {

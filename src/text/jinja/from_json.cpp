@@ -9,8 +9,6 @@
 namespace tandem::jinja {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 Value convert(const Json& json, bool literal) {
   const Nesting nesting;
   if (json.is_string()) return Text::borrow({json.get_ref<const std::string&>(), literal});

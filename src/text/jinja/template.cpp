@@ -18,7 +18,7 @@ Rendered to_rendered(const Piece& output) {
     if (!output.literal_at(at)) continue;
     const size_t begin = at;
     while (at < output.size() && output.literal_at(at)) ++at;
-    Heap::take(1, sizeof(Range));
+    Heap::take(1, sizeof(ByteRange));
     rendered.literal.push_back({begin, at});
   }
   return rendered;
@@ -37,8 +37,7 @@ Template::Template(std::string_view source) {
   syntax_ = std::move(syntax);
 }
 
-Rendered Template::render(const nlohmann::ordered_json& trusted, const nlohmann::ordered_json& data,
-                          Limits limits) const {
+Rendered Template::render(const Json& trusted, const Json& data, Limits limits) const {
   Heap heap(limits);
   Dict variables;
   add_variables(variables, trusted, false);

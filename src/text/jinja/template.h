@@ -7,26 +7,18 @@
 #include <string_view>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "base/error.h"
+#include "base/json.h"
 #include "base/sizes.h"
+#include "base/text.h"
 
 namespace tandem::jinja {
-
-/// The bytes from `begin` up to `end`.
-struct Range {
-  size_t begin = 0;
-  size_t end = 0;
-
-  bool operator==(const Range&) const = default;
-};
 
 struct Rendered {
   std::string text;
   /// The bytes that came from strings in `data`, which must never be read as control tokens. The ranges are in order,
   /// and neither empty nor touching.
-  std::vector<Range> literal;
+  std::vector<ByteRange> literal;
 };
 
 /// The template called raise_exception; what() is its message.
@@ -60,7 +52,7 @@ class Template {
   /// under the key "role" made only of ASCII letters and underscores, so that "<|" + role + "|>" is a control token.
   ///
   /// Throws Raised, or an Error that names the line. Any number of threads may render at once.
-  Rendered render(const nlohmann::ordered_json& trusted, const nlohmann::ordered_json& data, Limits limits = {}) const;
+  Rendered render(const Json& trusted, const Json& data, Limits limits = {}) const;
 
  private:
   std::shared_ptr<const Syntax> syntax_;

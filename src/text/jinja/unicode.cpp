@@ -5,6 +5,7 @@
 #include <utf8proc.h>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace tandem::jinja {
 namespace {
@@ -39,11 +40,8 @@ int digit_value(char byte) {
 Character character_at(std::string_view text, size_t offset) {
   size_t size = 1;
   while (offset + size < text.size() && is_continuation(text[offset + size])) ++size;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data() + offset);
-  if (size == 1 && bytes[0] < 0x80) return {bytes[0], 1};
-  int32_t code = 0;
-  const auto wanted = static_cast<utf8proc_ssize_t>(size);
-  return {utf8proc_iterate(bytes, wanted, &code) == wanted ? static_cast<char32_t>(code) : U'\uFFFD', size};
+  const Utf8Char first = decode_utf8(text.substr(offset, size));
+  return {first.length == size ? first.code : U'\uFFFD', size};
 }
 
 Character character_before(std::string_view text, size_t offset) {
@@ -54,9 +52,9 @@ Character character_before(std::string_view text, size_t offset) {
 
 std::string encode(char32_t code) {
   if (code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) fail("{} is not a character", hex_escape(code));
-  std::array<uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
-  return {bytes.begin(), bytes.begin() + size};
+  std::string text;
+  append_utf8(text, code);
+  return text;
 }
 
 std::string hex_escape(char32_t code) {

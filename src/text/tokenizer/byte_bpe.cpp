@@ -123,11 +123,9 @@ class ByteBpe final : public Encoder {
 
   void unspell(std::string_view spelling, std::string& out) const override {
     while (!spelling.empty()) {
-      const auto lead = static_cast<uint8_t>(spelling[0]);
-      const bool two_bytes = lead >= 0x80 && utf8_length(spelling) == 2;
-      const size_t code = two_bytes ? (lead & 0x1FU) << 6U | (static_cast<uint8_t>(spelling[1]) & 0x3FU) : 0;
+      const auto [code, length] = decode_utf8(spelling);
       // ASCII stands for itself, and so does anything outside the alphabet.
-      const bool mapped = code < kAlphabet.byte_of_code.size() && kAlphabet.byte_of_code[code] >= 0;
+      const bool mapped = length == 2 && code < kAlphabet.byte_of_code.size() && kAlphabet.byte_of_code[code] >= 0;
       out += mapped ? static_cast<char>(kAlphabet.byte_of_code[code]) : spelling[0];
       spelling.remove_prefix(mapped ? 2 : 1);
     }

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <fmt/ranges.h>
+
 #include "base/log.h"
 #include "base/text.h"
 
@@ -45,15 +47,15 @@ Pretokenizer choose_pretokenizer(const formats::Metadata& metadata, const Vocabu
     log::warn("{} names no pre-tokeniser, so {} is assumed; if that is wrong, pass --override-kv {}=str:NAME",
               metadata.source(), name, kKey);
   }
-  std::string known;
+  std::vector<std::string_view> known;
   for (const Family& family : kFamilies) {
     for (const std::string_view alias : split(family.names, ' ')) {
       if (alias == name) return family.pretokenizer;
-      known += known.empty() ? "" : ", ";
-      known += alias;
+      known.push_back(alias);
     }
   }
-  metadata.reject(kKey, fmt::format("is {}, which is none of the known pre-tokenisers ({})", quote(name), known));
+  metadata.reject(
+      kKey, fmt::format("is {}, which is none of the known pre-tokenisers ({})", quote(name), fmt::join(known, ", ")));
 }
 
 }  // namespace tandem::tokenizer

@@ -7,16 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
 #include "base/token.h"
 #include "weights/formats/metadata.h"
 
 namespace tandem::tokenizer {
-
-/// The bytes from `begin` up to, but not including, `end`.
-struct ByteRange {
-  size_t begin = 0;
-  size_t end = 0;
-};
 
 struct EncodeOptions {
   bool add_special = true;    ///< Add the BOS and EOS tokens that the vocabulary asks for.

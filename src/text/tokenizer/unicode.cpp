@@ -8,28 +8,13 @@
 #include <utf8proc.h>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/recent_characters.h"
 
 namespace tandem::tokenizer {
 namespace {
 
-constexpr int32_t kInvalid = -1;
-
-struct CodePoint {
-  int32_t value;
-  uint8_t length;
-};
-
-CodePoint first_code_point(std::string_view text) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
-  if (bytes[0] < 0x80) return {bytes[0], 1};
-  int32_t value = 0;
-  const auto length = utf8proc_iterate(bytes, static_cast<utf8proc_ssize_t>(text.size()), &value);
-  return length > 0 ? CodePoint{value, static_cast<uint8_t>(length)} : CodePoint{kInvalid, 1};
-}
-
 CharClass classify(int32_t code) {
-  if (code == kInvalid) return CharClass::Other;
   if ((code >= '\t' && code <= '\r') || code == 0x85) return CharClass::Space;
   const utf8proc_category_t category = utf8proc_category(code);
   if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO) return CharClass::Letter;
@@ -42,7 +27,7 @@ CharClass classify(int32_t code) {
 /// Whether NFC neither changes this character nor joins anything to it.
 bool is_inert(int32_t code) {
   // Older versions of utf8proc take U+11A7 for a trailing Hangul consonant, and lose it after a syllable.
-  return code == kInvalid || code == 0x11A7 || recent_character_class(code).has_value();
+  return code == 0x11A7 || recent_character_class(code).has_value();
 }
 
 int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
@@ -76,10 +61,7 @@ void flush_composed(std::vector<int32_t>& codes, std::string& out) {
   }
   const auto count = utf8proc_normalize_utf32(codes.data(), std::ssize(codes),
                                               static_cast<utf8proc_option_t>(int{UTF8PROC_COMPOSE} | UTF8PROC_STABLE));
-  for (utf8proc_ssize_t index = 0; index < count; ++index) {
-    std::array<char, 4> bytes{};
-    out.append(bytes.data(), utf8proc_encode_char(codes[index], reinterpret_cast<uint8_t*>(bytes.data())));
-  }
+  for (utf8proc_ssize_t index = 0; index < count; ++index) append_utf8(out, static_cast<char32_t>(codes[index]));
   codes.clear();
 }
 
@@ -88,8 +70,9 @@ bool is_ascii(char byte) { return static_cast<uint8_t>(byte) < 0x80; }
 }  // namespace
 
 Character first_character(std::string_view text) {
-  const CodePoint code = first_code_point(text);
-  return {classify(code.value), code.length};
+  const auto [code, length] = decode_utf8(text);
+  if (length == 0) return {CharClass::Other, 1};
+  return {classify(static_cast<int32_t>(code)), static_cast<uint8_t>(length)};
 }
 
 std::string to_nfc(std::string_view text) {
@@ -97,16 +80,18 @@ std::string to_nfc(std::string_view text) {
   out.reserve(text.size());
   std::vector<int32_t> pending;
   while (!text.empty()) {
-    const CodePoint code = first_code_point(text);
+    const Utf8Char next = decode_utf8(text);
+    const auto code = static_cast<int32_t>(next.code);
+    const size_t length = std::max<size_t>(next.length, 1);
     // ASCII never joins what precedes it, and only the last of a run can take a mark.
     const bool plain = is_ascii(text[0]) && (text.size() == 1 || is_ascii(text[1]));
-    if (plain || is_inert(code.value)) {
+    if (plain || next.length == 0 || is_inert(code)) {
       if (!pending.empty()) flush_composed(pending, out);
-      out += text.substr(0, code.length);
+      out += text.substr(0, length);
     } else {
-      append_decomposed(code.value, pending);
+      append_decomposed(code, pending);
     }
-    text.remove_prefix(code.length);
+    text.remove_prefix(length);
   }
   flush_composed(pending, out);
   return out;

@@ -3,7 +3,7 @@
 #include <bit>
 #include <limits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tandem::tokenizer {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/chat/reply/input.h"
+#include "base/text.h"
 
 namespace tandem::chat {
 namespace {
@@ -121,7 +121,7 @@ void remove_wrappers(jinja::Rendered& prompt, const ReplyFormat& format) {
   jinja::Rendered kept;
   const std::string_view text = prompt.text;
   size_t copied = 0;
-  for (const jinja::Range range : prompt.literal) {
+  for (const ByteRange range : prompt.literal) {
     kept.text += text.substr(copied, range.begin - copied);
     std::string_view literal = text.substr(range.begin, range.end - range.begin);
     if (literal.starts_with(start) && literal.substr(start.size()).ends_with(end)) {

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "base/text.h"
 #include "text/chat/prompt/adapt.h"
 #include "text/chat/prompt/repair.h"
-#include "text/chat/reply/input.h"
 
 namespace tandem::chat {
 namespace {
@@ -27,7 +27,7 @@ void add_literal(jinja::Rendered& prompt, std::string_view text) {
 
 void truncate(jinja::Rendered& prompt, size_t size) {
   prompt.text.resize(size);
-  std::erase_if(prompt.literal, [&](jinja::Range range) { return range.begin >= size; });
+  std::erase_if(prompt.literal, [&](ByteRange range) { return range.begin >= size; });
   if (!prompt.literal.empty()) prompt.literal.back().end = std::min(prompt.literal.back().end, size);
 }
 

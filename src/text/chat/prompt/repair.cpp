@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <exception>
 
+#include "base/text.h"
 #include "text/chat/prompt/adapt.h"
-#include "text/chat/reply/input.h"
 
 namespace tandem::chat {
 namespace {

@@ -1,39 +1,17 @@
 #include "text/chat/prompt/template_input.h"
 
-#include "text/chat/reply/input.h"
+#include "base/text.h"
 
 namespace tandem::chat {
 namespace {
 
-/// Copying a value recurses, and building an ordered object is quadratic.
-constexpr size_t kMaxInputDepth = 64;
-constexpr size_t kMaxMembers = 4096;
-
-bool is_within_limits(std::string_view json) {
-  std::vector<size_t> members;
-  bool in_string = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    const char letter = json[i];
-    if (letter == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (letter == '\\') ++i;
-    } else if (letter == '{' || letter == '[') {
-      members.push_back(0);
-      if (members.size() > kMaxInputDepth) return false;
-    } else if (members.empty()) {
-      continue;
-    } else if (letter == '}' || letter == ']') {
-      members.pop_back();
-    } else if (letter == ':' && ++members.back() > kMaxMembers) {
-      return false;
-    }
-  }
-  return true;
-}
-
+/// Gives a discarded value for text that is malformed, or too large to copy safely.
 Json parse(std::string_view json) {
-  return is_within_limits(json) ? Json::parse(json, nullptr, false) : Json(Json::value_t::discarded);
+  try {
+    return parse_json(json, "a message", {.depth = 64, .repairs_surrogates = false});
+  } catch (const Error&) {
+    return Json::value_t::discarded;
+  }
 }
 
 /// Templates want an object. What is none is still shown, so that the model sees what went wrong.

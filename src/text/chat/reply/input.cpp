@@ -10,12 +10,6 @@ constexpr size_t kReach = 256;
 
 }  // namespace
 
-std::string_view trim(std::string_view text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 std::string_view Input::take(size_t count) {
   const std::string_view taken = rest().substr(0, count);
   position += taken.size();

@@ -9,7 +9,6 @@ namespace tandem::chat {
 inline constexpr std::string_view kSpace = " \t\r\n";
 
 inline bool is_space(char letter) { return letter == ' ' || letter == '\n' || letter == '\t' || letter == '\r'; }
-std::string_view trim(std::string_view text);
 
 /// Text that arrives in pieces, and a place in it.
 struct Input {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "text/chat/reply/call_reader.h"
 #include "text/chat/reply/json_scanner.h"
 #include "text/chat/reply/reply_syntax.h"

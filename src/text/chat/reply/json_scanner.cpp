@@ -3,7 +3,8 @@
 #include <charconv>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 
@@ -66,25 +67,7 @@ void escape_json(std::string_view text, std::string& out) {
 }
 
 bool is_json_number(std::string_view text) {
-  std::string_view rest = text;
-  const auto take_one = [&](std::string_view letters) {
-    const bool found = !rest.empty() && letters.find(rest.front()) != std::string_view::npos;
-    if (found) rest.remove_prefix(1);
-    return found;
-  };
-  const auto take_digits = [&] {
-    bool found = false;
-    while (take_one("0123456789")) found = true;
-    return found;
-  };
-  take_one("-");
-  if (!take_one("0") && !take_digits()) return false;
-  if (take_one(".") && !take_digits()) return false;
-  if (take_one("eE")) {
-    take_one("+-");
-    if (!take_digits()) return false;
-  }
-  return rest.empty() && parse_real(text).has_value();
+  return text.find_first_not_of("+-.0123456789Ee") == std::string_view::npos && Json::accept(text) && parse_real(text);
 }
 
 JsonScanner::Status JsonScanner::scan(Input& input, std::string& out) {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include <nlohmann/json_fwd.hpp>
+#include "base/json.h"
 
 namespace tandem::chat {
 
@@ -21,6 +21,6 @@ struct Parameter {
 };
 
 /// What a tool's schema says of its parameter `name`, through references and alternatives.
-Parameter find_parameter(const nlohmann::ordered_json& schema, std::string_view name);
+Parameter find_parameter(const Json& schema, std::string_view name);
 
 }  // namespace tandem::chat

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "text/chat/reply/call_reader.h"
 #include "text/chat/reply/reply_syntax.h"
 #include "text/chat/reply/reply_writer.h"

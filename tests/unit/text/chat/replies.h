@@ -10,7 +10,7 @@
 namespace tandem::test {
 
 inline std::vector<chat::Tool> sample_tools() {
-  return {{.name = "clock"}, {.name = "f", .parameters = chat::Json::parse(R"({
+  return {{.name = "clock"}, {.name = "f", .parameters = Json::parse(R"({
              "type": "object", "required": ["s"], "$defs": {"box": {"properties": {}}, "loop": {"$ref": "#/$defs/loop"}},
              "properties": {
                "s": {"type": "string"}, "t": {"type": "string"}, "n": {"type": "integer"}, "b": {"type": "boolean"},
@@ -43,7 +43,7 @@ inline void check_events(const chat::Events& events) {
       TANDEM_CHECK(!start->name.empty() && valid_utf8(start->name) == start->name && i + 2 < events.size());
       const std::string& arguments = std::get<chat::CallArguments>(events[++i]).json;
       TANDEM_CHECK(arguments.starts_with('{') && valid_utf8(arguments) == arguments);
-      TANDEM_CHECK(std::get<chat::CallEnd>(events[++i]).complete == chat::Json::accept(arguments));
+      TANDEM_CHECK(std::get<chat::CallEnd>(events[++i]).complete == Json::accept(arguments));
     } else {
       const auto* text = std::get_if<chat::Text>(&events[i]);
       const std::string& prose = text != nullptr ? text->text : std::get<chat::Reasoning>(events[i]).text;

@@ -61,7 +61,7 @@ TEST(Template, PassesMalformedTextThrough) {
   const Rendered rendered =
       Template("{% for c in s %}{{ c }}{% endfor %}{{ s[:2] + s[2:] }}").render({}, {{"s", broken}});
   EXPECT_EQ(rendered.text, broken + broken);
-  EXPECT_THAT(rendered.literal, testing::ElementsAre(Range{0, 2 * broken.size()}));
+  EXPECT_THAT(rendered.literal, testing::ElementsAre(ByteRange{0, 2 * broken.size()}));
 }
 
 TEST(Template, VariablesMustBeAnObject) {
