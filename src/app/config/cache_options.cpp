@@ -15,17 +15,17 @@ void set_folder(Config& config, const Argument& a) {
 }
 
 constexpr Option kCacheOptions[] = {
-    {"--cache-prompt", "", kServe, "reuse what earlier prompts computed (the default)",
+    {"--cache-prompt", kSwitch, kServe, "reuse what earlier prompts computed (the default)",
      [](Config& c, const Argument&) { c.server.cache_prompt = true; }},
-    {"--no-cache-prompt", "", kServe, "only where a request sets cache_prompt",
+    {"--no-cache-prompt", kSwitch, kServe, "reuse and keep a prompt only if its request sets cache_prompt",
      [](Config& c, const Argument&) { c.server.cache_prompt = false; }},
     {"-cram --cache-ram", "MIB", kServe, "memory for reuse beyond that of -c (default: -1, half of what is spare)",
      [](Config& c, const Argument& a) { c.server.cache.memory_bytes = count_unless_fitted(a, kMiB); }},
     {"-ctxcp --ctx-checkpoints --swa-checkpoints", "N", kServe,
      "the most checkpoints of recurrent state, for all clients (default: -1, fitted)",
      [](Config& c, const Argument& a) { c.server.cache.checkpoints = count_unless_fitted(a, 1); }},
-    {"--cache-dir", "DIR", kServe, "keep prompts on disk too, across restarts", set_folder},
-    {"--cache-disk", "MIB", kServe, "the most that the folder may hold (default: 16384)",
+    {"--cache-dir", kFolder, kServe, "keep prompts on disk too, across restarts", set_folder},
+    {"--cache-disk", "MIB", kServe, "the size limit of --cache-dir (default: 16384)",
      [](Config& c, const Argument& a) { c.server.cache.disk_bytes = a.count(0) * kMiB; }},
 };
 

@@ -9,7 +9,7 @@
 namespace tandem::config {
 namespace {
 
-/// As Go writes them: "15m", "1h30m", "90s".
+/// Reads a duration as Go writes it: "15m", "1h30m", "90s".
 double seconds_of(const Argument& a) {
   double seconds = 0;
   std::string_view rest = a.text;
@@ -30,25 +30,26 @@ const std::string& path_in(const Argument& a) {
 }
 
 constexpr Option kCatalogOptions[] = {
-    {kConfigFlag, "FILE", kListening, "a YAML file of these flags, or a model's config; flags given here win",
+    {kConfigFlag, kFile, kListening, "a YAML file of these flags, or a model's config; flags given here win",
      [](Config&, const Argument&) {}},
-    {"--models-path --models-dir", "DIR", kListening, "serve a folder of YAML configs and GGUF files",
-     [](Config& c, const Argument& a) { c.catalog.folder = path_in(a); }},
-    {"--models-config-file", "FILE", kListening, "serve the models of one more YAML file",
+    {"--models-path --models-dir", kFolder, kListening, "serve a folder of YAML configs and GGUF files",
+     [](Config& c, const Argument& a) { c.catalog.folder = path_in(a); }, kNamesFolder},
+    {"--models-config-file", kFile, kListening, "serve the models of one more YAML file",
      [](Config& c, const Argument& a) { c.catalog.list_file = path_in(a); }},
-    {"--models-preset", "FILE", kListening, "serve the models of llama-server's INI file",
+    {"--models-preset", kFile, kListening, "serve the models of llama-server's INI file",
      [](Config& c, const Argument& a) { c.catalog.preset_file = path_in(a); }},
-    {"--models-max --max-active-backends", "N", kListening, "the most that are loaded at once (default: 0, what fits)",
+    {"--models-max --max-active-backends", "N", kListening, "the most models loaded at once (default: 0, what fits)",
      [](Config& c, const Argument& a) { c.catalog.most_loaded = a.count(0) == 0 ? SIZE_MAX : a.count(1); }},
-    {"--single-active-backend", "", kListening, "the same as --models-max 1",
+    {"--single-active-backend", kSwitch, kListening, "the same as --models-max 1",
      [](Config& c, const Argument&) { c.catalog.most_loaded = 1; }},
-    {"--sleep-idle-seconds", "N", kServe, "unload a model that is idle so long; -1 is never (default: 900 in a folder)",
+    {"--sleep-idle-seconds", "N", kServe,
+     "unload a model that is idle for this long; -1 is never (default: 900 in a folder)",
      [](Config& c, const Argument& a) { c.catalog.idle_seconds = a.real(-1, 1e9) <= 0 ? HUGE_VAL : a.real(0, 1e9); }},
-    {"--watchdog-idle-timeout", "DURATION", kServe, "the same, as 90s or 15m",
+    {"--watchdog-idle-timeout", "DURATION", kServe, "--sleep-idle-seconds as a duration, such as 90s or 15m",
      [](Config& c, const Argument& a) { c.catalog.idle_seconds = seconds_of(a); }},
     {"--enable-watchdog-idle --watchdog-idle", kOptionalBoolean, kServe, "with off, no model is unloaded for idleness",
      [](Config& c, const Argument& a) { c.catalog.unloads_idle = a.boolean(); }},
-    {"--pinned", "", kServe, "never unload the model to make room, or for idleness",
+    {"--pinned", kSwitch, kServe, "never unload the model to make room, or for idleness",
      [](Config& c, const Argument&) { c.catalog.is_pinned = true; }},
 };
 

@@ -35,16 +35,17 @@ Setting take_flag(const Syntax& syntax, std::span<const std::string_view>& words
   if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
   const Option* option = find_option(flag, syntax.command);
   if (option == nullptr) reject_flag(syntax, flag);
-  // At once, since some of these have taken two values.
-  if (option->fate == Fate::Refused && option->harmless_values.empty()) option->refuse({flag, ""});
+  // Refuse before reading on: some refused flags take two values, and the second would be reported as a stray word.
+  if (option->support == SupportLevel::Refused && option->harmless_values.empty()) option->refuse({flag, ""});
   if (equals != std::string_view::npos) {
-    if (option->value.empty()) fail<UsageError>("{} takes no value", flag);
+    if (!option->takes_value()) fail<UsageError>("{} takes no value", flag);
     return {option, {flag, std::string(word.substr(equals + 1))}};
   }
-  if (option->value.empty() || (option->value == kOptionalBoolean && (words.empty() || !is_boolean_word(words[0])))) {
+  if (!option->takes_value() ||
+      (option->value.kind == ValueKind::OptionalBoolean && (words.empty() || !is_boolean_word(words[0])))) {
     return {option, {flag, ""}};
   }
-  if (words.empty()) fail<UsageError>("{} needs a value: {} {}", flag, flag, option->value);
+  if (words.empty()) fail<UsageError>("{} needs a value: {} {}", flag, flag, option->value_syntax());
   const std::string value(words.front());
   words = words.subspan(1);
   return {option, {flag, value}};
@@ -55,7 +56,7 @@ void join_repeated_sweeps(std::vector<Setting>& settings) {
   std::vector<Setting> joined;
   for (Setting& setting : settings) {
     const auto earlier = std::ranges::find(joined, setting.option, &Setting::option);
-    if (setting.option->sweeps && earlier != joined.end()) {
+    if (setting.option->has(kSweeps) && earlier != joined.end()) {
       earlier->argument.text += "," + setting.argument.text;
     } else {
       joined.push_back(std::move(setting));
@@ -82,12 +83,12 @@ Config defaults_for(const Syntax& syntax, std::span<const Setting> settings) {
   const auto is_given = [&](auto test) {
     return std::ranges::any_of(settings, [&](const Setting& setting) { return test(*setting.option); });
   };
-  const bool names_model = is_given([](const Option& option) { return option.names_model(); });
+  const bool names_model = is_given([](const Option& option) { return option.has(kNamesModel); });
   if (names_model) config.source = {.token = config.source.token, .offline = config.source.offline};
   if ((syntax.command & (kGenerating | kPerplexity)) == 0) return config;
   apply_environment(config, syntax.command, [&](const Option& option) {
-    const bool is_source = option.names_model() || option.names.starts_with("--models-path");
-    return (names_model && is_source) || is_given([&](const Option& given) { return &given == &option; });
+    return (names_model && option.has(kNamesModel | kNamesFolder)) ||
+           is_given([&](const Option& given) { return &given == &option; });
   });
   return config;
 }
@@ -113,7 +114,7 @@ CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string
   if (syntax.command == kBench) join_repeated_sweeps(settings);
   std::vector configs{defaults_for(syntax, settings)};
   for (const Setting& setting : settings) {
-    if (syntax.command == kBench && setting.option->sweeps) {
+    if (syntax.command == kBench && setting.option->has(kSweeps)) {
       sweep(setting, configs);
     } else {
       for (Config& config : configs) setting.option->apply_to(config, setting.argument);

@@ -19,48 +19,48 @@ void append(std::vector<size_t>& list, const Argument& a) {
 
 constexpr Option kCommandOptions[] = {
     {"-p --prompt", "TEXT", kReadingText, "the text", [](Config& c, const Argument& a) { c.prompt.text = a.text; }},
-    {"-f --file", "PATH", kReadingText, "read the text from a file",
+    {"-f --file", kPath, kReadingText, "read the text from a file",
      [](Config& c, const Argument& a) { c.prompt.file = a.text; }},
-    {"--stdin", "", kReadingText, "read the text from standard input",
+    {"--stdin", kSwitch, kReadingText, "read the text from standard input",
      [](Config& c, const Argument&) { c.prompt.from_stdin = true; }},
-    {"-e --escape", "", kRun | kTokenize, R"(read \n, \t, \xNN and the like in the text (default))",
+    {"-e --escape", kSwitch, kRun | kTokenize, R"(read \n, \t, \xNN and the like in the text (default))",
      [](Config& c, const Argument&) { c.prompt.escape = true; }},
-    {"--no-escape", "", kReadingText, "take backslashes as they are",
+    {"--no-escape", kSwitch, kReadingText, "take backslashes as they are",
      [](Config& c, const Argument&) { c.prompt.escape = false; }},
 
-    {"-cnv --conversation", "", kRun, "chat, with the text as the first message (default without a text)",
+    {"-cnv --conversation", kSwitch, kRun, "chat, with the text as the first message (default without a text)",
      [](Config& c, const Argument&) { c.run.chat = true; }},
-    {"-no-cnv --no-conversation", "", kRun, "continue the text as it is (default with a text)",
+    {"-no-cnv --no-conversation", kSwitch, kRun, "continue the text as it is (default with a text)",
      [](Config& c, const Argument&) { c.run.chat = false; }},
-    {"-st --single-turn", "", kRun, "chat, and stop after one answer",
+    {"-st --single-turn", kSwitch, kRun, "chat, and stop after one answer",
      [](Config& c, const Argument&) { c.run.single_turn = true; }},
     {"-sys --system-prompt", "TEXT", kGenerating, "the system message, for a chat that has none",
      [](Config& c, const Argument& a) { c.run.system_prompt = a.text; }},
-    {"-r --reverse-prompt --stop", "TEXT", kGenerating, "stop at this text; may be repeated",
-     [](Config& c, const Argument& a) { c.run.stop_strings.push_back(a.text); }},
-    {"--no-display-prompt", "", kRun, "print only what is generated",
+    {"-r --reverse-prompt --stop", "TEXT", kGenerating, "stop at this text",
+     [](Config& c, const Argument& a) { c.run.stop_strings.push_back(a.text); }, kRepeats},
+    {"--no-display-prompt", kSwitch, kRun, "print only what is generated",
      [](Config& c, const Argument&) { c.run.echo_prompt = false; }},
 
-    {"-p --n-prompt", "N[,N...]", kBench, "time reading a prompt of this many tokens (default: 512)",
+    {"-p --n-prompt", list_of("N"), kBench, "time the prefill of a prompt of this many tokens (default: 512)",
      [](Config& c, const Argument& a) { append(c.bench.prompts, a); }},
-    {"-n --n-gen", "N[,N...]", kBench, "time generating this many tokens (default: 128)",
+    {"-n --n-gen", list_of("N"), kBench, "time generating this many tokens (default: 128)",
      [](Config& c, const Argument& a) { append(c.bench.generations, a); }},
-    {"-d --n-depth", "N[,N...]", kBench, "after this many tokens, which are not timed (default: 0)",
+    {"-d --n-depth", list_of("N"), kBench, "first prefill this many tokens, untimed (default: 0)",
      [](Config& c, const Argument& a) { append(c.bench.depths, a); }},
     {"-r --repetitions", "N", kBench, "runs of each test (default: 5)",
      [](Config& c, const Argument& a) { c.bench.repetitions = a.count(1); }},
     {"-o --output", "md|json", kBench, "the format of the results (default: md)",
      [](Config& c, const Argument& a) { c.bench.json = a.choice(std::array<std::string_view, 2>{"md", "json"}) == 1; }},
-    {"--no-warmup", "", kBench, "do not run each test once before timing it",
+    {"--no-warmup", kSwitch, kBench, "do not run each test once before timing it",
      [](Config& c, const Argument&) { c.bench.warm_up = false; }},
 
     {"--chunks", "N", kPerplexity, "use only the first N chunks of -c tokens (default: -1, all)",
      [](Config& c, const Argument& a) {
        c.perplexity.chunks = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(1));
      }},
-    {"--kl-divergence-base --save-all-logits", "FILE", kPerplexity, "save the text's log-probabilities there",
+    {"--kl-divergence-base --save-all-logits", kFile, kPerplexity, "save the text's log-probabilities in this file",
      [](Config& c, const Argument& a) { c.perplexity.base_file = a.text; }},
-    {"--kl-divergence", "", kPerplexity, "read that file instead, and compare this run with it",
+    {"--kl-divergence", kSwitch, kPerplexity, "compare this run with the file of --kl-divergence-base",
      [](Config& c, const Argument&) { c.perplexity.compares = true; }},
 
     {"--format", "man|bash|markdown", kManual, "a man page, completion for bash, or the table of flags",
@@ -68,17 +68,18 @@ constexpr Option kCommandOptions[] = {
        c.manual = static_cast<Manual>(a.choice(std::array<std::string_view, 3>{"man", "bash", "markdown"}));
      }},
 
-    {"--tensors", "", kInspect, "list every tensor", [](Config& c, const Argument&) { c.list_tensors = true; }},
+    {"--tensors", kSwitch, kInspect, "list every tensor", [](Config& c, const Argument&) { c.list_tensors = true; }},
 
-    {"--ids", "", kTokenize, "print only the ids, as [1, 2, 3]",
+    {"--ids", kSwitch, kTokenize, "print only the ids, as [1, 2, 3]",
      [](Config& c, const Argument&) { c.tokenize.ids_only = true; }},
-    {"--no-bos", "", kTokenize, "add no BOS token", [](Config& c, const Argument&) { c.tokenize.add_special = false; }},
-    {"--no-parse-special", "", kTokenize, "treat control tokens' spellings as text",
+    {"--no-bos", kSwitch, kTokenize, "add no BOS token",
+     [](Config& c, const Argument&) { c.tokenize.add_special = false; }},
+    {"--no-parse-special", kSwitch, kTokenize, "treat control tokens' spellings as text",
      [](Config& c, const Argument&) { c.tokenize.parse_special = false; }},
-    {"--show-count", "", kTokenize, "print the number of tokens",
+    {"--show-count", kSwitch, kTokenize, "print the number of tokens",
      [](Config& c, const Argument&) { c.tokenize.show_count = true; }},
 
-    {"-o --outfile", "PATH", kConvert, "the GGUF file to write",
+    {"-o --outfile", kPath, kConvert, "the GGUF file to write",
      [](Config& c, const Argument& a) { c.convert.output = a.text; }},
     {"--type --outtype", "f16|bf16|q8_0|q4_k_m", kConvert,
      "the weights' type (default: the checkpoint's own 16-bit type)",
@@ -91,21 +92,21 @@ constexpr Option kCommandOptions[] = {
 constexpr Commands kLogging = kEveryCommand | kWholeProcess;
 
 constexpr Option kLogOptions[] = {
-    {"-v --verbose --log-verbose", "", kLogging, "log more",
+    {"-v --verbose --log-verbose", kSwitch, kLogging, "log more",
      [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
     {"-lv --verbosity --log-verbosity", "N", kLogging, "1 is errors, 2 warnings, 3 information (default) and 4 all",
      [](Config& c, const Argument& a) {
        c.log_level = static_cast<log::Level>(4 - std::clamp<size_t>(a.count(0), 1, 4));
      }},
-    {"--log-file", "FILE", kLogging, "append the log to a file as well",
+    {"--log-file", kFile, kLogging, "append the log to a file as well",
      [](Config& c, const Argument& a) { c.log_file = a.text; }},
-    {"--version", "", kLogging, "print the version, the commit and the back ends, and stop",
+    {"--version", kSwitch, kLogging, "print the version, the commit and the back ends, and stop",
      [](Config& c, const Argument&) { c.shows_version = true; }},
     {"--log-colors", kOptionalBoolean, kLogging, "colour the log (default: auto, on a terminal)",
      [](Config& c, const Argument& a) {
        c.log_colours = to_lower(a.text) == "auto" ? std::nullopt : std::optional(a.boolean());
      }},
-    {"--log-disable", "", kLogging, "log only errors",
+    {"--log-disable", kSwitch, kLogging, "log only errors",
      [](Config& c, const Argument&) { c.log_level = log::Level::Error; }},
 };
 

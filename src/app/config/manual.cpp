@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 
@@ -14,7 +14,12 @@ std::string replaced(std::string_view text, char letter, std::string_view with) 
 }
 
 std::string spellings_of(const Option& option) {
-  return fmt::format("{}{}{}", replaced(option.names, ' ', ", "), option.value.empty() ? "" : " ", option.value);
+  return fmt::format("{}{}{}", replaced(option.names, ' ', ", "), option.takes_value() ? " " : "",
+                     option.value_syntax());
+}
+
+std::string help_of(const Option& option) {
+  return fmt::format("{}{}", option.help, option.has(kRepeats) ? "; may be repeated" : "");
 }
 
 std::string commands_of(const Option& option, std::span<const Syntax> commands) {
@@ -40,7 +45,7 @@ std::string options_help(Commands command) {
       if ((option.commands & command) == 0) continue;
       std::string flags = spellings_of(option);
       if (flags.size() > kFlagsWidth) lines += fmt::format("  {}\n", std::exchange(flags, ""));
-      lines += fmt::format("  {:{}} {}\n", flags, kFlagsWidth, option.help);
+      lines += fmt::format("  {:{}} {}\n", flags, kFlagsWidth, help_of(option));
     }
     if (!lines.empty()) help += fmt::format("\n{}:\n{}", group.title, lines);
   }
@@ -54,12 +59,13 @@ std::string flags_as_markdown(std::span<const Syntax> commands) {
       "the whole process, and not one model.\n";
   for (const OptionGroup& group : option_groups()) {
     text += fmt::format("\n## {}\n\n| Flag | Commands | {} |\n|---|---|---|\n", group.title,
-                        group.options.front().fate == Fate::Applied ? "Meaning" : "Reason");
+                        group.options.front().support == SupportLevel::Applied ? "Meaning" : "Reason");
     for (const Option& option : group.options) {
       const std::string allowed = replaced(option.harmless_values, ' ', " or ");
-      text += fmt::format("| `{}`{} | {} | {}{} |\n", replaced(spellings_of(option), '|', "\\|"),
-                          (option.commands & kWholeProcess) != 0 ? " †" : "", commands_of(option, commands),
-                          replaced(option.help, '*', "\\*"), allowed.empty() ? "" : "; " + allowed + " is accepted");
+      text +=
+          fmt::format("| `{}`{} | {} | {}{} |\n", replaced(spellings_of(option), '|', "\\|"),
+                      (option.commands & kWholeProcess) != 0 ? " †" : "", commands_of(option, commands),
+                      replaced(help_of(option), '*', "\\*"), allowed.empty() ? "" : "; " + allowed + " is accepted");
     }
   }
   return text;
@@ -76,7 +82,7 @@ std::string man_page(std::span<const Syntax> commands, std::string_view version)
   for (const OptionGroup& group : option_groups()) {
     text += fmt::format(".SS {}\n", group.title);
     for (const Option& option : group.options) {
-      text += fmt::format(".TP\n\\fB{}\\fR\n\\&{} [{}]\n", as_roff(spellings_of(option)), as_roff(option.help),
+      text += fmt::format(".TP\n\\fB{}\\fR\n\\&{} [{}]\n", as_roff(spellings_of(option)), as_roff(help_of(option)),
                           commands_of(option, commands));
     }
   }
@@ -92,7 +98,7 @@ std::string bash_completion(std::span<const Syntax> commands) {
   for (const Syntax& syntax : commands) {
     names += fmt::format("{} ", syntax.name);
     cases += fmt::format("    {}) words='{} --help' ;;\n", syntax.name,
-                         fmt::join(flags_of(syntax.command, Fate::Applied), " "));
+                         fmt::join(flags_of(syntax.command, SupportLevel::Applied), " "));
   }
   return fmt::format(R"(# Completes commands and flags, and otherwise file names.
 _tandem() {{

@@ -14,22 +14,23 @@ constexpr Commands kWithContext = kGenerating | kPerplexity;
 constexpr size_t kLargestBatch = size_t{1} << 20;
 
 constexpr Option kModelOptions[] = {
-    {"-m --model --gguf-path --kt-weight-path", "PATH", kOpening | kConvert,
+    {"-m --model --gguf-path --kt-weight-path", kPath, kOpening | kConvert,
      "a GGUF file, any shard of a split set, or a folder of safetensors",
-     [](Config& c, const Argument& a) { c.source.path = a.text; }, true},
+     [](Config& c, const Argument& a) { c.source.path = a.text; }, kSweeps | kNamesModel},
     {"-hf -hfr --hf-repo", "USER/REPO[:QUANT]", kFetching,
      "a model on Hugging Face (default quant: Q4_K_M or the nearest)",
-     [](Config& c, const Argument& a) { c.source.repository = a.text; }},
-    {"-hff --hf-file", "NAME", kFetching, "a file of that repository, in place of a quant",
+     [](Config& c, const Argument& a) { c.source.repository = a.text; }, kNamesModel},
+    {"-hff --hf-file", "NAME", kFetching, "a file of the repository of -hf, in place of a quant",
      [](Config& c, const Argument& a) { c.source.file = a.text; }},
     {"-hft --hf-token", "TOKEN", kFetching, "the access token (default: HF_TOKEN)",
      [](Config& c, const Argument& a) { c.source.token = a.text; }},
-    {"--offline", "", kFetching, "use only what has been downloaded",
+    {"--offline", kSwitch, kFetching, "use only what has been downloaded",
      [](Config& c, const Argument&) { c.source.offline = true; }},
-    {"--override-kv", "KEY=TYPE:VALUE", kOpening, "replace metadata; TYPE is int, float, bool or str; may be repeated",
+    {"--override-kv", "KEY=TYPE:VALUE", kOpening, "replace metadata; TYPE is int, float, bool or str",
      [](Config& c, const Argument& a) {
        for (formats::Override& change : formats::parse_overrides(a.text)) c.overrides.push_back(std::move(change));
-     }},
+     },
+     kRepeats},
 };
 
 ops::KvType kv_type(const Argument& a) { return static_cast<ops::KvType>(a.choice(ops::kKvTypeNames)); }
@@ -44,29 +45,29 @@ constexpr Option kMemoryOptions[] = {
      }},
     {"-ub --ubatch-size --chunk-size", "N", kComputing,
      "tokens in one forward pass (default: 512, or 2048 with experts)",
-     [](Config& c, const Argument& a) { c.runner.batch_rows = a.count(1, kLargestBatch); }, true},
+     [](Config& c, const Argument& a) { c.runner.batch_rows = a.count(1, kLargestBatch); }, kSweeps},
     {"-b --batch-size", "N", kComputing, "an upper limit on -ub",
-     [](Config& c, const Argument& a) { c.runner.most_batch_rows = a.count(1); }, true},
+     [](Config& c, const Argument& a) { c.runner.most_batch_rows = a.count(1); }, kSweeps},
     {"-ctk --cache-type-k", "TYPE", kComputing,
-     "f32, f16 (default), bf16, q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, turbo4, turbo3, turbo2",
-     [](Config& c, const Argument& a) { c.runner.kv_types.keys = kv_type(a); }, true},
-    {"-ctv --cache-type-v", "TYPE", kComputing, "the same, for values",
-     [](Config& c, const Argument& a) { c.runner.kv_types.values = kv_type(a); }, true},
-    {"--force-cache-types", "", kComputing, "never keep keys as q8_0 in place of a turbo type",
+     "for keys: f32, f16 (default), bf16, q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, turbo4, turbo3, turbo2",
+     [](Config& c, const Argument& a) { c.runner.kv_types.keys = kv_type(a); }, kSweeps},
+    {"-ctv --cache-type-v", "TYPE", kComputing, "the KV cache's type for values, from those of -ctk",
+     [](Config& c, const Argument& a) { c.runner.kv_types.values = kv_type(a); }, kSweeps},
+    {"--force-cache-types", kSwitch, kComputing, "never keep keys as q8_0 in place of a turbo type",
      [](Config& c, const Argument&) { c.forces_kv_types = true; }},
-    {"--context-shift", "", kGenerating, "when the context is full, drop half of it and go on",
+    {"--context-shift", kSwitch, kGenerating, "when the context is full, drop half of it and go on",
      [](Config& c, const Argument&) { c.generation.shifts_context = true; }},
-    {"--no-context-shift", "", kGenerating, "stop instead (the default)",
+    {"--no-context-shift", kSwitch, kGenerating, "stop when the context is full (the default)",
      [](Config& c, const Argument&) { c.generation.shifts_context = false; }},
     {"--keep", "N", kGenerating, "the prompt's first tokens, which a shift keeps; -1 is all (default: 0)",
      [](Config& c, const Argument& a) { c.generation.kept_tokens = a.integer(-1) < 0 ? SIZE_MAX : a.count(0); }},
     {"-t --threads --cpu-infer --kt-cpuinfer", "N", kComputing | kDoctor,
      "threads; 0 is every hardware thread (default: one for each core)",
      [](Config& c, const Argument& a) { c.cpu.threads = static_cast<size_t>(std::max<int64_t>(0, a.integer(-1))); },
-     true},
+     kSweeps},
     {"--isa", "NAME", kComputing | kDoctor,
      "the kernels' instruction set: auto (default), avx512, avxvnni, avx2, neon or portable",
-     [](Config& c, const Argument& a) { c.cpu.isa = a.text; }, true},
+     [](Config& c, const Argument& a) { c.cpu.isa = a.text; }, kSweeps},
     {"--numa", "distribute|isolate|numactl", kComputing,
      "give each NUMA node a slice of the weights, or with isolate stay on one",
      [](Config& c, const Argument& a) {
@@ -77,13 +78,13 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument& a) { c.cpu.numa = a.count(1) > 1 ? Numa::Distribute : c.cpu.numa; }},
     {"--prio", "N", kComputing | kWholeProcess, "priority: -1 is low, 0 as inherited (default), and 1 to 3 ever higher",
      [](Config& c, const Argument& a) { c.cpu.priority = static_cast<int>(a.integer(-1, 3)); }},
-    {"--mlock", "", kComputing, "keep the weights out of swap",
+    {"--mlock", kSwitch, kComputing, "keep the weights out of swap",
      [](Config& c, const Argument&) { c.cpu.locks_weights = true; }},
     {"--max-memory", "MIB", kComputing, "plan as if no more memory than this were available",
      [](Config& c, const Argument& a) { c.runner.memory_limit = a.count(1) * kMiB; }},
-    {"--no-mmap", "", kComputing, "refuse a model that does not fit in memory, and do not run it from the file",
+    {"--no-mmap", kSwitch, kComputing, "refuse a model that does not fit in memory, and do not run it from the file",
      [](Config& c, const Argument&) { c.runner.memory.allow_mapping = false; }},
-    {"--mmap", "", kComputing, "undo --no-mmap",
+    {"--mmap", kSwitch, kComputing, "undo --no-mmap",
      [](Config& c, const Argument&) { c.runner.memory.allow_mapping = true; }},
 };
 
@@ -94,7 +95,7 @@ std::optional<double> unless_zero(const Argument& a, double min) {
   return a.real(0, kLargestRopeValue) == 0 ? std::nullopt : std::optional(a.real(min, kLargestRopeValue));
 }
 
-/// And for these, any negative number.
+/// For these flags, llama.cpp takes any negative number to mean the file's value.
 std::optional<double> unless_negative(const Argument& a, double min, double max) {
   return a.real(-kLargestRopeValue, kLargestRopeValue) < 0 ? std::nullopt : std::optional(a.real(min, max));
 }

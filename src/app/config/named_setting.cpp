@@ -24,7 +24,8 @@ const Option* opposite_of(const std::string& flag, Commands commands) {
   if (!flag.starts_with("--")) return nullptr;
   const Option* option =
       find_option(flag.starts_with("--no-") ? "--" + flag.substr(5) : "--no-" + flag.substr(2), commands);
-  return option != nullptr && (option->value.empty() || option->value == kOptionalBoolean) ? option : nullptr;
+  return option != nullptr && (!option->takes_value() || option->value.kind == ValueKind::OptionalBoolean) ? option
+                                                                                                           : nullptr;
 }
 
 }  // namespace
@@ -37,15 +38,16 @@ const Option* find_named(std::string_view name, Commands commands) {
 void apply_named(Config& config, std::string_view name, Commands commands, Argument a,
                  const std::filesystem::path& folder) {
   const auto [flag, option] = spelling_of(name, commands);
-  if (option != nullptr && !option->value.empty()) {
-    if (option->takes_path() && !a.text.empty()) a.text = (folder / a.text).string();
+  if (option != nullptr && option->takes_value()) {
+    const bool is_path = option->value.kind == ValueKind::Path || option->value.kind == ValueKind::File;
+    if (is_path && !a.text.empty()) a.text = (folder / a.text).string();
     return option->apply_to(config, a);
   }
   const bool is_on = a.boolean();
   const Option* opposite = opposite_of(flag, commands);
   if (is_on && option != nullptr) return option->apply_to(config, {a.flag, ""});
   if (opposite == nullptr) return;
-  if (!opposite->value.empty()) return opposite->apply_to(config, {a.flag, is_on ? "off" : "on"});
+  if (opposite->takes_value()) return opposite->apply_to(config, {a.flag, is_on ? "off" : "on"});
   if (!is_on) opposite->apply_to(config, {a.flag, ""});
 }
 

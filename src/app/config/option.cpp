@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/ranges.h>
+
 #include "app/config/option_groups.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -60,11 +62,7 @@ bool Argument::boolean() const {
 size_t Argument::choice(std::span<const std::string_view> names) const {
   const auto found = std::ranges::find(names, to_lower(text));
   if (found != names.end()) return static_cast<size_t>(found - names.begin());
-  std::string list;
-  for (const std::string_view& name : names) {
-    list += fmt::format("{}{}", list.empty() ? "" : &name == &names.back() ? " or " : ", ", name);
-  }
-  reject(list);
+  reject(fmt::format("{} or {}", fmt::join(names.first(names.size() - 1), ", "), names.back()));
 }
 
 bool is_boolean_word(std::string_view text) { return is_among(text, kOnWords) || is_among(text, kOffWords); }
@@ -92,9 +90,9 @@ std::span<const OptionGroup> option_groups() {
 }
 
 void Option::apply_to(Config& config, const Argument& a) const {
-  if (fate == Fate::Applied) return apply(config, a);
-  if (fate == Fate::Unneeded) return log::info("{} is not needed here: {}", a.flag, help);
-  if (fate == Fate::Warned) return log::warn("{} has no effect: {}", a.flag, help);
+  if (support == SupportLevel::Applied) return apply(config, a);
+  if (support == SupportLevel::Unneeded) return log::info("{} is not needed here: {}", a.flag, help);
+  if (support == SupportLevel::Warned) return log::warn("{} has no effect: {}", a.flag, help);
   const std::optional<double> number = parse_real(a.text);
   for (const std::string_view harmless : split(harmless_values, ' ')) {
     if (number && number == parse_real(harmless)) return log::info("{} is not needed here: it is always off", a.flag);
@@ -115,11 +113,11 @@ const Option* find_option(std::string_view flag, Commands commands) {
   return nullptr;
 }
 
-std::vector<std::string_view> flags_of(Commands commands, std::optional<Fate> fate) {
+std::vector<std::string_view> flags_of(Commands commands, std::optional<SupportLevel> support) {
   std::vector<std::string_view> flags;
   for (const OptionGroup& group : option_groups()) {
     for (const Option& option : group.options) {
-      if ((option.commands & commands) == 0 || fate.value_or(option.fate) != option.fate) continue;
+      if ((option.commands & commands) == 0 || support.value_or(option.support) != option.support) continue;
       for (const std::string_view name : split(option.names, ' ')) flags.push_back(name);
     }
   }

@@ -68,72 +68,75 @@ uint64_t size_of(const Argument& a) {
 
 constexpr Option kPlacementOptions[] = {
     {"-ngl --gpu-layers --n-gpu-layers", "N|auto|all", kComputing,
-     "the output and the last N - 1 layers go to GPUs (default: auto, what fits)", set_layers, true},
-    {"-ot --override-tensor", "REGEX=DEVICE[,...]", kComputing,
+     "the output and the last N - 1 layers go to GPUs (default: auto, what fits)", set_layers, kSweeps},
+    {"-ot --override-tensor", list_of("REGEX=DEVICE"), kComputing,
      "place the tensors whose names match; the first rule wins",
      [](Config& c, const Argument& a) {
        for (placement::Rule& rule : placement::parse_tensor_rules(a.text, a.flag)) add_rule(c, a, std::move(rule));
      },
-     true},
-    {"-cmoe --cpu-moe", "", kComputing, "a rule that keeps all routed experts on the CPU",
+     kSweeps},
+    {"-cmoe --cpu-moe", kSwitch, kComputing, "a rule that keeps all routed experts on the CPU",
      [](Config& c, const Argument& a) { add_rule(c, a, placement::HostExperts{SIZE_MAX}); }},
-    {"-ncmoe --n-cpu-moe", "N", kComputing, "the same, for the first N layers",
-     [](Config& c, const Argument& a) { add_rule(c, a, placement::HostExperts{a.count(0)}); }, true},
-    {"--optimize-config-path", "FILE", kComputing, "the rules of a KTransformers file",
+    {"-ncmoe --n-cpu-moe", "N", kComputing, "a rule that keeps the routed experts of the first N layers on the CPU",
+     [](Config& c, const Argument& a) { add_rule(c, a, placement::HostExperts{a.count(0)}); }, kSweeps},
+    {"--optimize-config-path", kFile, kComputing, "the rules of a KTransformers file",
      [](Config& c, const Argument& a) {
        add_rule(c, a, placement::parse_rule_file(read_file(a.text, 4 * kMiB), a.text));
      }},
-    {"-ts --tensor-split", "A,B[,...]", kComputing, "each GPU's share of the layers (default: by free memory)",
+    {"-ts --tensor-split", list_of("A,B"), kComputing, "each GPU's share of the layers (default: by free memory)",
      [](Config& c, const Argument& a) {
        std::vector<double>& shares = options(c, a).shares = {};
        for (const Argument& entry : entries(a)) shares.push_back(entry.real(0, 1e12));
      },
-     true},
-    {"-dev --device", "NAME[,...]|none", kComputing, "the GPUs to use, in order (default: all)", set_devices, true},
-    {"-sm --split-mode", "layer|none", kComputing, "with none, use only the main GPU", set_split_mode, true},
-    {"-mg --main-gpu", "N", kComputing, "which one that is (default: 0)",
-     [](Config& c, const Argument& a) { options(c, a).main_gpu = a.count(0); }, true},
+     kSweeps},
+    {"-dev --device", list_of("NAME"), kComputing, "the GPUs to use, in order, or none (default: all)", set_devices,
+     kSweeps},
+    {"-sm --split-mode", "layer|none", kComputing, "with none, use only the main GPU", set_split_mode, kSweeps},
+    {"-mg --main-gpu", "N", kComputing, "the index of the main GPU (default: 0)",
+     [](Config& c, const Argument& a) { options(c, a).main_gpu = a.count(0); }, kSweeps},
     {"-nkvo --no-kv-offload", kOptionalBoolean, kComputing, "keep KV and recurrent state on the CPU",
-     [](Config& c, const Argument& a) { options(c, a).keeps_kv_on_host = a.boolean(); }, true},
-    {"-kvo --kv-offload", "", kComputing, "undo -nkvo",
+     [](Config& c, const Argument& a) { options(c, a).keeps_kv_on_host = a.boolean(); }, kSweeps},
+    {"-kvo --kv-offload", kSwitch, kComputing, "undo -nkvo",
      [](Config& c, const Argument&) { c.runner.placement.keeps_kv_on_host = false; }},
     {"-fit --fit", kOptionalBoolean, kComputing, "with off, no -ngl means all layers",
      [](Config& c, const Argument& a) { c.runner.placement.fits = a.boolean(); }},
-    {"-fitt --fit-target", "MIB[,...]", kComputing,
+    {"-fitt --fit-target", list_of("MIB"), kComputing,
      "what fitting and the expert cache leave free on each GPU (default: 1024)",
      [](Config& c, const Argument& a) {
        std::vector<uint64_t>& margins = c.runner.placement.margins = {};
        for (const Argument& entry : entries(a)) margins.push_back(entry.count(0) * kMiB);
      }},
-    {"--no-expert-cache", "", kComputing, "keep no recently used experts in a GPU's spare memory",
+    {"--no-expert-cache", kSwitch, kComputing, "keep no recently used experts in a GPU's spare memory",
      [](Config& c, const Argument&) { c.runner.placement.caches_experts = false; }},
     {"-nopo --no-op-offload", kOptionalBoolean, kComputing, "do not send the CPU's experts to a GPU for large batches",
-     [](Config& c, const Argument& a) { c.runner.placement.streams_experts = !a.boolean(); }, true},
-    {"--op-offload", "", kComputing, "undo -nopo",
+     [](Config& c, const Argument& a) { c.runner.placement.streams_experts = !a.boolean(); }, kSweeps},
+    {"--op-offload", kSwitch, kComputing, "undo -nopo",
      [](Config& c, const Argument&) { c.runner.placement.streams_experts = true; }},
-    {"--list-devices", "", kComputing | kWholeProcess, "print the GPUs, and stop",
+    {"--list-devices", kSwitch, kComputing | kWholeProcess, "print the GPUs, and stop",
      [](Config& c, const Argument&) { c.gpu.lists_devices = true; }},
-    {"--assume-gpu", "SIZE[,...]", kPlan, "plan for GPUs with this much free, such as 8GiB,24GiB",
+    {"--assume-gpu", list_of("SIZE"), kPlan, "plan for GPUs with this much free, such as 8GiB,24GiB",
      [](Config& c, const Argument& a) {
        for (const Argument& entry : entries(a)) c.gpu.assumed.push_back(size_of(entry));
      }},
-    {"--assume-ram", "SIZE[,...]", kPlan, "plan for this much available memory; several sizes are a cluster's ranks",
+    {"--assume-ram", list_of("SIZE"), kPlan, "plan for this much available memory; several sizes are a cluster's ranks",
      [](Config& c, const Argument& a) {
        c.cluster.assumed_memory.clear();
        for (const Argument& entry : entries(a)) c.cluster.assumed_memory.push_back(size_of(entry));
        c.runner.assumed_memory = c.cluster.assumed_memory.front();
      }},
-    {"--json", "", kPlan, "print the plan as JSON, with each tensor's device",
+    {"--json", kSwitch, kPlan, "print the plan as JSON, with each tensor's device",
      [](Config& c, const Argument&) { c.plans_in_json = true; }},
 };
 
 constexpr Option kClusterOptions[] = {
-    {"--rank-split", "A,B[,...]", kComputing, "under mpirun, each rank's share of the layers (default: by free memory)",
+    {"--rank-split", list_of("A,B"), kComputing,
+     "under mpirun, each rank's share of the layers (default: by free memory)",
      [](Config& c, const Argument& a) {
        c.cluster.shares.clear();
        for (const Argument& entry : entries(a)) c.cluster.shares.push_back(entry.real(1e-6, 1e12));
      }},
-    {"--rank-timeout", "SECONDS", kComputing | kWholeProcess, "a rank that is silent so long is lost (default: 30)",
+    {"--rank-timeout", "SECONDS", kComputing | kWholeProcess,
+     "a rank that is silent for this long is lost (default: 30)",
      [](Config& c, const Argument& a) { c.cluster.timeout_seconds = a.real(1, 1e6); }},
 };
 

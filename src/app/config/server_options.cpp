@@ -17,11 +17,9 @@ constexpr uint64_t kMaxFileBytes = 16 * kMiB;
 /// off a key. The text is never shown.
 void add_entries(std::vector<std::string>& entries, const Argument& a, char separator) {
   const size_t before = entries.size();
-  for (const std::string_view entry : split(a.text, separator)) {
-    constexpr std::string_view kSpace = " \t\r\n";
-    const size_t first = entry.find_first_not_of(kSpace);
-    if (first == std::string_view::npos || (separator == '\n' && entry[first] == '#')) continue;
-    entries.emplace_back(entry.substr(first, entry.find_last_not_of(kSpace) + 1 - first));
+  for (const std::string_view part : split(a.text, separator)) {
+    const std::string_view entry = trim(part);
+    if (!entry.empty() && !(separator == '\n' && entry.starts_with('#'))) entries.emplace_back(entry);
   }
   if (entries.size() == before) fail<UsageError>("{} is empty; give it a value, or leave it out", a.flag);
 }
@@ -83,7 +81,7 @@ constexpr Option kServerOptions[] = {
      [](Config& c, const Argument& a) { c.server.host = a.text; }},
     {"--port", "N", kListening, "0 takes any free one (default: 8080)",
      [](Config& c, const Argument& a) { c.server.port = static_cast<uint16_t>(a.count(0, UINT16_MAX)); }},
-    {"--address", "HOST:PORT", kListening, "both, as LocalAI spells them", set_address},
+    {"--address", "HOST:PORT", kListening, "--host and --port, as LocalAI spells them", set_address},
     {"-np --parallel --max-batch-size", "N", kServe,
      "requests that run at once, each with the whole context (default: 16)",
      [](Config& c, const Argument& a) {
@@ -95,55 +93,58 @@ constexpr Option kServerOptions[] = {
      [](Config& c, const Argument& a) { c.server.longest_reply = a.count(1); }},
     {"-to --timeout", "SECONDS", kListening, "for a client to send a body, or to read again (default: 120 and 60)",
      [](Config& c, const Argument& a) { c.server.timeout_seconds = a.count(1); }},
-    {"-a --alias --model-name --served-model-name", "NAME[,...]", kServe,
+    {"-a --alias --model-name --served-model-name", list_of("NAME"), kServe,
      "the model's names; the first is its id (default: the file's name)",
      [](Config& c, const Argument& a) { add_entries(c.server.aliases, a, ','); }},
-    {"--api-key --api-keys", "KEY[,...]", kListening, "ask for one of these keys (default: $LLAMA_API_KEY)",
+    {"--api-key --api-keys", list_of("KEY"), kListening, "ask for one of these keys (default: $LLAMA_API_KEY)",
      [](Config& c, const Argument& a) { add_entries(c.server.api_keys, a, ','); }},
-    {"--api-key-file", "FILE", kListening, "the same, with a key on each line",
+    {"--api-key-file", kFile, kListening, "read --api-key from a file, with a key on each line",
      [](Config& c, const Argument& a) { add_key_file(c.server.api_keys, a); }},
-    {"--cors-origin", "ORIGIN[,...]", kListening, "let this site's pages use the server; * is every site", add_origins},
+    {"--cors-origin", list_of("ORIGIN"), kListening, "let this site's pages use the server; * is every site",
+     add_origins},
     {"--api-prefix", "/PREFIX", kListening, "serve every route, and the page, below this path", set_prefix},
-    {"--embedding --embeddings", "", kServe, "serve /v1/embeddings too (default: if the file names a pooling)",
+    {"--embedding --embeddings", kSwitch, kServe, "serve /v1/embeddings too (default: if the file names a pooling)",
      [](Config& c, const Argument&) { c.server.embeds = true; }},
     {"--pooling", "last|mean|cls", kServe, "which tokens make an embedding (default: the file's, or last)",
      set_pooling},
-    {"--webui --ui", "", kListening, "serve the web page at / (the default)",
+    {"--webui --ui", kSwitch, kListening, "serve the web page at / (the default)",
      [](Config& c, const Argument&) { c.server.web_page = true; }},
-    {"--no-webui --no-ui", "", kListening, "do not", [](Config& c, const Argument&) { c.server.web_page = false; }},
-    {"--slots", "", kServe, "serve /slots (the default)", [](Config& c, const Argument&) { c.server.slots = true; }},
-    {"--no-slots", "", kServe, "do not", [](Config& c, const Argument&) { c.server.slots = false; }},
-    {"--metrics", "", kServe, "serve /metrics for Prometheus",
+    {"--no-webui --no-ui", kSwitch, kListening, "serve no web page",
+     [](Config& c, const Argument&) { c.server.web_page = false; }},
+    {"--slots", kSwitch, kServe, "serve /slots (the default)",
+     [](Config& c, const Argument&) { c.server.slots = true; }},
+    {"--no-slots", kSwitch, kServe, "do not serve /slots", [](Config& c, const Argument&) { c.server.slots = false; }},
+    {"--metrics", kSwitch, kServe, "serve /metrics for Prometheus",
      [](Config& c, const Argument&) { c.server.metrics = true; }},
-    {"--grammar", "GBNF", kServe, "bind the replies to requests that name no format",
+    {"--grammar", "GBNF", kServe, "constrain replies to this grammar, unless the request names a format",
      [](Config& c, const Argument& a) { c.server.grammar = a.text; }},
-    {"--grammar-file", "FILE", kServe, "the same, from a file",
+    {"--grammar-file", kFile, kServe, "read --grammar from a file",
      [](Config& c, const Argument& a) { c.server.grammar = read_file(a.text, kMaxFileBytes); }},
-    {"-j --json-schema", "JSON", kServe, "bind them to a JSON schema",
+    {"-j --json-schema", kJson, kServe, "constrain replies to this schema, unless the request names a format",
      [](Config& c, const Argument& a) { c.server.json_schema = a.text; }},
-    {"-jf --json-schema-file", "FILE", kServe, "the same, from a file",
+    {"-jf --json-schema-file", kFile, kServe, "read --json-schema from a file",
      [](Config& c, const Argument& a) { c.server.json_schema = read_file(a.text, kMaxFileBytes); }},
 };
 
 constexpr Option kChatOptions[] = {
     {"--chat-template", "JINJA", kGenerating, "a template's text, or chatml (default: the model's own)", set_template},
-    {"--chat-template-file", "FILE", kGenerating, "the same, from a file",
+    {"--chat-template-file", kFile, kGenerating, "read --chat-template from a file",
      [](Config& c, const Argument& a) { c.server.chat.template_source = read_file(a.text, kMaxFileBytes); }},
-    {"--chat-template-kwargs", "JSON", kGenerating, "an object of variables for the template",
+    {"--chat-template-kwargs", kJson, kGenerating, "an object of variables for the template",
      [](Config& c, const Argument& a) { c.server.chat.template_kwargs = a.text; }},
     {"-rea --reasoning", kOptionalBoolean, kGenerating,
      "whether the model thinks (default: auto, as its template has it)", set_reasoning},
-    {"--force-think", "", kGenerating, "the same as --reasoning on",
+    {"--force-think", kSwitch, kGenerating, "the same as --reasoning on",
      [](Config& c, const Argument&) { c.server.chat.thinking = true; }},
-    {"--no-force-think", "", kGenerating, "the same as --reasoning auto",
+    {"--no-force-think", kSwitch, kGenerating, "the same as --reasoning auto",
      [](Config& c, const Argument&) { c.server.chat.thinking.reset(); }},
-    {"--reasoning-effort", "NAME", kServe, "for requests that name none; none turns thinking off",
+    {"--reasoning-effort", "NAME", kServe, "the effort for requests that name none; none turns thinking off",
      [](Config& c, const Argument& a) { c.server.chat.thinking_effort = a.text; }},
     {"--reasoning-budget", "N", kGenerating, "end the thinking after this many tokens (default: -1, no limit)",
      [](Config& c, const Argument& a) {
        c.server.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
      }},
-    {"--reasoning-format", "NAME", kServe, "auto or deepseek: thoughts apart; none or deepseek-legacy: in the content",
+    {"--reasoning-format", "NAME", kServe, "auto or deepseek: reasoning apart; none or deepseek-legacy: in the content",
      set_reasoning_format},
 };
 

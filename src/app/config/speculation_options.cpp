@@ -9,7 +9,7 @@ namespace {
 
 using Source = SpeculationConfig::Source;
 
-/// All of llama.cpp's n-gram methods name the one here.
+/// All of llama.cpp's n-gram methods select Tandem's single one.
 void set_sources(Config& config, const Argument& a) {
   constexpr std::array<std::string_view, 12> kNames{"none",        "lookahead",     "draft-simple", "draft",
                                                     "draft-mtp",   "mtp",           "ngram",        "ngram-simple",
@@ -30,39 +30,40 @@ speculation::LookaheadShape& lookahead(Config& config) {
 }
 
 constexpr Option kSpeculationOptions[] = {
-    {"--spec-type", "NAME[,...]", kGenerating,
-     "where guesses come from: ngram (default), lookahead, draft-simple, draft-mtp or none", set_sources},
-    {"--spec-fixed", "", kGenerating, "verify every guess, and not only as many as pay",
+    {"--spec-type", list_of("NAME"), kGenerating,
+     "where draft tokens come from: ngram (default), lookahead, draft-simple, draft-mtp or none", set_sources},
+    {"--spec-fixed", kSwitch, kGenerating, "verify every draft token, even when that slows decoding",
      [](Config& c, const Argument&) { c.speculation.settings.is_fixed = true; }},
     {"--spec-draft-n-max --draft-max --draft-n --draft", "N", kGenerating,
-     "the most guesses in a row (default: 32, or 16 when fixed)",
+     "the most tokens in a draft (default: 32, or 16 when fixed)",
      [](Config& c, const Argument& a) { c.speculation.settings.most = a.count(0, 128); }},
-    {"--spec-draft-n-min --draft-min --draft-n-min", "N", kGenerating, "drop a draft of fewer guesses (default: 0)",
+    {"--spec-draft-n-min --draft-min --draft-n-min", "N", kGenerating, "drop a draft of fewer tokens (default: 0)",
      [](Config& c, const Argument& a) { c.speculation.settings.least = a.count(0); }},
     {"--spec-draft-p-min --draft-p-min", "P", kGenerating,
-     "a drafter stops after a less likely token (default: 0, or 0.75 when fixed)",
+     "a draft model stops after a less likely token (default: 0, or 0.75 when fixed)",
      [](Config& c, const Argument& a) { c.speculation.settings.least_confidence = a.real(0, 1); }},
-    {"-md --model-draft --spec-draft-model", "PATH", kGenerating,
+    {"-md --model-draft --spec-draft-model", kPath, kGenerating,
      "a smaller model with the same vocabulary, or a file with the MTP block",
      [](Config& c, const Argument& a) { c.speculation.draft.path = a.text; }},
-    {"-hfd -hfrd --hf-repo-draft --spec-draft-hf", "USER/REPO[:QUANT]", kGenerating, "the same, from Hugging Face",
+    {"-hfd -hfrd --hf-repo-draft --spec-draft-hf", "USER/REPO[:QUANT]", kGenerating, "a draft model on Hugging Face",
      [](Config& c, const Argument& a) { c.speculation.draft.repository = a.text; }},
     {"-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl", "N|auto|all", kGenerating,
-     "its -ngl, on the first GPU (default: auto, all if it is small)",
+     "the draft model's -ngl, on the first GPU (default: auto, all if it is small)",
      [](Config& c, const Argument& a) { c.speculation.gpu_layers = a.layers(); }},
-    {"-ctkd --cache-type-k-draft --spec-draft-type-k", "TYPE", kGenerating, "its -ctk (default: the model's)",
+    {"-ctkd --cache-type-k-draft --spec-draft-type-k", "TYPE", kGenerating,
+     "the draft model's -ctk (default: the model's)",
      [](Config& c, const Argument& a) {
        c.speculation.key_type = static_cast<ops::KvType>(a.choice(ops::kKvTypeNames));
      }},
-    {"-ctvd --cache-type-v-draft --spec-draft-type-v", "TYPE", kGenerating, "its -ctv",
+    {"-ctvd --cache-type-v-draft --spec-draft-type-v", "TYPE", kGenerating, "the draft model's -ctv",
      [](Config& c, const Argument& a) {
        c.speculation.value_type = static_cast<ops::KvType>(a.choice(ops::kKvTypeNames));
      }},
-    {"--lookahead", "", kGenerating, "lookahead decoding, which the next three imply",
+    {"--lookahead", kSwitch, kGenerating, "lookahead decoding, which --lookahead-w, -n and -g imply",
      [](Config& c, const Argument&) { lookahead(c); }},
-    {"--lookahead-w", "W", kGenerating, "the positions in its window (default: 15)",
+    {"--lookahead-w", "W", kGenerating, "the positions in the lookahead window (default: 15)",
      [](Config& c, const Argument& a) { lookahead(c).window = a.count(1, 32); }},
-    {"--lookahead-n", "N", kGenerating, "the length of its n-grams (default: 5)",
+    {"--lookahead-n", "N", kGenerating, "the length of lookahead's n-grams (default: 5)",
      [](Config& c, const Argument& a) { lookahead(c).length = a.count(2, 12); }},
     {"--lookahead-g", "G", kGenerating, "the n-grams that a step may verify (default: 15)",
      [](Config& c, const Argument& a) { lookahead(c).guesses = a.count(1, 32); }},

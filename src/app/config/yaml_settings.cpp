@@ -157,13 +157,13 @@ class SettingsReader {
     if (!translate_value(setting, text)) return;
     const Option* option = find_named(setting, kServe);
     if (option == nullptr) return warn_of_unknown(node, name);
-    if ((option->commands & kWholeProcess) != 0 && !file_.is_for_process && option->fate == Fate::Applied) {
+    if ((option->commands & kWholeProcess) != 0 && !file_.is_for_process && option->support == SupportLevel::Applied) {
       if (setting.starts_with("api_key"))
         fail("{} would guard nothing here; give it on the command line, or in the file of --config", label);
       return log::warn("{} concerns the whole server, and has no effect here; put it in the file of --config", label);
     }
     if (setting == "model" && apply_hub_address(config_, text)) return;
-    if (file_.inputs != nullptr && option->value == "FILE")
+    if (file_.inputs != nullptr && option->value.kind == ValueKind::File)
       file_.inputs->try_emplace(file_.folder / text, revision_of(file_.folder / text));
     try {
       apply_named(config_, setting, kServe, {label, text}, file_.folder);
@@ -179,7 +179,7 @@ class SettingsReader {
     const std::string label = label_of(*aliases_, "alias");
     const auto names_model = [](const Member& member) {
       const Option* option = find_named(member.name, kServe);
-      return option != nullptr && option->names_model();
+      return option != nullptr && option->has(kNamesModel);
     };
     if (!file_.is_for_process && std::ranges::none_of(members_, names_model)) {
       identity_.target = text_of(*aliases_, label);

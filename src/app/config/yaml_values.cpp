@@ -45,9 +45,9 @@ std::span<const yaml::Node> items_of(const yaml::Node& node) {
 
 std::vector<PlacedText> arguments_of(const std::string& name, const yaml::Node& node, const std::string& label) {
   const Option* option = find_named(name, kServe);
-  const std::string_view shape = option != nullptr ? option->value : "";
+  const ValueKind kind = option != nullptr ? option->value.kind : ValueKind::Text;
   const bool is_map = node.kind == yaml::Node::Kind::Map;
-  if (shape == "JSON" && is_map) return {{&node, to_text(json_of(node))}};
+  if (kind == ValueKind::Json && is_map) return {{&node, to_text(json_of(node))}};
   if (is_map && name != "logit_bias") return {{&node, text_of(node, label)}};
 
   std::vector<PlacedText> arguments;
@@ -55,13 +55,13 @@ std::vector<PlacedText> arguments_of(const std::string& name, const yaml::Node& 
     const std::string& text = text_of(item, label);
     if (is_map) {
       arguments.push_back({&item, item.key + (text.starts_with('-') || text.starts_with('+') ? "" : "+") + text});
-    } else if (shape.find("...]") != std::string_view::npos && !arguments.empty()) {
+    } else if (kind == ValueKind::List && !arguments.empty()) {
       arguments.front().text += "," + text;
     } else {
       arguments.push_back({&item, name == "overrides" ? as_csv_field(text) : text});
     }
   }
-  const bool may_repeat = option == nullptr || option->help.find("may be repeated") != std::string_view::npos;
+  const bool may_repeat = option == nullptr || option->has(kRepeats);
   if (arguments.size() > 1 && !may_repeat) fail("{} takes one value, not a list", label);
   return arguments;
 }

@@ -64,6 +64,11 @@ TEST(CommandLine, ErrorsNameTheFlagAndWhatItTakes) {
   EXPECT_THAT(error_in("-p two words"), mentions("'words'", "quotes"));
 }
 
+TEST(CommandLine, HelpIsPrintedFromTheFields) {
+  EXPECT_THAT(options_help(kServe),
+              mentions("--api-keys KEY[,...]", "--cache-dir DIR", "stop at this text; may be repeated"));
+}
+
 TEST(CommandLine, EveryFlagHasOneMeaningAndIsInTheHelp) {
   for (Commands command = 1; (command & kEveryCommand) != 0; command <<= 1) {
     const std::string help = options_help(command);
