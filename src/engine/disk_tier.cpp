@@ -45,12 +45,9 @@ void DiskTier::begin_step() {
 bool DiskTier::has_time_to_load() const { return Clock::now() < load_deadline_; }
 
 disk::Entry DiskTier::entry_at(Sequence& sequence, Kind kind, size_t place) const {
-  std::vector<disk::Key>& keys = sequence.holding().disk.keys;
-  while (keys.size() < place) {
-    const std::span<const Token> page = sequence.tokens().subspan(keys.size() * kPageTokens, kPageTokens);
-    keys.push_back(disk::next_key(keys.empty() ? storage_.shelf.root : keys.back(), std::as_bytes(page)));
-  }
-  return {kind, place * kPageTokens, keys[place - 1]};
+  std::optional<cache::PrefixHasher>& hasher = sequence.holding().disk.hasher;
+  if (!hasher) hasher.emplace(storage_.shelf.root);
+  return {kind, place * kPageTokens, hasher->hash(sequence.prefix(place * kPageTokens))};
 }
 
 size_t DiskTier::count_pages(Sequence& sequence, size_t in_memory, size_t most) const {
@@ -78,6 +75,7 @@ std::span<const std::byte> DiskTier::load_state(Sequence& sequence, size_t place
 }
 
 void DiskTier::save_pages(Sequence& sequence, std::span<const ops::PageId> path, bool computed) {
+  if (!sequence.saves_to_disk()) return;
   DiskHolding& holding = sequence.holding().disk;
   for (; holding.saved < path.size(); ++holding.saved) {
     writer_.add({entry_at(sequence, Kind::Page, holding.saved + 1), path[holding.saved], holding.stamp, computed});
@@ -85,6 +83,7 @@ void DiskTier::save_pages(Sequence& sequence, std::span<const ops::PageId> path,
 }
 
 void DiskTier::save_state(Sequence& sequence, const StateHolding::Claim& checkpoint, bool computed) {
+  if (!sequence.saves_to_disk()) return;
   // A full store drops these long shots before the pages and the likelier checkpoints of the same request.
   const disk::Stamp stamp = sequence.holding().disk.stamp - (checkpoint.odds == cache::Odds::Low ? 1s : 0s);
   writer_.add({entry_at(sequence, Kind::State, checkpoint.place), checkpoint.slot.value_or(kStaged), stamp, computed});

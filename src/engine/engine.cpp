@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <numeric>
+#include <utility>
 
 #include "base/stopwatch.h"
 
@@ -48,11 +49,21 @@ Generation Engine::submit(Request request) {
   return generation;
 }
 
-Status Engine::status() const {
+Status Engine::status(std::optional<ClientId> client) const {
   const std::lock_guard lock(mutex_);
   Status status = status_;
   for (const auto& sequence : arrivals_) status.live.push_back(sequence->progress());
+  if (client) std::erase_if(status.live, [&](const Progress& progress) { return progress.client != *client; });
+  if (const auto found = histories_.find(client); found != histories_.end()) {
+    status.totals = found->second.totals;
+    status.recent = found->second.recent;
+  }
   return status;
+}
+
+/// The histories in which a sequence counts: its client's and the engine's. The caller holds the mutex.
+std::array<Engine::History*, 2> Engine::histories_of(const Sequence& sequence) {
+  return {&histories_[sequence.progress().client], &histories_[std::nullopt]};
 }
 
 void Engine::serve() {
@@ -171,8 +182,11 @@ void Engine::continue_from(Sequence& sequence, size_t logit_row) {
   } catch (const std::exception&) {
     sequence.finish(Finish::Failed, std::current_exception());
   }
-  totals_.generated_tokens += sequence.progress().generated_tokens - generated_before;
-  totals_.longest_sequence = std::max(totals_.longest_sequence, sequence.tokens().size());
+  const std::lock_guard lock(mutex_);
+  for (History* history : histories_of(sequence)) {
+    history->totals.generated_tokens += sequence.progress().generated_tokens - generated_before;
+    history->totals.longest_sequence = std::max(history->totals.longest_sequence, sequence.tokens().size());
+  }
 }
 
 /// A full batch can take many seconds, so it is abandoned once that saves more than it costs the other requests.
@@ -190,42 +204,51 @@ bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) con
 }
 
 void Engine::account(const std::vector<Scheduler::Share>& shares, double seconds) {
-  double prompt_macs = 0;
-  double generation_macs = 0;
+  const auto macs_of = [&](size_t index) {
+    const auto& [sequence, rows] = shares[index];
+    return pacer_.cost(batch_.spans[index].row_count, sequence->computed(), rows == sequence->uncomputed());
+  };
+  double macs = 0;
+  for (size_t i = 0; i < shares.size(); ++i) macs += macs_of(i);
+  pacer_.record(macs, seconds, std::ranges::all_of(shares, &Sequence::is_decoding, &Scheduler::Share::sequence));
+  ++steps_;
+  const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < shares.size(); ++i) {
     const auto& [sequence, rows] = shares[i];
-    const bool is_decoding = sequence->is_decoding();
-    (is_decoding ? generation_macs : prompt_macs) +=
-        pacer_.cost(batch_.spans[i].row_count, sequence->computed(), rows == sequence->uncomputed());
-    if (!is_decoding) totals_.prompt_tokens += rows;
+    for (History* history : histories_of(*sequence)) {
+      Totals& totals = history->totals;
+      (sequence->is_decoding() ? totals.generation_seconds : totals.prompt_seconds) += seconds * macs_of(i) / macs;
+      if (!sequence->is_decoding()) totals.prompt_tokens += rows;
+      if (std::exchange(history->last_step, steps_) != steps_) ++totals.steps;
+      ++totals.sequences_in_steps;
+    }
   }
-  const double macs = prompt_macs + generation_macs;
-  pacer_.record(macs, seconds, prompt_macs == 0);
-  totals_.prompt_seconds += seconds * prompt_macs / macs;
-  totals_.generation_seconds += seconds * generation_macs / macs;
-  totals_.sequences_in_steps += shares.size();
-  ++totals_.steps;
 }
 
 /// A caller hears of the end last, so that the status and the log already agree with it.
 void Engine::publish_status(const std::vector<std::unique_ptr<Sequence>>& finished) {
   for (const auto& sequence : finished) {
-    ++totals_.requests;
-    totals_.failed_requests += sequence->progress().finish == Finish::Failed ? 1 : 0;
-    totals_.reused_tokens += sequence->progress().reused_tokens;
-    totals_.disk_tokens += sequence->progress().disk_tokens;
-    totals_.drafted_tokens += sequence->progress().drafted_tokens;
-    totals_.accepted_tokens += sequence->progress().accepted_tokens;
     if (options_.on_finish) options_.on_finish(sequence->progress());
   }
   const std::lock_guard lock(mutex_);
   open_requests_ -= finished.size();
-  for (const auto& sequence : finished) status_.recent.push_front(sequence->progress());
-  if (status_.recent.size() > kRecentRequests) status_.recent.resize(kRecentRequests);
+  for (const auto& sequence : finished) {
+    const Progress& progress = sequence->progress();
+    for (History* history : histories_of(*sequence)) {
+      Totals& totals = history->totals;
+      ++totals.requests;
+      totals.failed_requests += progress.finish == Finish::Failed ? 1 : 0;
+      totals.reused_tokens += progress.reused_tokens;
+      totals.disk_tokens += progress.disk_tokens;
+      totals.drafted_tokens += progress.drafted_tokens;
+      totals.accepted_tokens += progress.accepted_tokens;
+      history->recent.push_front(progress);
+      if (history->recent.size() > kRecentRequests) history->recent.pop_back();
+    }
+  }
   status_.live.clear();
   scheduler_.for_each_sequence([&](const Sequence& sequence) { status_.live.push_back(sequence.progress()); });
   status_.cache = cache_.counts();
-  status_.totals = totals_;
   for (const auto& sequence : finished) sequence->post_end();
 }
 

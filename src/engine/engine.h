@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -42,9 +44,18 @@ class Engine {
   /// Throws ContextOverflow, Unavailable, or an Error for any other fault in the request.
   Generation submit(Request request);
 
-  Status status() const;
+  /// With a `client`, the requests and totals are that client's alone. The cache's occupancy is always the engine's.
+  Status status(std::optional<ClientId> client = std::nullopt) const;
 
  private:
+  /// The totals and the latest finished requests of one client, or of all.
+  struct History {
+    Totals totals;
+    std::deque<Progress> recent;
+    uint64_t last_step = 0;  ///< The last step that `totals` counts.
+  };
+
+  std::array<History*, 2> histories_of(const Sequence& sequence);
   void serve();
   bool take_arrivals();
   void step();
@@ -67,7 +78,7 @@ class Engine {
   Scheduler scheduler_;
   Pacer pacer_;
   Guessing guessing_;
-  Totals totals_;
+  uint64_t steps_ = 0;
   ops::Batch batch_;
   std::vector<uint32_t> path_;
   std::vector<float> masked_logits_;
@@ -76,7 +87,8 @@ class Engine {
   std::condition_variable work_arrived_;
   std::vector<std::unique_ptr<Sequence>> arrivals_;
   size_t open_requests_ = 0;
-  Status status_;
+  Status status_;  ///< Without its totals and recent requests, which are in `histories_`.
+  std::map<std::optional<ClientId>, History> histories_;  ///< The entry with no id covers all clients.
   std::atomic<uint64_t> next_id_ = 1;
   std::atomic<bool> stopping_ = false;
 

@@ -13,6 +13,7 @@ Subject& Guessing::subject_of(Sequence& sequence) {
   Holding& holding = sequence.holding();
   if (!holding.subject) {
     holding.subject = std::make_unique<Subject>(Subject{
+        .cache_namespace = sequence.prefix(0).cache_namespace,
         .prompt_tokens = sequence.tokens().size(),
         .state_slot = holding.state.slot,
         .pages = &holding.lease.pages,

@@ -33,7 +33,7 @@ struct StateHolding {
 };
 
 struct DiskHolding {
-  std::vector<disk::Key> keys;  ///< One for each page.
+  std::optional<cache::PrefixHasher> hasher;
   disk::Stamp stamp;
   size_t saved = 0;         ///< Pages that have been given to the writer.
   size_t load_until = 0;    ///< What the disk is believed to have.

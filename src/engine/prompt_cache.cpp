@@ -29,13 +29,13 @@ void PromptCache::begin_step() {
 std::vector<ops::PageId> PromptCache::path_of(const Sequence& sequence) const {
   const cache::Lease& lease = sequence.holding().lease;
   const size_t count = sequence.computed() / kPageTokens;
-  if (lease.shared < count) return pages_.find(sequence.tokens().first(sequence.computed()));
+  if (lease.shared < count) return pages_.find(sequence.prefix(sequence.computed()));
   return {lease.pages.begin(), lease.pages.begin() + static_cast<ptrdiff_t>(count)};
 }
 
 /// Returns how many tokens the lease then shares. Recurrent state can only be resumed at a checkpoint.
 size_t PromptCache::lease_from_memory(Sequence& sequence) {
-  std::span<const Token> tokens = sequence.reusable();
+  cache::Prefix tokens = sequence.reusable();
   if (states_) tokens = tokens.first(states_->last_place(pages_.find(tokens)) * kPageTokens);
   pages_.reuse(sequence.holding().lease, tokens);
   return std::min(tokens.size(), sequence.holding().lease.shared_tokens());
@@ -47,7 +47,7 @@ bool PromptCache::admit(Sequence& sequence) {
   const auto parked = slots_.resume(sequence.reusable(), holding.lease);
   const size_t tokens = parked ? parked->tokens : lease_from_memory(sequence);
   if (!supply(sequence)) {
-    if (parked) slots_.park(parked->slot, sequence.tokens().first(tokens), holding.lease);
+    if (parked) slots_.park(parked->slot, sequence.prefix(tokens), holding.lease);
     pages_.release(holding.lease);
     return false;
   }
@@ -88,8 +88,7 @@ void PromptCache::look_on_disk(Sequence& sequence) {
 
 void PromptCache::note_shared_start(Sequence& one, Sequence& other) const {
   if (!states_) return;
-  const auto difference = std::ranges::mismatch(one.reusable(), other.prompt());
-  const auto shared = static_cast<size_t>(difference.in1 - one.reusable().begin());
+  const size_t shared = one.reusable().common_length(other.prefix(other.prompt().size()));
   for (Sequence* sequence : {&one, &other}) add_fork_point(sequence->holding().state.forks, shared, cache::Odds::High);
 }
 
@@ -127,7 +126,7 @@ bool PromptCache::is_loading(const Sequence& sequence) {
 bool PromptCache::load(Sequence& sequence) {
   cache::Lease& lease = sequence.holding().lease;
   DiskHolding& holding = sequence.holding().disk;
-  const std::span<const Token> tokens = sequence.tokens().first(holding.load_until * kPageTokens);
+  const cache::Prefix tokens = sequence.prefix(holding.load_until * kPageTokens);
   for (pages_.reuse(lease, tokens); lease.shared < holding.load_until; pages_.reuse(lease, tokens)) {
     if (!disk_->has_time_to_load()) break;
     if (!disk_->load_page(sequence, lease.shared + 1, lease.pages[lease.shared])) {
@@ -159,7 +158,7 @@ void PromptCache::commit(Sequence& sequence, size_t rows) {
   sequence.advance(rows);
   pages_.shrink(sequence.holding().lease, sequence.tokens().size());
   if (!fills_a_page) return;
-  const std::span<const Token> computed = sequence.tokens().first(sequence.computed());
+  const cache::Prefix computed = sequence.prefix(sequence.computed());
   // Another sequence may have published the same pages meanwhile. They hold the same bits, so one copy will do.
   if (sequence.reuses_prompt()) pages_.reuse(sequence.holding().lease, computed);
   pages_.publish(sequence.holding().lease, computed);
@@ -199,7 +198,7 @@ void PromptCache::release(Sequence& sequence) {
   if (states_) states_->stop(sequence, path_of(sequence));
   // Where there are checkpoints, parking would save less than a page more.
   if (states_ && states_->checkpoints().size() == 0 && sequence.computed() > 0 && !is_loading(sequence)) {
-    slots_.park(holding.state.slot, sequence.tokens().first(sequence.computed()), holding.lease);
+    slots_.park(holding.state.slot, sequence.prefix(sequence.computed()), holding.lease);
   } else {
     slots_.give_back(holding.state.slot);
   }

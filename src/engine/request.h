@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "engine/cache/page_key.h"
 #include "engine/pooling.h"
 #include "text/sampling/constraint.h"
 #include "text/sampling/logprobs.h"
@@ -22,6 +23,9 @@ struct ContextShift {
   size_t discarded = 0;  ///< The tokens after those. 0 is half of them.
 };
 
+/// Says whose a request is, so that each client can be shown only its own.
+using ClientId = size_t;
+
 struct Request {
   std::vector<Token> prompt;
   size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only read into the cache.
@@ -32,7 +36,10 @@ struct Request {
   std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.
   bool ignore_end = false;                    ///< Ban the tokens that end a generation.
   std::optional<Pooling> pooling;  ///< If set, the result is an embedding, for which the program must have a tap.
-  bool reuse_prompt = true;
+  bool reuse_prompt = true;        ///< If false, the whole prompt is computed, and nothing of it reaches the disk.
+  bool save_to_disk = true;
+  cache::NamespaceId cache_namespace{};
+  ClientId client = 0;
   std::optional<ContextShift> shift;
 };
 
@@ -55,6 +62,7 @@ struct Progress {
   enum class State { Waiting, Reading, Generating, Paused, Finished };
 
   uint64_t id = 0;
+  ClientId client = 0;
   State state = State::Waiting;
   size_t prompt_tokens = 0;
   bool may_reuse = true;

@@ -83,9 +83,9 @@ bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
   const size_t end = (sequence.computed() / ops::kPageTokens + 1) * ops::kPageTokens;
   if (!sequence.reuses_prompt() || end >= sequence.tokens().size()) return false;
   return std::ranges::any_of(step_, [&](const Share& share) {
-    const std::span<const Token> other = share.sequence->tokens();
-    return share.sequence->reuses_prompt() && share.sequence->computed() < end && other.size() >= end &&
-           std::ranges::equal(other.first(end), sequence.tokens().first(end));
+    const Sequence& other = *share.sequence;
+    return other.reuses_prompt() && other.computed() < end && other.tokens().size() >= end &&
+           other.prefix(end).common_length(sequence.prefix(end)) == end;
   });
 }
 

@@ -33,7 +33,11 @@ Sequence::Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_
       sampler_(settings_for(request_, tokenizer), tokenizer.size()),
       text_(request_.stop_strings),
       tokens_(std::move(request_.prompt)),
-      progress_{.id = id, .prompt_tokens = tokens_.size(), .may_reuse = request_.reuse_prompt, .seed = sampler_.seed()},
+      progress_{.id = id,
+                .client = request_.client,
+                .prompt_tokens = tokens_.size(),
+                .may_reuse = request_.reuse_prompt,
+                .seed = sampler_.seed()},
       next_report_seconds_(kReportSeconds) {
   if (tokens_.empty()) fail("the prompt is empty; give at least one token");
   if (tokens_.size() >= context) throw ContextOverflow(tokens_.size(), context);

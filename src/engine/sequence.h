@@ -28,12 +28,15 @@ class Sequence {
   bool finished() const { return progress_.finish.has_value(); }
   const tokenizer::Tokenizer& tokenizer() const { return tokenizer_; }
   bool reuses_prompt() const { return request_.reuse_prompt; }
+  bool saves_to_disk() const { return request_.reuse_prompt && request_.save_to_disk; }
 
   /// The prompt, then what has been generated.
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Token> prompt() const { return tokens().first(std::min(progress_.prompt_tokens, tokens_.size())); }
+  /// The first `count` tokens, as the caches identify them.
+  cache::Prefix prefix(size_t count) const { return {tokens().first(count), request_.cache_namespace}; }
   /// Those that may come from the cache. The last never does, since its logits are not kept.
-  std::span<const Token> reusable() const { return tokens().first(reuses_prompt() ? tokens_.size() - 1 : 0); }
+  cache::Prefix reusable() const { return prefix(reuses_prompt() ? tokens_.size() - 1 : 0); }
   /// How many tokens have their KV in the lease, and are in the recurrent state.
   size_t computed() const { return computed_; }
   size_t uncomputed() const { return tokens_.size() - computed_; }

@@ -77,7 +77,7 @@ size_t StateKeeper::prepare(Sequence& sequence, size_t rows) {
   const size_t first = sequence.computed() / kPageTokens + 1;
   const size_t last = (sequence.computed() + rows) / kPageTokens;
   if (first > last || !holding.claims.empty()) return rows;
-  const std::vector<ops::PageId> path = tree_.find(sequence.tokens().first(last * kPageTokens));
+  const std::vector<ops::PageId> path = tree_.find(sequence.prefix(last * kPageTokens));
   std::vector<Claim> wanted;
   for (auto fork = holding.forks.lower_bound(first); fork != holding.forks.upper_bound(last); ++fork) {
     if (find(path, fork->first)) {
@@ -86,7 +86,8 @@ size_t StateKeeper::prepare(Sequence& sequence, size_t rows) {
       wanted.push_back({.place = fork->first, .odds = fork->second});
     }
   }
-  if (checkpoints_.size() == 0) return disk_ == nullptr ? rows : claim_stage(sequence, wanted, rows);
+  if (checkpoints_.size() == 0)
+    return disk_ == nullptr || !sequence.saves_to_disk() ? rows : claim_stage(sequence, wanted, rows);
   // For a retry, a pause or the next turn to resume at.
   const auto last_fork = holding.forks.find(last);
   if (last_fork == holding.forks.end() && !find(path, last)) {

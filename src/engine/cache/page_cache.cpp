@@ -12,20 +12,15 @@ using ops::PageId;
 PageCache::PageCache(size_t pages, size_t spare_pages, std::function<void(PageId)> before_eviction)
     : leasable_(pages), total_(pages + spare_pages), before_eviction_(std::move(before_eviction)) {}
 
-PageCache::Edge PageCache::edge_from(PageId parent, std::span<const Token> tokens) {
-  Edge edge{parent, {}};
-  std::copy_n(tokens.begin(), std::min(tokens.size(), kPageTokens), edge.tokens.begin());
-  return edge;
+/// The edge that leads to the page of `prefix` at `index`. `path` has the tree's pages before it.
+PageCache::Edge PageCache::edge_to(size_t index, std::span<const PageId> path, const Prefix& prefix) {
+  return {index == 0 ? kRoot : path[index - 1], prefix.page(index)};
 }
 
-PageCache::Edge PageCache::next_edge(const Lease& lease, std::span<const Token> tokens) {
-  return edge_from(lease.shared == 0 ? kRoot : lease.pages[lease.shared - 1], tokens.subspan(lease.shared_tokens()));
-}
-
-std::vector<PageId> PageCache::find(std::span<const Token> tokens) const {
+std::vector<PageId> PageCache::find(const Prefix& prefix) const {
   std::vector<PageId> path;
-  for (; tokens.size() >= kPageTokens; tokens = tokens.subspan(kPageTokens)) {
-    const auto found = edges_.find(edge_from(path.empty() ? kRoot : path.back(), tokens));
+  while (path.size() < prefix.size() / kPageTokens) {
+    const auto found = edges_.find(edge_to(path.size(), path, prefix));
     if (found == edges_.end()) break;
     path.push_back(found->second);
   }
@@ -60,9 +55,9 @@ void PageCache::free_page(PageId page) {
   free_.push_back(page);
 }
 
-void PageCache::reuse(Lease& lease, std::span<const Token> tokens) {
-  for (; lease.shared_tokens() + kPageTokens <= tokens.size(); ++lease.shared) {
-    const auto found = edges_.find(next_edge(lease, tokens));
+void PageCache::reuse(Lease& lease, const Prefix& prefix) {
+  for (; lease.shared_tokens() + kPageTokens <= prefix.size(); ++lease.shared) {
+    const auto found = edges_.find(edge_to(lease.shared, lease.pages, prefix));
     if (found == edges_.end()) return;
     if (Page& page = pages_[found->second]; page.leases++ == 0) {
       evictable_.erase(page.place);
@@ -88,9 +83,10 @@ void PageCache::shrink(Lease& lease, size_t tokens) {
   for (; lease.pages.size() > ceil_div(tokens, kPageTokens); lease.pages.pop_back()) free_page(lease.pages.back());
 }
 
-void PageCache::publish(Lease& lease, std::span<const Token> computed) {
+void PageCache::publish(Lease& lease, const Prefix& computed) {
   for (; lease.shared_tokens() + kPageTokens <= computed.size(); ++lease.shared) {
-    const auto [edge, is_new] = edges_.emplace(next_edge(lease, computed), lease.pages.at(lease.shared));
+    const auto [edge, is_new] =
+        edges_.emplace(edge_to(lease.shared, lease.pages, computed), lease.pages.at(lease.shared));
     if (!is_new) return;
     pages_[edge->second].edge = edge;
   }
@@ -109,19 +105,21 @@ void PageCache::release(Lease& lease) {
   lease = {};
 }
 
-PageCache::Overlap PageCache::overlap(std::span<const Token> tokens) const {
-  const std::vector<PageId> path = find(tokens);
+PageCache::Overlap PageCache::overlap(const Prefix& prefix) const {
+  const std::vector<PageId> path = find(prefix);
   const size_t whole = path.size() * kPageTokens;
-  const Edge wanted = edge_from(path.empty() ? kRoot : path.back(), tokens.subspan(whole));
-  const size_t compared = std::min(kPageTokens, tokens.size() - whole);
+  const Edge wanted = edge_to(path.size(), path, prefix);
+  const size_t compared = std::min(kPageTokens, prefix.size() - whole);
   // Edges are sorted, so the one that agrees longest is a neighbour of the wanted one's place.
   const auto after = edges_.lower_bound(wanted);
   size_t longest = 0;
   bool has_children = false;
   for (const auto edge : {after, after == edges_.begin() ? edges_.end() : std::prev(after)}) {
-    if (edge == edges_.end() || edge->first.parent != wanted.parent) continue;
-    const auto difference = std::ranges::mismatch(std::span(wanted.tokens).first(compared), edge->first.tokens).in2;
-    longest = std::max(longest, static_cast<size_t>(difference - edge->first.tokens.begin()));
+    if (edge == edges_.end() || edge->first.parent != wanted.parent || edge->first.key.root != wanted.key.root)
+      continue;
+    const auto difference =
+        std::ranges::mismatch(std::span(wanted.key.tokens).first(compared), edge->first.key.tokens).in2;
+    longest = std::max(longest, static_cast<size_t>(difference - edge->first.key.tokens.begin()));
     has_children = true;
   }
   return {whole + longest, has_children && longest < compared};

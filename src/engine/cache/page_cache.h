@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <list>
 #include <map>
@@ -8,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "compute/ops/batch.h"
+#include "engine/cache/page_key.h"
 
 namespace tandem::cache {
 
@@ -27,20 +26,20 @@ struct PageCounts {
   size_t total = 0;
 };
 
-/// The pool of KV pages, and a prefix tree of the full ones that all sequences share. Each edge is a page's tokens.
+/// The pool of KV pages, and a prefix tree of the full ones that all sequences share. Each edge is a page's key.
 /// This is bookkeeping alone: the pages' contents are on a device.
 class PageCache {
  public:
   /// Leases may hold `pages` between them. The pool has `spare_pages` more, which only keep the tree.
   explicit PageCache(size_t pages, size_t spare_pages = 0, std::function<void(ops::PageId)> before_eviction = {});
 
-  /// The tree's pages for as many whole pages of `tokens` as it has.
-  std::vector<ops::PageId> find(std::span<const Token> tokens) const;
+  /// The tree's pages for as many whole pages of `prefix` as it has.
+  std::vector<ops::PageId> find(const Prefix& prefix) const;
   /// Of a page in the tree.
   std::optional<ops::PageId> parent(ops::PageId page) const;
 
-  /// Extends the shared part with every whole page of `tokens` that the tree has, in place of the lease's own.
-  void reuse(Lease& lease, std::span<const Token> tokens);
+  /// Extends the shared part with every whole page of `prefix` that the tree has, in place of the lease's own.
+  void reuse(Lease& lease, const Prefix& prefix);
 
   /// Adds pages until the lease covers `tokens`, evicting the least recently used. If they cannot all be had, it
   /// changes nothing and returns false.
@@ -50,7 +49,7 @@ class PageCache {
   void shrink(Lease& lease, size_t tokens);
 
   /// Shares the whole pages of `computed`, up to the first that the tree already has.
-  void publish(Lease& lease, std::span<const Token> computed);
+  void publish(Lease& lease, const Prefix& computed);
 
   /// Empties the lease. Its shared pages stay in the tree until they are evicted.
   void release(Lease& lease);
@@ -60,7 +59,7 @@ class PageCache {
     bool diverges = false;  ///< Whether a cached sequence goes on differently from there.
   };
 
-  Overlap overlap(std::span<const Token> tokens) const;
+  Overlap overlap(const Prefix& prefix) const;
 
   PageCounts counts() const;
 
@@ -69,7 +68,7 @@ class PageCache {
 
   struct Edge {
     ops::PageId parent;
-    std::array<Token, ops::kPageTokens> tokens;
+    PageKey key;
 
     auto operator<=>(const Edge&) const = default;
   };
@@ -81,8 +80,7 @@ class PageCache {
     std::list<ops::PageId>::iterator place;  ///< Valid while it is evictable.
   };
 
-  static Edge edge_from(ops::PageId parent, std::span<const Token> tokens);
-  static Edge next_edge(const Lease& lease, std::span<const Token> tokens);
+  static Edge edge_to(size_t index, std::span<const ops::PageId> path, const Prefix& prefix);
   ops::PageId take_page();
   void free_page(ops::PageId page);
 

@@ -22,27 +22,29 @@ size_t StateSlots::take() {
   return slot;
 }
 
-void StateSlots::park(size_t slot, std::span<const Token> computed, Lease& lease) {
-  Parked& parked = parked_.emplace_back(Parked{.slot = slot, .tokens = {computed.begin(), computed.end()}});
+void StateSlots::park(size_t slot, const Prefix& computed, Lease& lease) {
+  Parked& parked =
+      parked_.emplace_back(Parked{.slot = slot, .tokens = computed.size(), .hash = PrefixHasher().hash(computed)});
   if (computed.size() % kPageTokens == 0) return;
   const auto partial = lease.pages.begin() + static_cast<ptrdiff_t>(computed.size() / kPageTokens);
   parked.partial_page.pages = {*partial};
   lease.pages.erase(partial);
 }
 
-std::optional<StateSlots::Resumed> StateSlots::resume(std::span<const Token> tokens, Lease& lease) {
+std::optional<StateSlots::Resumed> StateSlots::resume(const Prefix& prefix, Lease& lease) {
   if (parked_.empty()) return std::nullopt;
-  const size_t whole_pages = pages_.find(tokens).size();
+  const size_t whole_pages = pages_.find(prefix).size();
+  PrefixHasher hasher;
   const auto usable_length = [&](const Parked& parked) {
-    const size_t length = parked.tokens.size();
-    const bool is_usable = length <= tokens.size() && length / kPageTokens <= whole_pages &&
-                           std::ranges::equal(parked.tokens, tokens.first(length));
+    const size_t length = parked.tokens;
+    const bool is_usable = length <= prefix.size() && length / kPageTokens <= whole_pages &&
+                           hasher.hash(prefix.first(length)) == parked.hash;
     return is_usable ? length : 0;
   };
   const auto best = std::ranges::max_element(parked_, {}, usable_length);
   const Resumed resumed{best->slot, usable_length(*best)};
   if (resumed.tokens == 0) return std::nullopt;
-  pages_.reuse(lease, best->tokens);
+  pages_.reuse(lease, prefix.first(resumed.tokens));
   std::ranges::copy(best->partial_page.pages, std::back_inserter(lease.pages));
   parked_.erase(best);
   return resumed;

@@ -20,15 +20,15 @@ class StateSlots {
   void give_back(size_t slot) { free_.push_back(slot); }
 
   /// Gives back a slot whose state is that after `computed`, and takes the partial page out of the lease.
-  void park(size_t slot, std::span<const Token> computed, Lease& lease);
+  void park(size_t slot, const Prefix& computed, Lease& lease);
 
   struct Resumed {
     size_t slot = 0;
     size_t tokens = 0;
   };
 
-  /// Takes the longest parked sequence that `tokens` begins with, and fills the empty lease with its pages.
-  std::optional<Resumed> resume(std::span<const Token> tokens, Lease& lease);
+  /// Takes the longest parked sequence that `prefix` begins with, and fills the empty lease with its pages.
+  std::optional<Resumed> resume(const Prefix& prefix, Lease& lease);
 
   /// Forgets the oldest parked sequence. Returns false if there is none.
   bool drop_parked();
@@ -37,7 +37,8 @@ class StateSlots {
  private:
   struct Parked {
     size_t slot = 0;
-    std::vector<Token> tokens;
+    size_t tokens = 0;
+    Sha256 hash{};  ///< Of the tokens that the state has seen.
     Lease partial_page;
   };
 

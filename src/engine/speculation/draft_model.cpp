@@ -13,12 +13,6 @@ std::span<std::byte> DraftModel::checkpoint(size_t index) {
 
 /// How many of the tokens it has read. The last never counts, since its logits are not kept.
 size_t DraftModel::known(Subject& subject) {
-  std::vector<uint64_t>& hashes = subject.prefix_hashes;
-  while (hashes.size() <= subject.tokens.size()) {
-    const uint64_t mixed =
-        (hashes.back() + static_cast<uint64_t>(subject.tokens[hashes.size() - 1]) + 1) * 0x9E3779B97F4A7C15;
-    hashes.push_back(mixed ^ (mixed >> 29U));
-  }
   if (subject.state_length) return *subject.state_length;
   size_t length = 0;
   for (const ops::PageId page : *subject.pages) {
@@ -30,7 +24,7 @@ size_t DraftModel::known(Subject& subject) {
   return is_recurrent() ? subject.state_length.emplace(resume(subject, length)) : length;
 }
 
-size_t DraftModel::resume(const Subject& subject, size_t in_pages) {
+size_t DraftModel::resume(Subject& subject, size_t in_pages) {
   const auto reach = [&](const Stamp& stamp) {
     return stamp.length <= in_pages && stamp.fits(subject) ? stamp.length : 0;
   };
@@ -62,14 +56,14 @@ void DraftModel::read(Subject& subject, size_t first, size_t end, ops::Logits lo
     ops::Snapshot snapshot;
     if (first < fork && fork <= stop && !checkpoints_.empty()) {
       const size_t index = checkpoints_taken_++ % checkpoints_.size();
-      checkpoints_[index] = {fork, subject.prefix_hashes[fork]};
+      checkpoints_[index] = {fork, subject.prefix_hash(fork)};
       snapshot = {fork - first, checkpoint(index).data()};
       span.snapshots = {&snapshot, 1};
     }
     runner_.executor().run(batch_);
     for (size_t page = first / kPageTokens; page * kPageTokens < stop; ++page) {
       const size_t length = std::min(stop, (page + 1) * kPageTokens);
-      pages_[(*subject.pages)[page]] = {length, subject.prefix_hashes[length]};
+      pages_[(*subject.pages)[page]] = {length, subject.prefix_hash(length)};
     }
     first = stop;
     if (is_recurrent()) subject.state_length = stop;

@@ -20,17 +20,15 @@ class DraftModel final : public Drafter {
   /// The text that a page or a checkpoint is good for.
   struct Stamp {
     size_t length = 0;
-    uint64_t hash = 0;
+    Sha256 hash{};
 
-    bool fits(const Subject& subject) const {
-      return length < subject.tokens.size() && subject.prefix_hashes[length] == hash;
-    }
+    bool fits(Subject& subject) const { return length < subject.tokens.size() && subject.prefix_hash(length) == hash; }
   };
 
   bool is_recurrent() const { return runner_.plan().state_bytes > 0; }
   std::span<std::byte> checkpoint(size_t index);
   size_t known(Subject& subject);
-  size_t resume(const Subject& subject, size_t in_pages);
+  size_t resume(Subject& subject, size_t in_pages);
   void read(Subject& subject, size_t first, size_t end, ops::Logits logits);
   ops::Span& add_span(const Subject& subject, std::span<const Token> tokens, size_t past, ops::Logits logits);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "weights/quant/codec.h"
 
@@ -22,7 +23,9 @@ PredictionBlock::PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp
       embedding_norm_(mtp_head.embedding_norm),
       hidden_norm_(mtp_head.hidden_norm),
       embedding_row_(embedding_.row_bytes()),
-      own_hidden_(embedding_.columns) {}
+      own_hidden_(embedding_.columns),
+      page_namespaces_(runner.plan().allocation.pages),
+      zero_page_(runner.plan().page_bytes) {}
 
 const float* PredictionBlock::hidden_before(Subject& subject, size_t position) const {
   if (subject.hidden_length != position || position == 0) subject.hidden.assign(embedding_.columns, 0);
@@ -41,7 +44,17 @@ void PredictionBlock::add_input(Token token, const float* hidden) {
   normalise(row.last(width), hidden_norm_);
 }
 
+/// The head skips tokens that the model takes from the disk, so their pages keep an earlier request's KV. That must not
+/// be another namespace's, which would then show in the number of accepted draft tokens.
+void PredictionBlock::clear_foreign_pages(const Subject& subject) {
+  for (const ops::PageId page : *subject.pages) {
+    if (std::exchange(page_namespaces_[page], subject.cache_namespace) != subject.cache_namespace)
+      runner_.executor().write_page(page, zero_page_);
+  }
+}
+
 void PredictionBlock::run(const Subject& subject, size_t first, ops::Logits logits) {
+  clear_foreign_pages(subject);
   batch_.clear();
   batch_.add_chain(tokens_, first, *subject.pages, logits);
   tokens_.clear();

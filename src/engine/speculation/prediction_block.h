@@ -18,6 +18,7 @@ class PredictionBlock final : public Drafter {
  private:
   const float* hidden_before(Subject& subject, size_t position) const;
   void add_input(Token token, const float* hidden);
+  void clear_foreign_pages(const Subject& subject);
   void run(const Subject& subject, size_t first, ops::Logits logits);
 
   exec::Runner& runner_;
@@ -26,6 +27,8 @@ class PredictionBlock final : public Drafter {
   std::vector<std::byte> embedding_row_;
   std::vector<float> inputs_, own_hidden_;
   std::vector<Token> tokens_;
+  std::vector<cache::NamespaceId> page_namespaces_;  ///< For each KV page, the namespace that last used it.
+  std::vector<std::byte> zero_page_;
   ops::Batch batch_;
 };
 

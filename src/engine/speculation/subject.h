@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "engine/cache/page_key.h"
 #include "engine/speculation/lookahead.h"
 #include "engine/speculation/ngram_lookup.h"
 
@@ -11,6 +12,7 @@ namespace tandem::speculation {
 struct Subject {
   // The engine keeps these up to date.
   std::vector<Token> tokens;
+  cache::NamespaceId cache_namespace{};
   size_t prompt_tokens = 0;
   size_t tokens_left = 0;  ///< That it may yet generate.
   size_t state_slot = 0;
@@ -28,12 +30,14 @@ struct Subject {
   std::array<Odds, 5> odds_by_confidence{0.3, 0.4, 0.55, 0.7, 0.9};
 
   // A draft model's.
-  std::vector<uint64_t> prefix_hashes{0};  ///< For each length.
+  cache::PrefixHasher hasher;
   std::optional<size_t> state_length;
 
   // A prediction block's.
   std::vector<float> hidden;  ///< The model's, for the last of `hidden_length` tokens.
   size_t hidden_length = 0;
+
+  Sha256 prefix_hash(size_t length) { return hasher.hash({std::span(tokens).first(length), cache_namespace}); }
 };
 
 }  // namespace tandem::speculation

@@ -144,6 +144,16 @@ TEST_F(Reuse, WithNoCheckpointsAConversationStillGoesOnFromItsEnd) {
   EXPECT_EQ(engine->status().cache.pages.leased, 0U);
 }
 
+TEST_F(Reuse, AParkedStateServesOnlyItsOwnNamespace) {
+  start(std::nullopt);
+  const Tokens greeting = message(10);  // With no whole page, the prefix tree cannot tell the namespaces apart.
+  const Tokens turn = continued(greeting, ask(greeting, 5)) + question;
+  Request foreign = request(turn, 1);
+  foreign.cache_namespace = {1};
+  EXPECT_EQ(collect(engine->submit(std::move(foreign))).progress.reused_tokens, 0U);
+  EXPECT_EQ(ask(turn).progress.reused_tokens, 14U);
+}
+
 TEST_F(Reuse, TheSystemPromptOutlastsAStreamOfConversations) {
   start(5);
   system = message(400);

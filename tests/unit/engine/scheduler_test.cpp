@@ -27,10 +27,13 @@ class Scheduling : public testing::Test {
     return {*cache, sequences, rows};
   }
 
-  std::shared_ptr<Channel> add(Scheduler& scheduler, Token filler, size_t prompt, size_t max_tokens) {
-    auto sequence = std::make_unique<Sequence>(
-        Request{.prompt = std::vector<Token>(prompt, filler), .max_tokens = max_tokens, .ignore_end = true}, tokenizer,
-        1024, ++last_id);
+  std::shared_ptr<Channel> add(Scheduler& scheduler, Token filler, size_t prompt, size_t max_tokens,
+                               const cache::NamespaceId& cache_namespace = {}) {
+    auto sequence = std::make_unique<Sequence>(Request{.prompt = std::vector<Token>(prompt, filler),
+                                                       .max_tokens = max_tokens,
+                                                       .ignore_end = true,
+                                                       .cache_namespace = cache_namespace},
+                                               tokenizer, 1024, ++last_id);
     std::shared_ptr<Channel> channel = sequence->channel();
     scheduler.add(std::move(sequence));
     return channel;
@@ -86,6 +89,15 @@ TEST_F(Scheduling, APrefixThatArrivesTwiceIsReadOnce) {
   add(scheduler, 1, 200, 1);
   while (!scheduler.idle()) step(scheduler);
   EXPECT_EQ(finished.at(0).reused_tokens + finished.at(1).reused_tokens, 192U);
+}
+
+TEST_F(Scheduling, APromptNeitherWaitsForNorReusesItsTwinInAnotherNamespace) {
+  Scheduler scheduler = make_scheduler(64, 4, 128);
+  add(scheduler, 1, 200, 1, {1});
+  add(scheduler, 1, 200, 1, {2});
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 64), Pair(2, 64)));
+  while (!scheduler.idle()) step(scheduler);
+  EXPECT_EQ(finished.at(0).reused_tokens + finished.at(1).reused_tokens, 0U);
 }
 
 TEST_F(Scheduling, ARetryResumesFromWhatWasComputed) {

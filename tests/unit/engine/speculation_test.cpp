@@ -160,6 +160,19 @@ TEST_P(Speculating, BesideOthersAndFromTheCache) {
   EXPECT_EQ(resumed.tokens, plainly(request(text, 9)).tokens);
 }
 
+TEST_P(Speculating, ADraftModelReusesNothingOfAnotherNamespace) {
+  speculation::DraftModel drafter(*runner);
+  const std::vector<ops::PageId> pages{0, 1};
+  const auto in = [&](const cache::NamespaceId& cache_namespace) {
+    return Subject{
+        .tokens = prompt, .cache_namespace = cache_namespace, .prompt_tokens = prompt.size(), .pages = &pages};
+  };
+  Subject first = in({1}), same = in({1}), foreign = in({2});
+  drafter.catch_up(first, prompt.size());
+  EXPECT_LT(drafter.backlog(same), 32U);
+  EXPECT_EQ(drafter.backlog(foreign), prompt.size() - 1);
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, Speculating,
                          testing::Values(Case{{.architecture = "qwen3"}},
                                          Case{{.architecture = "qwen3moe", .experts = 4, .experts_used = 2},
@@ -207,6 +220,16 @@ TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
   batch.add_chain(subject.tokens, 0, pages, ops::Logits::Last);
   alone->executor().run(batch);
   for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], alone->executor().logits(0)[i], 1e-4);
+
+  // A prompt that came from the disk skips the head, and must not see the KV that another namespace left in its pages.
+  const auto logits_after_foreign_prompt = [&] {
+    Subject earlier{.tokens = test::random_tokens(random, 40), .cache_namespace = {1}, .pages = &pages};
+    block.follow(earlier, 0, std::vector<const float*>(39, signs.data()));
+    Subject loaded{.tokens = subject.tokens, .cache_namespace = {2}, .pages = &pages};
+    const std::span<const float> logits = block.next(loaded, {});
+    return std::vector(logits.begin(), logits.end());
+  };
+  EXPECT_EQ(logits_after_foreign_prompt(), logits_after_foreign_prompt());
 }
 
 }  // namespace

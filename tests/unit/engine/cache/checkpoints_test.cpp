@@ -13,7 +13,7 @@ class Evicting : public testing::Test {
   Evicting() {
     const std::vector<Token> tokens(100 * ops::kPageTokens);
     tree.reserve(lease, tokens.size());
-    tree.publish(lease, tokens);
+    tree.publish(lease, {tokens});
   }
 
   bool add(size_t page, Odds odds, size_t pages_saved) {

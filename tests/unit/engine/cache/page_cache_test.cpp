@@ -18,13 +18,14 @@ std::vector<Token> text(std::string_view letters) {
 }
 
 /// Runs a request to its end, and returns how many pages it found.
-size_t serve(PageCache& cache, std::string_view letters) {
+size_t serve(PageCache& cache, std::string_view letters, const NamespaceId& cache_namespace = {}) {
   const std::vector<Token> tokens = text(letters);
+  const Prefix prefix{tokens, cache_namespace};
   Lease lease;
-  cache.reuse(lease, tokens);
+  cache.reuse(lease, prefix);
   const size_t found = lease.shared;
   EXPECT_TRUE(cache.reserve(lease, tokens.size()));
-  cache.publish(lease, tokens);
+  cache.publish(lease, prefix);
   cache.release(lease);
   return found;
 }
@@ -53,7 +54,7 @@ TEST(PageCache, TellsWhereAPromptDiverged) {
   serve(cache, "ab");
   serve(cache, "az");
   const auto overlap_of = [&](const std::vector<Token>& tokens) {
-    const PageCache::Overlap overlap = cache.overlap(tokens);
+    const PageCache::Overlap overlap = cache.overlap({tokens});
     return std::pair(overlap.tokens, overlap.diverges);
   };
   std::vector<Token> edited = text("ab");
@@ -65,6 +66,19 @@ TEST(PageCache, TellsWhereAPromptDiverged) {
   EXPECT_EQ(overlap_of(edited), std::pair(size_t{40}, false));
   EXPECT_EQ(overlap_of(text("abc")), std::pair(size_t{64}, false));
   EXPECT_EQ(overlap_of(text("q")), std::pair(size_t{0}, true));
+}
+
+TEST(PageCache, NamespacesSeeNothingOfEachOther) {
+  PageCache cache(16);
+  serve(cache, "ab", {2});
+  for (const NamespaceId& other : {NamespaceId{}, NamespaceId{1}, NamespaceId{3}}) {
+    for (const std::string_view letters : {"ab", "q"}) {
+      const PageCache::Overlap overlap = cache.overlap({text(letters), other});
+      EXPECT_EQ(std::pair(overlap.tokens, overlap.diverges), std::pair(size_t{0}, false));
+    }
+    EXPECT_EQ(serve(cache, "ab", other), 0U);
+  }
+  EXPECT_EQ(serve(cache, "ab", {2}), 2U);
 }
 
 /// Stands in for a device: each page remembers the whole prefix that it was computed from.
@@ -85,7 +99,7 @@ struct Simulation {
   void admit(Client& client) {
     client = {std::string(1 + random() % 9, 'a')};
     for (char& letter : client.letters) letter = random() % 4 == 0 ? 'b' : 'a';
-    if (random() % 5 > 0) cache.reuse(client.lease, text(client.letters));
+    if (random() % 5 > 0) cache.reuse(client.lease, {text(client.letters)});
     client.computed = client.lease.shared;
   }
 
@@ -97,8 +111,8 @@ struct Simulation {
     }
     const std::string prefix = client.letters.substr(0, client.computed + 1);
     contents[client.lease.pages[client.computed++]] = prefix;
-    if (random() % 2 == 0) cache.reuse(client.lease, text(prefix));
-    cache.publish(client.lease, text(prefix));
+    if (random() % 2 == 0) cache.reuse(client.lease, {text(prefix)});
+    cache.publish(client.lease, {text(prefix)});
   }
 
   void audit() const {
