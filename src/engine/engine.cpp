@@ -17,7 +17,7 @@ Engine::Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, Engi
       tokenizer_(tokenizer),
       options_(std::move(options)),
       work_(ops::work_per_token(runner.program())),
-      cache_({runner.plan(), runner.executor(), runner.checkpoint_memory(), options_.store, options_.shelf}),
+      cache_({runner.plan(), runner.executor(), runner.checkpoint_memory(), options_.store, options_.shelf}, tokenizer),
       scheduler_(cache_, runner.plan().sequences, runner.capacity().rows),
       pacer_(work_),
       guessing_(runner, cache_, options_.speculation, options_.drafter),
@@ -96,7 +96,7 @@ void Engine::step() {
   const Stopwatch watch;
   const std::optional<double> model_seconds = compute(shares);
   if (!model_seconds) {
-    for (const Scheduler::Share& share : shares) cache_.abandon(*share.sequence);
+    for (const Scheduler::Share& share : shares) abandon(*share.sequence);
     return;
   }
   account(shares, watch.seconds());
@@ -113,12 +113,12 @@ std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& share
     batch_.hidden_states = runner_.hidden_memory();
     for (const auto& [sequence, rows] : shares) {
       if (guessing_.add_tree(*sequence, batch_)) continue;
-      const Holding& holding = sequence->holding();
+      const cache::PromptCache::Handle& cached = *sequence->cache_state;
       const bool wants_logits = rows == sequence->uncomputed() && sequence->pool() == nullptr;
       ops::Span& span = batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
-                                         holding.lease.pages, wants_logits ? ops::Logits::Last : ops::Logits::None);
-      span.state_slot = holding.state.slot;
-      span.snapshots = holding.state.snapshots;
+                                         cached.pages(), wants_logits ? ops::Logits::Last : ops::Logits::None);
+      span.state_slot = cached.state_slot();
+      span.snapshots = cached.snapshots();
     }
     const Stopwatch watch;
     if (runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(shares); })) return watch.seconds();
@@ -126,6 +126,10 @@ std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& share
     for (const Scheduler::Share& share : shares) fail_with_current_exception(*share.sequence);
   }
   return std::nullopt;
+}
+
+void Engine::abandon(Sequence& sequence) {
+  cache_.abandon(*sequence.cache_state, !sequence.finished() && !sequence.channel()->cancelled());
 }
 
 void Engine::fail_with_current_exception(Sequence& sequence) {
@@ -155,12 +159,12 @@ void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_r
       } while (guessing_.accept(sequence, path_));
       path_.resize(guessing_.keep(sequence, span, path_, first_logits));
     }
-    cache_.commit(sequence, path_.size());
+    cache_.commit(*sequence.cache_state, path_.size());
     if (ends_chain) continue_from(sequence, first_logits);
     guessing_.follow(sequence, batch_, span, path_);
   } catch (const std::exception&) {
     fail_with_current_exception(sequence);
-    cache_.abandon(sequence);
+    abandon(sequence);
   }
 }
 
@@ -169,7 +173,7 @@ void Engine::conclude_embedding(Sequence& sequence, const ops::Span& span) {
   const size_t width = program.buffer_widths[program.hidden_output->buffer];
   for (size_t row = 0; row < span.row_count; ++row)
     sequence.pool()->add(span.past_length + row, batch_.hidden_states.subspan((span.first_row + row) * width, width));
-  cache_.commit(sequence, span.row_count);
+  cache_.commit(*sequence.cache_state, span.row_count);
   if (sequence.uncomputed() > 0) return;
   sequence.channel()->post_embedding(sequence.pool()->result());
   sequence.finish(Finish::MaxTokens);
@@ -197,7 +201,7 @@ bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) con
     if (sequence->channel()->cancelled()) {
       unwanted += rows;
     } else {
-      wanted += rows + cache_.tokens_at_risk(*sequence);
+      wanted += rows + sequence->cache_state->tokens_at_risk();
     }
   }
   return unwanted > wanted;

@@ -60,6 +60,7 @@ class Engine {
   bool take_arrivals();
   void step();
   std::optional<double> compute(const std::vector<Scheduler::Share>& shares);
+  void abandon(Sequence& sequence);
   void fail_with_current_exception(Sequence& sequence);
   void conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row);
   void conclude_embedding(Sequence& sequence, const ops::Span& span);
@@ -74,7 +75,7 @@ class Engine {
   ops::TokenWork work_;
 
   // The engine thread's own.
-  PromptCache cache_;
+  cache::PromptCache cache_;
   Scheduler scheduler_;
   Pacer pacer_;
   Guessing guessing_;

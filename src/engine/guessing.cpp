@@ -5,23 +5,22 @@ namespace tandem::engine {
 using speculation::DraftTree;
 using speculation::Subject;
 
-Guessing::Guessing(exec::Runner& runner, PromptCache& cache, const speculation::Settings& settings,
+Guessing::Guessing(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
                    speculation::Drafter* drafter)
     : runner_(runner), cache_(cache), speculator_(settings, drafter, runner.program(), runner.capacity().logit_rows) {}
 
 Subject& Guessing::subject_of(Sequence& sequence) {
-  Holding& holding = sequence.holding();
-  if (!holding.subject) {
-    holding.subject = std::make_unique<Subject>(Subject{
-        .cache_namespace = sequence.prefix(0).cache_namespace,
+  if (!sequence.draft_state) {
+    sequence.draft_state = std::make_unique<Subject>(Subject{
+        .cache_namespace = sequence.all().cache_namespace,
         .prompt_tokens = sequence.tokens().size(),
-        .state_slot = holding.state.slot,
-        .pages = &holding.lease.pages,
-        .reserve = [this, &sequence](size_t tokens) { return cache_.lend(sequence, tokens); },
+        .state_slot = sequence.cache_state->state_slot(),
+        .pages = &sequence.cache_state->pages(),
+        .reserve = [this, &sequence](size_t tokens) { return cache_.reserve_draft(*sequence.cache_state, tokens); },
         .sample = [&sequence](std::span<const float> logits,
                               std::span<const Token> history) { return sequence.would_choose(logits, history); }});
   }
-  Subject& subject = *holding.subject;
+  Subject& subject = *sequence.draft_state;
   const std::span<const Token> added = sequence.tokens().subspan(subject.tokens.size());
   subject.tokens.insert(subject.tokens.end(), added.begin(), added.end());
   subject.tokens_left = sequence.tokens_left();
@@ -49,15 +48,14 @@ void Guessing::draft(Shares shares) {
 
 bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
   if (std::ranges::count(decoding_, &sequence) == 0) return false;
-  const Holding& holding = sequence.holding();
-  DraftTree& tree = holding.subject->tree;
+  DraftTree& tree = sequence.draft_state->tree;
   if (tree.chosen() == 1) return false;
   batch.spans.push_back({.first_row = batch.rows.size(),
                          .row_count = tree.chosen(),
                          .past_length = sequence.computed(),
-                         .pages = holding.lease.pages,
+                         .pages = sequence.cache_state->pages(),
                          .is_draft = true,
-                         .state_slot = holding.state.slot});
+                         .state_slot = sequence.cache_state->state_slot()});
   tree.lay_out(batch.rows);
   for (DraftTree::Node node = 1; node < tree.size(); ++node) sequence.note_drafts(tree[node].is_draft ? 1 : 0, 0);
   return true;
@@ -65,7 +63,7 @@ bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
 
 bool Guessing::accept(Sequence& sequence, std::vector<uint32_t>& path) {
   if (sequence.finished() || sequence.needs_shift()) return false;
-  const DraftTree& tree = sequence.holding().subject->tree;
+  const DraftTree& tree = sequence.draft_state->tree;
   const auto child = tree.child(path.size() == 1 ? DraftTree::kRoot : reached_, sequence.tokens().back());
   if (!child || !tree[*child].is_chosen) return false;
   reached_ = *child;
@@ -75,15 +73,15 @@ bool Guessing::accept(Sequence& sequence, std::vector<uint32_t>& path) {
 }
 
 size_t Guessing::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits) {
-  Subject& subject = *sequence.holding().subject;
+  Subject& subject = *sequence.draft_state;
   if (subject.lookahead) {
     subject.lookahead->iterate(subject.tree, [&](size_t row) {
       const std::span<const float> logits = runner_.executor().logits(first_logits + row);
       return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
     });
   }
-  const size_t rows = cache_.prepare(sequence, path.size());
-  span.snapshots = sequence.holding().state.snapshots;
+  const size_t rows = cache_.prepare(*sequence.cache_state, path.size());
+  span.snapshots = sequence.cache_state->snapshots();
   const Stopwatch watch;
   if (rows > 0) runner_.executor().keep(span, path.first(rows));
   keeping_seconds_ += watch.seconds();
@@ -91,7 +89,7 @@ size_t Guessing::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t
 }
 
 void Guessing::follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path) {
-  if (speculator_.drafter() == nullptr || !sequence.holding().subject || path.empty()) return;
+  if (speculator_.drafter() == nullptr || !sequence.draft_state || path.empty()) return;
   const std::optional<ops::HiddenOutput>& tap = runner_.program().hidden_output;
   hidden_.clear();
   for (const uint32_t row : path)

@@ -13,7 +13,7 @@ class Guessing {
   using Shares = std::span<const Scheduler::Share>;
 
   /// It guesses nothing unless the runner was planned with rows for drafts.
-  Guessing(exec::Runner& runner, PromptCache& cache, const speculation::Settings& settings,
+  Guessing(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
            speculation::Drafter* drafter);
 
   void draft(Shares shares);
@@ -34,7 +34,7 @@ class Guessing {
   speculation::Subject& subject_of(Sequence& sequence);
 
   exec::Runner& runner_;
-  PromptCache& cache_;
+  cache::PromptCache& cache_;
   speculation::Speculator speculator_;
   std::vector<const float*> hidden_;
 

@@ -17,7 +17,7 @@ std::vector<std::unique_ptr<Sequence>> Scheduler::remove_finished() {
     for (std::unique_ptr<Sequence>& sequence : sequences) {
       if (!sequence->finished() && sequence->channel()->cancelled()) sequence->finish(Finish::Cancelled);
       if (!sequence->finished()) continue;
-      if (are_running) cache_.release(*sequence);
+      if (are_running) cache_.release(std::move(sequence->cache_state));
       finished.push_back(std::move(sequence));
     }
     std::erase(sequences, nullptr);
@@ -27,18 +27,18 @@ std::vector<std::unique_ptr<Sequence>> Scheduler::remove_finished() {
   return finished;
 }
 
-void Scheduler::keep_running_supplied() {
+void Scheduler::allocate_running() {
   for (size_t index = 0; index < running_.size();) {
-    if (cache_.supply(*running_[index])) {
+    if (cache_.allocate(*running_[index]->cache_state)) {
       ++index;
-      continue;
+    } else {
+      pause_youngest();
     }
-    pause_youngest();
   }
 }
 
 Sequence& Scheduler::pause_youngest() {
-  cache_.release(*running_.back());
+  cache_.release(std::move(running_.back()->cache_state));
   running_.back()->pause();
   waiting_.push_front(std::move(running_.back()));
   running_.pop_back();
@@ -53,8 +53,10 @@ void Scheduler::shift_full_contexts() {
 }
 
 void Scheduler::admit() {
-  while (!waiting_.empty() && running_.size() < sequences_ && cache_.admit(*waiting_.front())) {
-    for (const auto& other : running_) cache_.note_shared_start(*waiting_.front(), *other);
+  while (!waiting_.empty() && running_.size() < sequences_) {
+    auto& admitted = waiting_.front()->cache_state = cache_.admit(*waiting_.front());
+    if (!admitted) return;
+    for (const auto& other : running_) admitted->note_shared_start(*other->cache_state);
     running_.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
   }
@@ -64,16 +66,17 @@ const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
   cache_.begin_step();
   shift_full_contexts();
   for (bool settled = false; !settled;) {
-    keep_running_supplied();
+    allocate_running();
     admit();
-    settled = std::ranges::all_of(running_, [&](const auto& sequence) { return cache_.catch_up(*sequence); });
+    settled =
+        std::ranges::all_of(running_, [&](const auto& sequence) { return cache_.catch_up(*sequence->cache_state); });
   }
   step_.clear();
   for (const auto& sequence : running_) {
     if (sequence->uncomputed() == 1) step_.push_back({sequence.get(), 1});
   }
   add_prompt_chunks(pacer);
-  for (Share& share : step_) share.rows = cache_.prepare(*share.sequence, share.rows);
+  for (Share& share : step_) share.rows = cache_.prepare(*share.sequence->cache_state, share.rows);
   std::erase_if(step_, [](const Share& share) { return share.rows == 0; });
   return step_;
 }
@@ -94,7 +97,7 @@ bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
 void Scheduler::add_prompt_chunks(const Pacer& pacer) {
   std::vector<Sequence*> readers;
   for (const auto& sequence : running_) {
-    if (sequence->uncomputed() > 1 && !PromptCache::is_loading(*sequence)) readers.push_back(sequence.get());
+    if (sequence->uncomputed() > 1 && !sequence->cache_state->is_loading()) readers.push_back(sequence.get());
   }
   if (readers.empty()) return;
   std::ranges::sort(readers.begin() + 1, readers.end(), {},

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "engine/pacer.h"
-#include "engine/prompt_cache.h"
 #include "engine/sequence.h"
 
 namespace tandem::engine {
@@ -22,7 +21,8 @@ class Scheduler {
   };
 
   /// At most `sequences` run at once, and a step has at most `rows`.
-  Scheduler(PromptCache& cache, size_t sequences, size_t rows) : cache_(cache), sequences_(sequences), rows_(rows) {}
+  Scheduler(cache::PromptCache& cache, size_t sequences, size_t rows)
+      : cache_(cache), sequences_(sequences), rows_(rows) {}
 
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   bool idle() const { return running_.empty() && waiting_.empty(); }
@@ -41,14 +41,14 @@ class Scheduler {
   }
 
  private:
-  void keep_running_supplied();
+  void allocate_running();
   Sequence& pause_youngest();
   void shift_full_contexts();
   void admit();
   void add_prompt_chunks(const Pacer& pacer);
   bool next_page_is_in_step(const Sequence& sequence) const;
 
-  PromptCache& cache_;
+  cache::PromptCache& cache_;
   size_t sequences_, rows_;
   std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first, and all older than those waiting.
   std::deque<std::unique_ptr<Sequence>> waiting_;

@@ -72,12 +72,12 @@ void Sequence::note_match(size_t tokens) {
 }
 
 // After a pause, the cache gives back what this sequence computed itself, which is no saving to report.
-void Sequence::skip_to(size_t tokens, Source source) {
+void Sequence::skip_to(size_t tokens, cache::Source source) {
   computed_ = std::max(computed_, tokens);
   const size_t read = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
   if (read == progress_.read_tokens) return;
   progress_.reused_tokens += read - progress_.read_tokens;
-  if (source == Source::Disk) progress_.disk_tokens += read - progress_.read_tokens;
+  if (source == cache::Source::Disk) progress_.disk_tokens += read - progress_.read_tokens;
   progress_.read_tokens = read;
   if (progress_.diverged_at < read) progress_.diverged_at.reset();
   post();
@@ -115,6 +115,7 @@ void Sequence::shift() {
 }
 
 void Sequence::pause() {
+  draft_state.reset();
   forget_computed();
   progress_.state = Progress::State::Paused;
   post();

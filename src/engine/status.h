@@ -4,7 +4,7 @@
 #include <deque>
 #include <vector>
 
-#include "engine/cache/page_cache.h"
+#include "engine/cache/prompt_cache.h"
 #include "engine/request.h"
 
 namespace tandem::engine {
@@ -26,18 +26,11 @@ struct Totals {
   double generation_seconds = 0;
 };
 
-struct CacheCounts {
-  cache::PageCounts pages;
-  size_t checkpoints = 0;
-  uint64_t disk_bytes = 0;
-  uint64_t disk_limit = 0;  ///< 0 if there is no disk tier.
-};
-
 /// The engine as of its last step. It holds no text.
 struct Status {
   std::vector<Progress> live;   ///< Oldest first.
   std::deque<Progress> recent;  ///< Finished, newest first.
-  CacheCounts cache;
+  cache::CacheCounts cache;
   Totals totals;
   std::string fault;  ///< Why a device has failed for good, if one has.
 };

@@ -105,7 +105,7 @@ void get_metrics(const Service& service, Call& call) {
   add("tandem:disk_cache_bytes", "The size of the disk cache.", status.cache.disk_bytes);
   add("tandem:pages_free", "KV pages that hold nothing.", status.cache.pages.free);
   add("tandem:pages_cached", "KV pages kept for reuse.", status.cache.pages.cached);
-  add("tandem:pages_leased", "KV pages that requests are using.", status.cache.pages.leased);
+  add("tandem:pages_leased", "KV pages that requests are using.", status.cache.pages.in_use);
   call.respond({200, "text/plain; version=0.0.4", std::move(text)});
 }
 
@@ -129,7 +129,7 @@ void get_status(const Service& service, Call& call) {
               {"pages",
                {{"free", status.cache.pages.free},
                 {"cached", status.cache.pages.cached},
-                {"leased", status.cache.pages.leased},
+                {"leased", status.cache.pages.in_use},
                 {"total", status.cache.pages.total},
                 {"tokens_per_page", ops::kPageTokens}}},
               {"checkpoints", {{"used", status.cache.checkpoints}, {"total", plan.checkpoints}}},

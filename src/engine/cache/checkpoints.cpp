@@ -10,13 +10,13 @@
 namespace tandem::cache {
 namespace {
 
-constexpr double kHighOdds = 4;
+constexpr double kHighPriority = 4;
 
 /// A checkpoint loses half of its worth in this many requests, so a few clients that take turns all count as recent.
 constexpr double kHalfLife = 8;
 
-double worth_of(Odds odds, size_t pages_saved, uint64_t age) {
-  return (odds == Odds::Low ? 1 : kHighOdds) * static_cast<double>(pages_saved) /
+double value_of(Priority priority, size_t pages_saved, uint64_t age) {
+  return (priority == Priority::Low ? 1 : kHighPriority) * static_cast<double>(pages_saved) /
          (kHalfLife + static_cast<double>(age));
 }
 
@@ -41,41 +41,42 @@ std::pair<std::optional<Checkpoints::Slot>, size_t> Checkpoints::previous(ops::P
   return {std::nullopt, distance};
 }
 
-bool Checkpoints::evict_below(double worth) {
+bool Checkpoints::evict_below(double value) {
   std::optional<Slot> victim;
   std::optional<Slot> heir;
   for (Slot slot = 0; slot < entries_.size(); ++slot) {
     const Entry& entry = entries_[slot];
     if (!entry.page) continue;
     const auto [before, distance] = previous(*entry.page);
-    if (const double own = worth_of(entry.odds, distance, now_ - entry.used_at); own <= worth) {
-      std::tie(worth, victim, heir) = std::tuple(own, slot, before);
+    if (const double own = value_of(entry.priority, distance, now_ - entry.used_at); own <= value) {
+      std::tie(value, victim, heir) = std::tuple(own, slot, before);
     }
   }
   if (!victim) return false;
   // The prompts that would have resumed there now resume at the one before. Without this, a conversation could lose
   // its checkpoints from the end, each for a small saving.
-  if (const Entry& lost = entries_[*victim]; heir && !lost.passing) {
-    entries_[*heir].odds = std::max(entries_[*heir].odds, lost.odds);
+  if (const Entry& lost = entries_[*victim]; heir && !lost.rolling) {
+    entries_[*heir].priority = std::max(entries_[*heir].priority, lost.priority);
     entries_[*heir].used_at = std::max(entries_[*heir].used_at, lost.used_at);
   }
   free(*victim);
   return true;
 }
 
-std::optional<Checkpoints::Slot> Checkpoints::claim(Odds odds, size_t pages_saved) {
-  const double worth = odds == Odds::Certain ? std::numeric_limits<double>::infinity() : worth_of(odds, pages_saved, 0);
-  if (free_.empty() && !evict_below(worth)) return std::nullopt;
+std::optional<Checkpoints::Slot> Checkpoints::allocate(Priority priority, size_t pages_saved) {
+  const double value =
+      priority == Priority::Certain ? std::numeric_limits<double>::infinity() : value_of(priority, pages_saved, 0);
+  if (free_.empty() && !evict_below(value)) return std::nullopt;
   const Slot slot = free_.back();
   free_.pop_back();
-  entries_[slot] = {.odds = odds, .used_at = now_};
+  entries_[slot] = {.priority = priority, .used_at = now_};
   return slot;
 }
 
-void Checkpoints::attach(Slot slot, ops::PageId page, bool passing) {
+void Checkpoints::attach(Slot slot, ops::PageId page, bool rolling) {
   TANDEM_CHECK(slots_.emplace(page, slot).second);
   entries_[slot].page = page;
-  entries_[slot].passing = passing;
+  entries_[slot].rolling = rolling;
 }
 
 void Checkpoints::free(Slot slot) {
@@ -84,9 +85,9 @@ void Checkpoints::free(Slot slot) {
   free_.push_back(slot);
 }
 
-void Checkpoints::renew(Slot slot, Odds odds) {
+void Checkpoints::renew(Slot slot, Priority priority) {
   Entry& entry = entries_[slot];
-  entry = {.page = entry.page, .odds = std::max(entry.odds, odds), .used_at = now_};
+  entry = {.page = entry.page, .priority = std::max(entry.priority, priority), .used_at = now_};
 }
 
 }  // namespace tandem::cache

@@ -10,7 +10,7 @@
 namespace tandem::cache {
 
 /// How likely it is that a later prompt resumes at some place.
-enum class Odds {
+enum class Priority {
   Low,
   High,
   Certain,  ///< Like High, but it gets a slot whatever that displaces.
@@ -19,7 +19,7 @@ enum class Odds {
 /// A fixed number of slots for copies of recurrent state, each of which belongs to the end of a page in the tree. This
 /// is bookkeeping alone.
 ///
-/// A checkpoint is worth the pages since the one before it, which it saves reading, times its odds, over its age.
+/// A checkpoint is worth the pages since the one before it, which it saves reading, times its priority, over its age.
 class Checkpoints {
  public:
   using Slot = size_t;
@@ -30,14 +30,14 @@ class Checkpoints {
 
   /// A slot to fill, which is the caller's until it is attached or freed. If none is free, the checkpoint of least
   /// worth gives way, provided that the new one is worth as much.
-  std::optional<Slot> claim(Odds odds, size_t pages_saved);
+  std::optional<Slot> allocate(Priority priority, size_t pages_saved);
   /// The page must have none. A passing checkpoint is one that its sequence will soon replace.
-  void attach(Slot slot, ops::PageId page, bool passing);
+  void attach(Slot slot, ops::PageId page, bool rolling);
   void free(Slot slot);
 
-  bool is_passing(Slot slot) const { return entries_[slot].passing; }
-  /// Makes a checkpoint young and lasting, and raises its odds to at least these.
-  void renew(Slot slot, Odds odds);
+  bool is_rolling(Slot slot) const { return entries_[slot].rolling; }
+  /// Makes a checkpoint young and lasting, and raises its priority to at least these.
+  void renew(Slot slot, Priority priority);
   /// Ages all of them by one request.
   void tick() { ++now_; }
 
@@ -47,14 +47,14 @@ class Checkpoints {
  private:
   struct Entry {
     std::optional<ops::PageId> page;
-    Odds odds = Odds::Low;
+    Priority priority = Priority::Low;
     uint64_t used_at = 0;
-    bool passing = false;
+    bool rolling = false;
   };
 
   /// The nearest checkpoint above the page, if there is one, and how many pages away it or else the start is.
   std::pair<std::optional<Slot>, size_t> previous(ops::PageId page) const;
-  bool evict_below(double worth);
+  bool evict_below(double value);
 
   const PageCache& tree_;
   std::function<void(Slot)> before_freeing_;

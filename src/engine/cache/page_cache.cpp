@@ -10,7 +10,7 @@ using ops::kPageTokens;
 using ops::PageId;
 
 PageCache::PageCache(size_t pages, size_t spare_pages, std::function<void(PageId)> before_eviction)
-    : leasable_(pages), total_(pages + spare_pages), before_eviction_(std::move(before_eviction)) {}
+    : usable_(pages), total_(pages + spare_pages), before_eviction_(std::move(before_eviction)) {}
 
 /// The edge that leads to the page of `prefix` at `index`. `path` has the tree's pages before it.
 PageCache::Edge PageCache::edge_to(size_t index, std::span<const PageId> path, const Prefix& prefix) {
@@ -44,65 +44,65 @@ PageId PageCache::take_page() {
   }
   const PageId page = free_.back();
   free_.pop_back();
-  pages_[page].leases = 1;
-  ++leased_;
+  pages_[page].users = 1;
+  ++in_use_;
   return page;
 }
 
 void PageCache::free_page(PageId page) {
-  pages_[page].leases = 0;
-  --leased_;
+  pages_[page].users = 0;
+  --in_use_;
   free_.push_back(page);
 }
 
-void PageCache::reuse(Lease& lease, const Prefix& prefix) {
-  for (; lease.shared_tokens() + kPageTokens <= prefix.size(); ++lease.shared) {
-    const auto found = edges_.find(edge_to(lease.shared, lease.pages, prefix));
+void PageCache::reuse(PageTable& table, const Prefix& prefix) {
+  for (; table.shared_tokens() + kPageTokens <= prefix.size(); ++table.shared) {
+    const auto found = edges_.find(edge_to(table.shared, table.pages, prefix));
     if (found == edges_.end()) return;
-    if (Page& page = pages_[found->second]; page.leases++ == 0) {
-      evictable_.erase(page.place);
-      ++leased_;
+    if (Page& page = pages_[found->second]; page.users++ == 0) {
+      evictable_.erase(page.lru_entry);
+      ++in_use_;
     }
-    if (lease.shared < lease.pages.size()) {
-      free_page(lease.pages[lease.shared]);
-      lease.pages[lease.shared] = found->second;
+    if (table.shared < table.pages.size()) {
+      free_page(table.pages[table.shared]);
+      table.pages[table.shared] = found->second;
     } else {
-      lease.pages.push_back(found->second);
+      table.pages.push_back(found->second);
     }
   }
 }
 
-bool PageCache::reserve(Lease& lease, size_t tokens) {
+bool PageCache::reserve(PageTable& table, size_t tokens) {
   const size_t wanted = ceil_div(tokens, kPageTokens);
-  if (leased_ + wanted > leasable_ + lease.pages.size()) return false;
-  while (lease.pages.size() < wanted) lease.pages.push_back(take_page());
+  if (in_use_ + wanted > usable_ + table.pages.size()) return false;
+  while (table.pages.size() < wanted) table.pages.push_back(take_page());
   return true;
 }
 
-void PageCache::shrink(Lease& lease, size_t tokens) {
-  for (; lease.pages.size() > ceil_div(tokens, kPageTokens); lease.pages.pop_back()) free_page(lease.pages.back());
+void PageCache::shrink(PageTable& table, size_t tokens) {
+  for (; table.pages.size() > ceil_div(tokens, kPageTokens); table.pages.pop_back()) free_page(table.pages.back());
 }
 
-void PageCache::publish(Lease& lease, const Prefix& computed) {
-  for (; lease.shared_tokens() + kPageTokens <= computed.size(); ++lease.shared) {
+void PageCache::publish(PageTable& table, const Prefix& computed) {
+  for (; table.shared_tokens() + kPageTokens <= computed.size(); ++table.shared) {
     const auto [edge, is_new] =
-        edges_.emplace(edge_to(lease.shared, lease.pages, computed), lease.pages.at(lease.shared));
+        edges_.emplace(edge_to(table.shared, table.pages, computed), table.pages.at(table.shared));
     if (!is_new) return;
     pages_[edge->second].edge = edge;
   }
 }
 
-void PageCache::release(Lease& lease) {
-  for (size_t index = lease.pages.size(); index-- > 0;) {
-    const PageId id = lease.pages[index];
-    if (index >= lease.shared) {
+void PageCache::release(PageTable& table) {
+  for (size_t index = table.pages.size(); index-- > 0;) {
+    const PageId id = table.pages[index];
+    if (index >= table.shared) {
       free_page(id);
-    } else if (--pages_[id].leases == 0) {
-      pages_[id].place = evictable_.insert(evictable_.end(), id);
-      --leased_;
+    } else if (--pages_[id].users == 0) {
+      pages_[id].lru_entry = evictable_.insert(evictable_.end(), id);
+      --in_use_;
     }
   }
-  lease = {};
+  table = {};
 }
 
 PageCache::Overlap PageCache::overlap(const Prefix& prefix) const {
@@ -110,7 +110,7 @@ PageCache::Overlap PageCache::overlap(const Prefix& prefix) const {
   const size_t whole = path.size() * kPageTokens;
   const Edge wanted = edge_to(path.size(), path, prefix);
   const size_t compared = std::min(kPageTokens, prefix.size() - whole);
-  // Edges are sorted, so the one that agrees longest is a neighbour of the wanted one's place.
+  // Edges are sorted, so the one that agrees longest is a neighbour of the wanted edge.
   const auto after = edges_.lower_bound(wanted);
   size_t longest = 0;
   bool has_children = false;
@@ -126,7 +126,7 @@ PageCache::Overlap PageCache::overlap(const Prefix& prefix) const {
 }
 
 PageCounts PageCache::counts() const {
-  return {free_.size() + total_ - pages_.size(), evictable_.size(), leased_, total_};
+  return {free_.size() + total_ - pages_.size(), evictable_.size(), in_use_, total_};
 }
 
 }  // namespace tandem::cache

@@ -12,7 +12,7 @@
 namespace tandem::cache {
 
 /// The pages of one sequence, in order.
-struct Lease {
+struct PageTable {
   std::vector<ops::PageId> pages;
   size_t shared = 0;  ///< This many, from the first, are in the tree and never change. The rest are the sequence's own.
 
@@ -21,8 +21,8 @@ struct Lease {
 
 struct PageCounts {
   size_t free = 0;
-  size_t cached = 0;  ///< In the tree and in no lease, so they can be evicted.
-  size_t leased = 0;
+  size_t cached = 0;  ///< In the tree and in no table, so they can be evicted.
+  size_t in_use = 0;
   size_t total = 0;
 };
 
@@ -38,21 +38,21 @@ class PageCache {
   /// Of a page in the tree.
   std::optional<ops::PageId> parent(ops::PageId page) const;
 
-  /// Extends the shared part with every whole page of `prefix` that the tree has, in place of the lease's own.
-  void reuse(Lease& lease, const Prefix& prefix);
+  /// Extends the shared part with every whole page of `prefix` that the tree has, in place of the table's own.
+  void reuse(PageTable& table, const Prefix& prefix);
 
-  /// Adds pages until the lease covers `tokens`, evicting the least recently used. If they cannot all be had, it
+  /// Adds pages until the table covers `tokens`, evicting the least recently used. If they cannot all be had, it
   /// changes nothing and returns false.
-  bool reserve(Lease& lease, size_t tokens);
+  bool reserve(PageTable& table, size_t tokens);
 
   /// Gives back the pages beyond those that cover `tokens`, which must be its own.
-  void shrink(Lease& lease, size_t tokens);
+  void shrink(PageTable& table, size_t tokens);
 
   /// Shares the whole pages of `computed`, up to the first that the tree already has.
-  void publish(Lease& lease, const Prefix& computed);
+  void publish(PageTable& table, const Prefix& computed);
 
-  /// Empties the lease. Its shared pages stay in the tree until they are evicted.
-  void release(Lease& lease);
+  /// Empties the table. Its shared pages stay in the tree until they are evicted.
+  void release(PageTable& table);
 
   struct Overlap {
     size_t tokens = 0;      ///< How many leading tokens agree with some cached sequence.
@@ -75,7 +75,7 @@ class PageCache {
   using Edges = std::map<Edge, ops::PageId>;
 
   struct Page {
-    size_t leases = 0;
+    size_t users = 0;
     Edges::iterator edge;                    ///< Valid while it is in the tree.
     std::list<ops::PageId>::iterator place;  ///< Valid while it is evictable.
   };
@@ -84,14 +84,14 @@ class PageCache {
   ops::PageId take_page();
   void free_page(ops::PageId page);
 
-  size_t leasable_, total_;
+  size_t usable_, total_;
   std::function<void(ops::PageId)> before_eviction_;
   std::vector<Page> pages_;  ///< Those that have been used, so that memory is touched only as far as it is needed.
   std::vector<ops::PageId> free_;
   Edges edges_;
   /// Oldest first. A page joins after all its descendants, so the first is always a leaf.
   std::list<ops::PageId> evictable_;
-  size_t leased_ = 0;
+  size_t in_use_ = 0;
 };
 
 }  // namespace tandem::cache

@@ -22,16 +22,16 @@ size_t StateSlots::take() {
   return slot;
 }
 
-void StateSlots::park(size_t slot, const Prefix& computed, Lease& lease) {
+void StateSlots::park(size_t slot, const Prefix& computed, PageTable& table) {
   Parked& parked =
       parked_.emplace_back(Parked{.slot = slot, .tokens = computed.size(), .hash = PrefixHasher().hash(computed)});
   if (computed.size() % kPageTokens == 0) return;
-  const auto partial = lease.pages.begin() + static_cast<ptrdiff_t>(computed.size() / kPageTokens);
+  const auto partial = table.pages.begin() + static_cast<ptrdiff_t>(computed.size() / kPageTokens);
   parked.partial_page.pages = {*partial};
-  lease.pages.erase(partial);
+  table.pages.erase(partial);
 }
 
-std::optional<StateSlots::Resumed> StateSlots::resume(const Prefix& prefix, Lease& lease) {
+std::optional<StateSlots::Resumed> StateSlots::resume(const Prefix& prefix, PageTable& table) {
   if (parked_.empty()) return std::nullopt;
   const size_t whole_pages = pages_.find(prefix).size();
   PrefixHasher hasher;
@@ -44,10 +44,17 @@ std::optional<StateSlots::Resumed> StateSlots::resume(const Prefix& prefix, Leas
   const auto best = std::ranges::max_element(parked_, {}, usable_length);
   const Resumed resumed{best->slot, usable_length(*best)};
   if (resumed.tokens == 0) return std::nullopt;
-  pages_.reuse(lease, prefix.first(resumed.tokens));
-  std::ranges::copy(best->partial_page.pages, std::back_inserter(lease.pages));
+  pages_.reuse(table, prefix.first(resumed.tokens));
+  std::ranges::copy(best->partial_page.pages, std::back_inserter(table.pages));
   parked_.erase(best);
   return resumed;
+}
+
+bool StateSlots::reserve(PageTable& table, size_t tokens) {
+  while (!pages_.reserve(table, tokens)) {
+    if (!drop_parked()) return false;
+  }
+  return true;
 }
 
 bool StateSlots::drop_parked() {

@@ -19,19 +19,19 @@ class StateSlots {
   size_t take();
   void give_back(size_t slot) { free_.push_back(slot); }
 
-  /// Gives back a slot whose state is that after `computed`, and takes the partial page out of the lease.
-  void park(size_t slot, const Prefix& computed, Lease& lease);
+  /// Gives back a slot whose state is that after `computed`, and takes the partial page out of the table.
+  void park(size_t slot, const Prefix& computed, PageTable& table);
 
   struct Resumed {
     size_t slot = 0;
     size_t tokens = 0;
   };
 
-  /// Takes the longest parked sequence that `prefix` begins with, and fills the empty lease with its pages.
-  std::optional<Resumed> resume(const Prefix& prefix, Lease& lease);
+  /// Takes the longest parked sequence that `prefix` begins with, and fills the empty table with its pages.
+  std::optional<Resumed> resume(const Prefix& prefix, PageTable& table);
 
-  /// Forgets the oldest parked sequence. Returns false if there is none.
-  bool drop_parked();
+  /// Calls PageCache::reserve, and drops parked states, oldest first, until that succeeds or none is left.
+  bool reserve(PageTable& table, size_t tokens);
   size_t parked_pages() const;
 
  private:
@@ -39,8 +39,10 @@ class StateSlots {
     size_t slot = 0;
     size_t tokens = 0;
     Sha256 hash{};  ///< Of the tokens that the state has seen.
-    Lease partial_page;
+    PageTable partial_page;
   };
+
+  bool drop_parked();
 
   PageCache& pages_;
   std::vector<size_t> free_;

@@ -78,7 +78,7 @@ TEST_F(Serving, AnswersAreTheSameAloneBesideOthersAndFromTheCache) {
   cold.reuse_prompt = false;
   EXPECT_EQ(collect(engine.submit(std::move(cold))).progress.reused_tokens, 0U);
   EXPECT_EQ(engine.status().totals.requests, 10U);
-  EXPECT_EQ(engine.status().cache.pages.leased, 0U);
+  EXPECT_EQ(engine.status().cache.pages.in_use, 0U);
 }
 
 TEST_F(Serving, TellsWhereAPromptDiverged) {

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "base/sizes.h"
-#include "engine/fork_points.h"
+#include "engine/cache/fork_points.h"
 #include "engine/replies.h"
 #include "support/tiny_model.h"
 #include "support/tiny_runner.h"
@@ -14,7 +14,8 @@ namespace tandem::engine {
 namespace {
 
 namespace fs = std::filesystem;
-using cache::Odds;
+using cache::ForkPoints;
+using cache::Priority;
 using Tokens = std::vector<Token>;
 
 constexpr Token kStart = 257;
@@ -97,10 +98,14 @@ class Reuse : public testing::Test {
 };
 
 TEST_F(Reuse, ForkPointsFollowTheMessages) {
-  EXPECT_EQ(find_fork_points(message(100) + message(90) + message(200) + message(80), tokenizer),
-            (ForkPoints{{3, Odds::High}, {5, Odds::Low}, {6, Odds::Low}, {12, Odds::Certain}, {14, Odds::Certain}}));
-  EXPECT_EQ(find_fork_points(Tokens(9000, 'a'), tokenizer),
-            (ForkPoints{{128, Odds::Low}, {256, Odds::Low}, {281, Odds::Certain}}));
+  EXPECT_EQ(cache::find_fork_points(message(100) + message(90) + message(200) + message(80), tokenizer),
+            (ForkPoints{{3, Priority::High},
+                        {5, Priority::Low},
+                        {6, Priority::Low},
+                        {12, Priority::Certain},
+                        {14, Priority::Certain}}));
+  EXPECT_EQ(cache::find_fork_points(Tokens(9000, 'a'), tokenizer),
+            (ForkPoints{{128, Priority::Low}, {256, Priority::Low}, {281, Priority::Certain}}));
 }
 
 TEST_F(Reuse, AForkAtAnyMessageIsReusedToWithinAPageOnTheFirstTry) {
@@ -141,7 +146,7 @@ TEST_F(Reuse, WithNoCheckpointsAConversationStillGoesOnFromItsEnd) {
   EXPECT_EQ(ask(turn + question).progress.reused_tokens, 109U);
   EXPECT_EQ(ask(system + rest).progress.reused_tokens, 0U);
   EXPECT_EQ(engine->status().cache.checkpoints, 0U);
-  EXPECT_EQ(engine->status().cache.pages.leased, 0U);
+  EXPECT_EQ(engine->status().cache.pages.in_use, 0U);
 }
 
 TEST_F(Reuse, AParkedStateServesOnlyItsOwnNamespace) {

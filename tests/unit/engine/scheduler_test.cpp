@@ -23,7 +23,7 @@ class Scheduling : public testing::Test {
 
   Scheduler make_scheduler(size_t pages, size_t sequences, size_t rows) {
     plan = {.sequences = sequences, .allocation = {.pages = pages}};
-    cache = std::make_unique<PromptCache>(CacheStorage{plan, memory});
+    cache = std::make_unique<cache::PromptCache>(cache::CacheStorage{plan, memory}, tokenizer);
     return {*cache, sequences, rows};
   }
 
@@ -44,9 +44,9 @@ class Scheduling : public testing::Test {
     std::vector<std::pair<uint64_t, size_t>> shares;
     for (const Scheduler::Share& share : scheduler.plan_step(pacer)) {
       shares.emplace_back(share.sequence->progress().id, share.rows);
-      EXPECT_GE(share.sequence->holding().lease.pages.size() * ops::kPageTokens,
+      EXPECT_GE(share.sequence->cache_state->pages().size() * ops::kPageTokens,
                 share.sequence->computed() + share.rows);
-      cache->commit(*share.sequence, share.rows);
+      cache->commit(*share.sequence->cache_state, share.rows);
       if (share.sequence->uncomputed() == 0) share.sequence->continue_from(logits, scratch);
     }
     for (const auto& sequence : scheduler.remove_finished()) finished.push_back(sequence->progress());
@@ -56,7 +56,7 @@ class Scheduling : public testing::Test {
   tokenizer::Tokenizer tokenizer{test::TinyModel({.layers = 0}).metadata};
   exec::MemoryPlan plan;
   NoMemory memory;
-  std::unique_ptr<PromptCache> cache;
+  std::unique_ptr<cache::PromptCache> cache;
   Pacer pacer{{.row_macs = 1}};
   std::vector<float> logits = std::vector<float>(tokenizer.size());
   std::vector<float> scratch;
@@ -128,10 +128,10 @@ TEST_F(Scheduling, UnderRandomLoadEveryRequestEndsAndNoPageIsLost) {
     for (const auto& share : step(scheduler)) rows += share.second;
     ASSERT_THAT(rows, testing::AllOf(testing::Ge(1U), testing::Le(48U)));
     const cache::PageCounts pages = cache->counts().pages;
-    ASSERT_EQ(pages.free + pages.cached + pages.leased, kPages);
+    ASSERT_EQ(pages.free + pages.cached + pages.in_use, kPages);
   }
   ASSERT_EQ(finished.size(), 150U);
-  EXPECT_EQ(cache->counts().pages.leased, 0U);
+  EXPECT_EQ(cache->counts().pages.in_use, 0U);
   for (const Progress& progress : finished) {
     if (!channels[progress.id - 1]->cancelled()) {
       EXPECT_EQ(progress.generated_tokens, wanted[progress.id - 1]);

@@ -71,7 +71,7 @@ class Speculating : public testing::TestWithParam<Case> {
   Reply guessing(Request asked, const Settings& settings, speculation::Drafter* drafter = nullptr) {
     Engine engine(*runner, tokenizer, {.speculation = settings, .drafter = drafter});
     Reply reply = collect(engine.submit(std::move(asked)));
-    EXPECT_EQ(engine.status().cache.pages.leased, 0);
+    EXPECT_EQ(engine.status().cache.pages.in_use, 0);
     return reply;
   }
 

@@ -21,12 +21,12 @@ std::vector<Token> text(std::string_view letters) {
 size_t serve(PageCache& cache, std::string_view letters, const NamespaceId& cache_namespace = {}) {
   const std::vector<Token> tokens = text(letters);
   const Prefix prefix{tokens, cache_namespace};
-  Lease lease;
-  cache.reuse(lease, prefix);
-  const size_t found = lease.shared;
-  EXPECT_TRUE(cache.reserve(lease, tokens.size()));
-  cache.publish(lease, prefix);
-  cache.release(lease);
+  PageTable table;
+  cache.reuse(table, prefix);
+  const size_t found = table.shared;
+  EXPECT_TRUE(cache.reserve(table, tokens.size()));
+  cache.publish(table, prefix);
+  cache.release(table);
   return found;
 }
 
@@ -87,7 +87,7 @@ struct Simulation {
 
   struct Client {
     std::string letters;
-    Lease lease;
+    PageTable table;
     size_t computed = 0;
   };
 
@@ -99,33 +99,33 @@ struct Simulation {
   void admit(Client& client) {
     client = {std::string(1 + random() % 9, 'a')};
     for (char& letter : client.letters) letter = random() % 4 == 0 ? 'b' : 'a';
-    if (random() % 5 > 0) cache.reuse(client.lease, {text(client.letters)});
-    client.computed = client.lease.shared;
+    if (random() % 5 > 0) cache.reuse(client.table, {text(client.letters)});
+    client.computed = client.table.shared;
   }
 
   void advance(Client& client) {
     const PageCounts before = cache.counts();
-    if (!cache.reserve(client.lease, (client.computed + 1) * kPageTokens)) {
+    if (!cache.reserve(client.table, (client.computed + 1) * kPageTokens)) {
       ASSERT_EQ(before.free + before.cached, 0U);
       return;
     }
     const std::string prefix = client.letters.substr(0, client.computed + 1);
-    contents[client.lease.pages[client.computed++]] = prefix;
-    if (random() % 2 == 0) cache.reuse(client.lease, {text(prefix)});
-    cache.publish(client.lease, {text(prefix)});
+    contents[client.table.pages[client.computed++]] = prefix;
+    if (random() % 2 == 0) cache.reuse(client.table, {text(prefix)});
+    cache.publish(client.table, {text(prefix)});
   }
 
   void audit() const {
-    std::set<ops::PageId> leased;
+    std::set<ops::PageId> in_use;
     for (const Client& client : clients) {
-      leased.insert(client.lease.pages.begin(), client.lease.pages.end());
-      for (size_t i = 0; i < client.lease.pages.size(); ++i) {
-        ASSERT_EQ(contents[client.lease.pages[i]], client.letters.substr(0, i + 1));
+      in_use.insert(client.table.pages.begin(), client.table.pages.end());
+      for (size_t i = 0; i < client.table.pages.size(); ++i) {
+        ASSERT_EQ(contents[client.table.pages[i]], client.letters.substr(0, i + 1));
       }
     }
     const PageCounts counts = cache.counts();
-    ASSERT_EQ(counts.leased, leased.size());
-    ASSERT_EQ(counts.free + counts.cached + counts.leased, kPages);
+    ASSERT_EQ(counts.in_use, in_use.size());
+    ASSERT_EQ(counts.free + counts.cached + counts.in_use, kPages);
   }
 };
 
@@ -134,7 +134,7 @@ TEST(PageCache, RandomAdmissionsCancellationsAndEvictionsKeepTheBooks) {
   for (int step = 0; step < 20000 && !HasFailure(); ++step) {
     Simulation::Client& client = simulation.clients[simulation.random() % simulation.clients.size()];
     if (client.computed == client.letters.size() || simulation.random() % 12 == 0) {
-      simulation.cache.release(client.lease);
+      simulation.cache.release(client.table);
       simulation.admit(client);
     } else {
       simulation.advance(client);

@@ -1,11 +1,9 @@
-#include "engine/fork_points.h"
+#include "engine/cache/fork_points.h"
 
 #include <algorithm>
 
-namespace tandem::engine {
+namespace tandem::cache {
 namespace {
-
-using cache::Odds;
 
 /// Bounds what an edit in the middle of a long message costs.
 constexpr size_t kInterval = 4096;
@@ -21,10 +19,10 @@ size_t header_end(std::span<const Token> prompt, size_t start, const tokenizer::
 
 }  // namespace
 
-void add_fork_point(ForkPoints& forks, size_t tokens, Odds odds) {
+void add_fork_point(ForkPoints& forks, size_t tokens, Priority priority) {
   if (tokens < ops::kPageTokens) return;
-  Odds& noted = forks.try_emplace(tokens / ops::kPageTokens, odds).first->second;
-  noted = std::max(noted, odds);
+  Priority& noted = forks.try_emplace(tokens / ops::kPageTokens, priority).first->second;
+  noted = std::max(noted, priority);
 }
 
 ForkPoints find_fork_points(std::span<const Token> prompt, const tokenizer::Tokenizer& tokenizer) {
@@ -37,16 +35,16 @@ ForkPoints find_fork_points(std::span<const Token> prompt, const tokenizer::Toke
       continue;
     }
     // The second message follows the system prompt and the tools, which whole conversations share.
-    const Odds odds = ++messages == 2 ? Odds::High : Odds::Low;
+    const Priority priority = ++messages == 2 ? Priority::High : Priority::Low;
     last_header_end = std::min(header_end(prompt, index, tokenizer), reusable);
-    add_fork_point(forks, index + 1, odds);
-    add_fork_point(forks, last_header_end, odds);
+    add_fork_point(forks, index + 1, priority);
+    add_fork_point(forks, last_header_end, priority);
   }
-  for (size_t tokens = kInterval; tokens < reusable; tokens += kInterval) add_fork_point(forks, tokens, Odds::Low);
-  // The next turn leaves after the last header if the template drops the thoughts, and a retry at the very end.
-  add_fork_point(forks, last_header_end, Odds::Certain);
-  add_fork_point(forks, reusable, Odds::Certain);
+  for (size_t tokens = kInterval; tokens < reusable; tokens += kInterval) add_fork_point(forks, tokens, Priority::Low);
+  // The next turn leaves after the last header if the template drops the reasoning, and a retry at the very end.
+  add_fork_point(forks, last_header_end, Priority::Certain);
+  add_fork_point(forks, reusable, Priority::Certain);
   return forks;
 }
 
-}  // namespace tandem::engine
+}  // namespace tandem::cache

@@ -1,0 +1,192 @@
+#include "engine/cache/prompt_cache.h"
+
+#include <algorithm>
+
+namespace tandem::cache {
+
+using ops::kPageTokens;
+
+PromptCache::PromptCache(const CacheStorage& storage, const tokenizer::Tokenizer& tokenizer)
+    : tokenizer_(tokenizer),
+      store_(storage.store),
+      pages_(storage.plan.allocation.pages - storage.plan.spare_pages, storage.plan.spare_pages,
+             [this](ops::PageId page) {
+               if (states_) states_->forget(page);
+               if (disk_) disk_->withdraw(disk::Kind::Page, page);
+             }),
+      slots_(pages_, storage.plan.sequences),
+      disk_(storage.store != nullptr ? std::make_unique<DiskTier>(storage) : nullptr) {
+  if (storage.plan.state_bytes > 0) states_.emplace(storage, pages_, disk_.get());
+}
+
+void PromptCache::begin_step() {
+  if (disk_) disk_->begin_step();
+  if (states_) states_->begin_step();
+}
+
+/// The tree's pages for what the sequence has computed. A sequence that reuses nothing may hold its own copies of them.
+std::vector<ops::PageId> PromptCache::path_of(const Handle& handle) const {
+  const size_t computed = handle.sequence_.computed();
+  if (handle.table_.shared < computed / kPageTokens) return pages_.find(handle.sequence_.prefix(computed));
+  return {handle.pages().begin(), handle.pages().begin() + static_cast<ptrdiff_t>(computed / kPageTokens)};
+}
+
+/// Returns how many tokens the table then shares. Recurrent state can only be resumed at a checkpoint.
+size_t PromptCache::reuse_from_memory(const CachedSequence& sequence, PageTable& table) {
+  Prefix prefix = sequence.reusable();
+  if (states_) prefix = prefix.first(states_->last_checkpoint(pages_.find(prefix)) * kPageTokens);
+  pages_.reuse(table, prefix);
+  return std::min(prefix.size(), table.shared_tokens());
+}
+
+std::unique_ptr<PromptCache::Handle> PromptCache::admit(CachedSequence& sequence) {
+  PageTable table;
+  const PageCache::Overlap overlap = pages_.overlap(sequence.reusable());
+  const auto parked = slots_.resume(sequence.reusable(), table);
+  const size_t tokens = parked ? parked->tokens : reuse_from_memory(sequence, table);
+  if (!slots_.reserve(table, sequence.all().size())) {
+    if (parked) slots_.park(parked->slot, sequence.prefix(tokens), table);
+    pages_.release(table);
+    return nullptr;
+  }
+  auto handle = std::make_unique<Handle>(sequence, std::move(table), parked ? parked->slot : slots_.take());
+  sequence.start(overlap);
+  DiskTier::Handle* on_disk = disk_ ? &handle->disk_.emplace(disk_->open(sequence)) : nullptr;
+  if (states_) {
+    ForkPoints forks = find_fork_points(sequence.prefix(sequence.prompt_size()).tokens, tokenizer_);
+    handle->state_.emplace(states_->open(sequence, handle->slot_, on_disk, std::move(forks))).add_fork(overlap.tokens);
+  }
+  resume(*handle, tokens, parked.has_value());
+  return handle;
+}
+
+/// Moves a sequence that has computed nothing past the first `tokens`, whose pages are in its table already.
+void PromptCache::resume(Handle& handle, size_t tokens, bool has_state) {
+  skip_to(handle, tokens, Source::Memory);
+  if (states_ && tokens > 0 && !has_state) {
+    const std::vector<ops::PageId> path = path_of(handle);
+    states_->restore(*handle.state_, path);
+    states_->note_reuse(*handle.state_, path);
+  }
+  if (disk_) look_on_disk(handle);
+}
+
+void PromptCache::look_on_disk(Handle& handle) {
+  CachedSequence& sequence = handle.sequence_;
+  const size_t most = std::min(sequence.reusable().size() / kPageTokens, handle.load_limit_);
+  size_t& pages = handle.pages_to_load_;
+  pages = std::min(most, disk_->count_pages(*handle.disk_, pages_.find(sequence.reusable()).size(), most));
+  sequence.note_match(pages * kPageTokens);
+  if (!states_) return;
+  handle.state_->add_fork(pages * kPageTokens);
+  while (handle.is_loading() && !disk_->has_state(*handle.disk_, pages)) --pages;
+}
+
+void PromptCache::Handle::note_shared_start(Handle& other) {
+  if (!state_) return;
+  const size_t shared = sequence_.reusable().common_length(other.sequence_.prefix(other.sequence_.prompt_size()));
+  for (Handle* handle : {this, &other}) handle->state_->add_fork(shared);
+}
+
+size_t PromptCache::Handle::tokens_at_risk() const {
+  if (!state_) return 0;
+  return exec::less_or_zero(sequence_.computed(), sequence_.reuses_prompt() ? state_->secured_tokens() : 0);
+}
+
+void PromptCache::skip_to(Handle& handle, size_t tokens, Source source) {
+  handle.sequence_.skip_to(tokens, source);
+  if (disk_) disk_->save_pages(*handle.disk_, path_of(handle), false);
+}
+
+bool PromptCache::catch_up(Handle& handle) {
+  CachedSequence& sequence = handle.sequence_;
+  if (sequence.computed() + 1 == sequence.all().size()) return true;
+  if (const size_t tokens = reuse_from_memory(sequence, handle.table_); tokens > sequence.computed()) {
+    skip_to(handle, tokens, Source::Memory);
+    if (states_) states_->restore(*handle.state_, path_of(handle));
+  }
+  if (!handle.is_loading() || load(handle)) return true;
+  sequence.note_disk_failure();
+  rewind(handle);
+  return false;
+}
+
+/// Loads as much as the step's time allows. Returns false if an entry was missing or damaged.
+bool PromptCache::load(Handle& handle) {
+  PageTable& table = handle.table_;
+  const Prefix prefix = handle.sequence_.prefix(handle.pages_to_load_ * kPageTokens);
+  for (pages_.reuse(table, prefix); table.shared < handle.pages_to_load_; pages_.reuse(table, prefix)) {
+    if (!disk_->has_time_to_load()) break;
+    if (!disk_->load_page(*handle.disk_, table.shared, table.pages[table.shared])) {
+      handle.load_limit_ = table.shared;
+      if (!states_) skip_to(handle, table.shared_tokens(), Source::Disk);
+      return false;
+    }
+    pages_.publish(table, prefix.first(table.shared_tokens() + kPageTokens));
+  }
+  if (!states_) skip_to(handle, table.shared_tokens(), Source::Disk);
+  if (!states_ || table.shared < handle.pages_to_load_) return true;
+
+  const std::span<const std::byte> bytes = disk_->load_state(*handle.disk_, handle.pages_to_load_);
+  if (bytes.empty()) {
+    handle.load_limit_ = handle.pages_to_load_ - 1;
+    return false;
+  }
+  skip_to(handle, prefix.size(), Source::Disk);
+  states_->restore(*handle.state_, path_of(handle), bytes);
+  return true;
+}
+
+void PromptCache::commit(Handle& handle, size_t rows) {
+  CachedSequence& sequence = handle.sequence_;
+  const bool fills_a_page = sequence.computed() % kPageTokens + rows >= kPageTokens;
+  sequence.advance(rows);
+  pages_.shrink(handle.table_, sequence.all().size());
+  if (!fills_a_page) return;
+  const Prefix computed = sequence.prefix(sequence.computed());
+  // Another sequence may have published the same pages meanwhile. They hold the same bits, so one copy will do.
+  if (sequence.reuses_prompt()) pages_.reuse(handle.table_, computed);
+  pages_.publish(handle.table_, computed);
+  if (!disk_ && !states_) return;
+  const std::vector<ops::PageId> path = path_of(handle);
+  if (disk_) disk_->save_pages(*handle.disk_, path, true);
+  if (states_) states_->commit(*handle.state_, path);
+}
+
+void PromptCache::abandon(Handle& handle, bool continues) {
+  pages_.shrink(handle.table_, handle.sequence_.all().size());
+  if (!states_) return;  // Computing a KV slot again simply overwrites it.
+  states_->stop(*handle.state_, path_of(handle));
+  continues ? rewind(handle) : handle.sequence_.forget_computed();
+}
+
+void PromptCache::rewind(Handle& handle) {
+  pages_.release(handle.table_);
+  handle.sequence_.forget_computed();
+  if (states_) handle.state_->rewind();
+  resume(handle, reuse_from_memory(handle.sequence_, handle.table_), false);
+}
+
+void PromptCache::release(std::unique_ptr<Handle> handle) {
+  const size_t computed = handle->sequence_.computed();
+  if (states_) states_->stop(*handle->state_, path_of(*handle));
+  // With checkpoints, parking the state would save less than one more page.
+  if (states_ && states_->checkpoints().size() == 0 && computed > 0 && !handle->is_loading()) {
+    slots_.park(handle->slot_, handle->sequence_.prefix(computed), handle->table_);
+  } else {
+    slots_.give_back(handle->slot_);
+  }
+  pages_.release(handle->table_);
+}
+
+CacheCounts PromptCache::counts() const {
+  CacheCounts counts{.pages = pages_.counts(),
+                     .checkpoints = states_ ? states_->checkpoints().used() : 0,
+                     .disk_bytes = store_ != nullptr ? store_->used_bytes() : 0,
+                     .disk_limit = store_ != nullptr ? store_->limit_bytes() : 0};
+  counts.pages.in_use -= slots_.parked_pages();
+  counts.pages.cached += slots_.parked_pages();
+  return counts;
+}
+
+}  // namespace tandem::cache

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "engine/cache/state_keeper.h"
+#include "engine/cache/state_slots.h"
+
+namespace tandem::cache {
+
+struct CacheCounts {
+  PageCounts pages;
+  size_t checkpoints = 0;
+  uint64_t disk_bytes = 0;
+  uint64_t disk_limit = 0;  ///< 0 if there is no disk tier.
+};
+
+/// Allocates KV pages and recurrent state. Reuses cached prefixes from memory or disk.
+class PromptCache {
+ public:
+  /// A running sequence's cache state, from admit() to release().
+  class Handle {
+   public:
+    Handle(CachedSequence& sequence, PageTable table, size_t slot)
+        : sequence_(sequence), table_(std::move(table)), slot_(slot) {}
+
+    const std::vector<ops::PageId>& pages() const { return table_.pages; }
+    size_t state_slot() const { return slot_; }
+    std::span<const ops::Snapshot> snapshots() const {
+      return state_ ? state_->snapshots() : std::span<const ops::Snapshot>();
+    }
+    /// True while cached pages are loading from disk. The sequence must not be scheduled until they arrive.
+    bool is_loading() const { return pages_to_load_ * ops::kPageTokens > sequence_.computed(); }
+    /// How many computed tokens the sequence would lose if a step were abandoned.
+    size_t tokens_at_risk() const;
+    /// Asks for a checkpoint where two running sequences diverge, so that the one that is behind can resume there.
+    void note_shared_start(Handle& other);
+
+   private:
+    friend PromptCache;
+
+    CachedSequence& sequence_;
+    PageTable table_;
+    size_t slot_;
+    std::optional<DiskTier::Handle> disk_;
+    std::optional<StateKeeper::Handle> state_;
+    size_t pages_to_load_ = 0;      ///< The length of the prefix that the disk is believed to have.
+    size_t load_limit_ = SIZE_MAX;  ///< After a failed load, later pages are not tried again.
+  };
+
+  PromptCache(const CacheStorage& storage, const tokenizer::Tokenizer& tokenizer);
+  PromptCache(const PromptCache&) = delete;
+  PromptCache& operator=(const PromptCache&) = delete;
+
+  void begin_step();
+
+  /// Starts a sequence from its longest cached prefix. Returns null if there are too few pages for its tokens.
+  std::unique_ptr<Handle> admit(CachedSequence& sequence);
+  /// Allocates pages for all of a sequence's tokens, dropping parked states if need be. Returns false if it cannot.
+  bool allocate(Handle& handle) { return slots_.reserve(handle.table_, handle.sequence_.all().size()); }
+  /// Allocates pages up to `tokens` for draft tokens, until the step ends. Returns false if it cannot.
+  bool reserve_draft(Handle& handle, size_t tokens) { return pages_.reserve(handle.table_, tokens); }
+  /// Skips the tokens that the cache has gained since the last step. Returns false if a load from disk failed: the
+  /// sequence has then been rewound, and needs allocate() again.
+  bool catch_up(Handle& handle);
+
+  /// Call before a step, and again before accepted draft tokens are kept. Returns how many of the rows to compute.
+  size_t prepare(Handle& handle, size_t rows) { return states_ ? states_->prepare(*handle.state_, rows) : rows; }
+  /// Records the rows that a step computed, and shares the pages that they filled.
+  void commit(Handle& handle, size_t rows);
+  /// Undoes an incomplete step. Recurrent state is lost, so a sequence that `continues` goes back to a checkpoint.
+  void abandon(Handle& handle, bool continues);
+  /// Frees a sequence's pages and state. What it computed stays cached until it is evicted.
+  void release(std::unique_ptr<Handle> handle);
+
+  CacheCounts counts() const;
+
+ private:
+  std::vector<ops::PageId> path_of(const Handle& handle) const;
+  size_t reuse_from_memory(const CachedSequence& sequence, PageTable& table);
+  void resume(Handle& handle, size_t tokens, bool has_state);
+  void look_on_disk(Handle& handle);
+  bool load(Handle& handle);
+  void skip_to(Handle& handle, size_t tokens, Source source);
+  void rewind(Handle& handle);
+
+  const tokenizer::Tokenizer& tokenizer_;
+  disk::Store* store_;
+  PageCache pages_;
+  StateSlots slots_;
+  std::unique_ptr<DiskTier> disk_;
+  std::optional<StateKeeper> states_;  ///< Only for a model with recurrent layers.
+};
+
+}  // namespace tandem::cache
