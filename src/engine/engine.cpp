@@ -19,8 +19,8 @@ Engine::Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, Engi
       work_(ops::work_per_token(runner.program())),
       cache_({runner.plan(), runner.executor(), runner.checkpoint_memory(), options_.store, options_.shelf}, tokenizer),
       scheduler_(cache_, runner.plan().sequences, runner.capacity().rows),
-      pacer_(work_),
-      guessing_(runner, cache_, options_.speculation, options_.drafter),
+      budget_(work_),
+      verifier_(runner, cache_, options_.speculation, options_.drafter),
       status_{.cache = cache_.counts()} {
   TANDEM_CHECK(tokenizer.size() == runner.program().vocabulary_size());
   thread_ = std::thread(&Engine::serve, this);
@@ -90,29 +90,29 @@ bool Engine::take_arrivals() {
 }
 
 void Engine::step() {
-  const std::vector<Scheduler::Share>& shares = scheduler_.plan_step(pacer_);
+  const std::vector<Scheduler::Chunk>& chunks = scheduler_.plan_step(budget_);
   publish_status({});
-  if (shares.empty()) return;
+  if (chunks.empty()) return;
   const Stopwatch watch;
-  const std::optional<double> model_seconds = compute(shares);
+  const std::optional<double> model_seconds = compute(chunks);
   if (!model_seconds) {
-    for (const Scheduler::Share& share : shares) abandon(*share.sequence);
+    for (const Scheduler::Chunk& chunk : chunks) abandon(*chunk.sequence);
     return;
   }
-  account(shares, watch.seconds());
+  account(chunks, watch.seconds());
   size_t logit_row = 0;
-  for (size_t i = 0; i < shares.size(); ++i) conclude(*shares[i].sequence, batch_.spans[i], logit_row);
-  guessing_.end_step(shares, *model_seconds);
+  for (size_t i = 0; i < chunks.size(); ++i) conclude(*chunks[i].sequence, batch_.spans[i], logit_row);
+  verifier_.end_step(chunks, *model_seconds);
 }
 
 /// Returns the seconds that the model took, or nothing if the step failed or was abandoned.
-std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& shares) {
+std::optional<double> Engine::compute(const std::vector<Scheduler::Chunk>& chunks) {
   try {
-    guessing_.draft(shares);
+    verifier_.draft(chunks);
     batch_.clear();
     batch_.hidden_states = runner_.hidden_memory();
-    for (const auto& [sequence, rows] : shares) {
-      if (guessing_.add_tree(*sequence, batch_)) continue;
+    for (const auto& [sequence, rows] : chunks) {
+      if (verifier_.add_tree(*sequence, batch_)) continue;
       const cache::PromptCache::Handle& cached = *sequence->cache_state;
       const bool wants_logits = rows == sequence->uncomputed() && sequence->pool() == nullptr;
       ops::Span& span = batch_.add_chain(sequence->tokens().subspan(sequence->computed(), rows), sequence->computed(),
@@ -121,9 +121,9 @@ std::optional<double> Engine::compute(const std::vector<Scheduler::Share>& share
       span.snapshots = cached.snapshots();
     }
     const Stopwatch watch;
-    if (runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(shares); })) return watch.seconds();
+    if (runner_.executor().run(batch_, [&] { return stopping_ || is_mostly_unwanted(chunks); })) return watch.seconds();
   } catch (const std::exception&) {
-    for (const Scheduler::Share& share : shares) fail_with_current_exception(*share.sequence);
+    for (const Scheduler::Chunk& chunk : chunks) fail_with_current_exception(*chunk.sequence);
   }
   return std::nullopt;
 }
@@ -156,12 +156,12 @@ void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_r
     if (span.is_draft) {
       do {
         continue_from(sequence, first_logits + path_.back());
-      } while (guessing_.accept(sequence, path_));
-      path_.resize(guessing_.keep(sequence, span, path_, first_logits));
+      } while (verifier_.accept(sequence, path_));
+      path_.resize(verifier_.keep(sequence, span, path_, first_logits));
     }
     cache_.commit(*sequence.cache_state, path_.size());
     if (ends_chain) continue_from(sequence, first_logits);
-    guessing_.follow(sequence, batch_, span, path_);
+    verifier_.follow(sequence, batch_, span, path_);
   } catch (const std::exception&) {
     fail_with_current_exception(sequence);
     abandon(sequence);
@@ -194,10 +194,10 @@ void Engine::continue_from(Sequence& sequence, size_t logit_row) {
 }
 
 /// A full batch can take many seconds, so it is abandoned once that saves more than it costs the other requests.
-bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) const {
+bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Chunk>& chunks) const {
   size_t unwanted = 0;
   size_t wanted = 0;
-  for (const auto& [sequence, rows] : shares) {
+  for (const auto& [sequence, rows] : chunks) {
     if (sequence->channel()->cancelled()) {
       unwanted += rows;
     } else {
@@ -207,18 +207,18 @@ bool Engine::is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) con
   return unwanted > wanted;
 }
 
-void Engine::account(const std::vector<Scheduler::Share>& shares, double seconds) {
+void Engine::account(const std::vector<Scheduler::Chunk>& chunks, double seconds) {
   const auto macs_of = [&](size_t index) {
-    const auto& [sequence, rows] = shares[index];
-    return pacer_.cost(batch_.spans[index].row_count, sequence->computed(), rows == sequence->uncomputed());
+    const auto& [sequence, rows] = chunks[index];
+    return budget_.cost(batch_.spans[index].row_count, sequence->computed(), rows == sequence->uncomputed());
   };
   double macs = 0;
-  for (size_t i = 0; i < shares.size(); ++i) macs += macs_of(i);
-  pacer_.record(macs, seconds, std::ranges::all_of(shares, &Sequence::is_decoding, &Scheduler::Share::sequence));
+  for (size_t i = 0; i < chunks.size(); ++i) macs += macs_of(i);
+  budget_.record(macs, seconds, std::ranges::all_of(chunks, &Sequence::is_decoding, &Scheduler::Chunk::sequence));
   ++steps_;
   const std::lock_guard lock(mutex_);
-  for (size_t i = 0; i < shares.size(); ++i) {
-    const auto& [sequence, rows] = shares[i];
+  for (size_t i = 0; i < chunks.size(); ++i) {
+    const auto& [sequence, rows] = chunks[i];
     for (History* history : histories_of(*sequence)) {
       Totals& totals = history->totals;
       (sequence->is_decoding() ? totals.generation_seconds : totals.prompt_seconds) += seconds * macs_of(i) / macs;

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "engine/generation.h"
-#include "engine/guessing.h"
 #include "engine/scheduler.h"
 #include "engine/status.h"
+#include "engine/verifier.h"
 #include "runtime/exec/runner.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -59,14 +59,14 @@ class Engine {
   void serve();
   bool take_arrivals();
   void step();
-  std::optional<double> compute(const std::vector<Scheduler::Share>& shares);
+  std::optional<double> compute(const std::vector<Scheduler::Chunk>& chunks);
   void abandon(Sequence& sequence);
   void fail_with_current_exception(Sequence& sequence);
   void conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row);
   void conclude_embedding(Sequence& sequence, const ops::Span& span);
   void continue_from(Sequence& sequence, size_t logit_row);
-  bool is_mostly_unwanted(const std::vector<Scheduler::Share>& shares) const;
-  void account(const std::vector<Scheduler::Share>& shares, double seconds);
+  bool is_mostly_unwanted(const std::vector<Scheduler::Chunk>& chunks) const;
+  void account(const std::vector<Scheduler::Chunk>& chunks, double seconds);
   void publish_status(const std::vector<std::unique_ptr<Sequence>>& finished);
 
   exec::Runner& runner_;
@@ -77,8 +77,8 @@ class Engine {
   // The engine thread's own.
   cache::PromptCache cache_;
   Scheduler scheduler_;
-  Pacer pacer_;
-  Guessing guessing_;
+  PrefillBudget budget_;
+  Verifier verifier_;
   uint64_t steps_ = 0;
   ops::Batch batch_;
   std::vector<uint32_t> path_;

@@ -12,7 +12,7 @@ void Channel::post(const Progress& progress, std::optional<GeneratedToken> token
   } else {
     pending_.progress = progress;
   }
-  has_news_ = true;
+  has_update_ = true;
   changed_.notify_one();
 }
 
@@ -21,11 +21,11 @@ void Channel::post_embedding(std::vector<float> embedding) {
   pending_.embedding = std::move(embedding);
 }
 
-Update Channel::wait(std::chrono::milliseconds patience) {
+Update Channel::wait(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, patience, [&] { return has_news_ || failure_ || pending_.progress.finish; });
+  changed_.wait_for(lock, timeout, [&] { return has_update_ || failure_ || pending_.progress.finish; });
   if (failure_ && pending_.tokens.empty()) std::rethrow_exception(failure_);
-  has_news_ = false;
+  has_update_ = false;
   return {std::exchange(pending_.tokens, {}), pending_.progress,
           pending_.progress.finish ? pending_.embedding : std::vector<float>()};
 }

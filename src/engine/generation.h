@@ -23,7 +23,7 @@ class Channel {
  public:
   void post(const Progress& progress, std::optional<GeneratedToken> token = {}, std::exception_ptr failure = {});
   void post_embedding(std::vector<float> embedding);
-  Update wait(std::chrono::milliseconds patience);
+  Update wait(std::chrono::milliseconds timeout);
 
   void cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
@@ -32,7 +32,7 @@ class Channel {
   std::mutex mutex_;
   std::condition_variable changed_;
   Update pending_;
-  bool has_news_ = false;
+  bool has_update_ = false;
   std::exception_ptr failure_;
   std::atomic<bool> cancelled_ = false;
 };
@@ -46,7 +46,7 @@ class Generation {
 
   /// Returns as soon as there is news, and otherwise after `patience`. Throws what made the request fail, once the
   /// tokens before the failure have been taken.
-  Update wait(std::chrono::milliseconds patience) { return channel_->wait(patience); }
+  Update wait(std::chrono::milliseconds timeout) { return channel_->wait(timeout); }
 
   void cancel() {
     if (channel_) channel_->cancel();

@@ -17,7 +17,7 @@ std::string_view name_of(Progress::State state) {
 }
 
 double Progress::prompt_speed() const {
-  return prompt_seconds > 0 ? static_cast<double>(read_tokens - reused_tokens) / prompt_seconds : 0;
+  return prompt_seconds > 0 ? static_cast<double>(prefilled_tokens - reused_tokens) / prompt_seconds : 0;
 }
 
 // The first token comes from reading the prompt.

@@ -59,18 +59,18 @@ std::string_view name_of(Finish finish);
 
 /// How far a request has got, or how it ended.
 struct Progress {
-  enum class State { Waiting, Reading, Generating, Paused, Finished };
+  enum class State { Waiting, Prefill, Generating, Preempted, Finished };
 
   uint64_t id = 0;
   ClientId client = 0;
   State state = State::Waiting;
   size_t prompt_tokens = 0;
   bool may_reuse = true;
-  bool disk_failed = false;   ///< An entry that was listed could not be loaded.
-  size_t matched_tokens = 0;  ///< Of the prompt, how many began some cached sequence too.
-  size_t reused_tokens = 0;   ///< Of the prompt, from the cache.
-  size_t disk_tokens = 0;     ///< Of the reused ones.
-  size_t read_tokens = 0;     ///< Of the prompt, the reused ones included.
+  bool disk_failed = false;     ///< An entry that was listed could not be loaded.
+  size_t matched_tokens = 0;    ///< Of the prompt, how many began some cached sequence too.
+  size_t reused_tokens = 0;     ///< Of the prompt, from the cache.
+  size_t disk_tokens = 0;       ///< Of the reused ones.
+  size_t prefilled_tokens = 0;  ///< Of the prompt, the reused ones included.
   /// The position at which the prompt left the cached sequence that it shares most with, if that went on differently.
   std::optional<size_t> diverged_at;
   size_t generated_tokens = 0;  ///< An end token counts.

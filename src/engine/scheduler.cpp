@@ -32,14 +32,14 @@ void Scheduler::allocate_running() {
     if (cache_.allocate(*running_[index]->cache_state)) {
       ++index;
     } else {
-      pause_youngest();
+      preempt_youngest();
     }
   }
 }
 
-Sequence& Scheduler::pause_youngest() {
+Sequence& Scheduler::preempt_youngest() {
   cache_.release(std::move(running_.back()->cache_state));
-  running_.back()->pause();
+  running_.back()->preempt();
   waiting_.push_front(std::move(running_.back()));
   running_.pop_back();
   return *waiting_.front();
@@ -48,7 +48,7 @@ Sequence& Scheduler::pause_youngest() {
 /// Such a sequence holds the whole pool, so any younger ones only share its pages.
 void Scheduler::shift_full_contexts() {
   while (std::ranges::any_of(running_, &Sequence::needs_shift)) {
-    if (Sequence& sequence = pause_youngest(); sequence.needs_shift()) sequence.shift();
+    if (Sequence& sequence = preempt_youngest(); sequence.needs_shift()) sequence.shift();
   }
 }
 
@@ -62,7 +62,7 @@ void Scheduler::admit() {
   }
 }
 
-const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
+const std::vector<Scheduler::Chunk>& Scheduler::plan_step(const PrefillBudget& budget) {
   cache_.begin_step();
   shift_full_contexts();
   for (bool settled = false; !settled;) {
@@ -75,9 +75,9 @@ const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
   for (const auto& sequence : running_) {
     if (sequence->uncomputed() == 1) step_.push_back({sequence.get(), 1});
   }
-  add_prompt_chunks(pacer);
-  for (Share& share : step_) share.rows = cache_.prepare(*share.sequence->cache_state, share.rows);
-  std::erase_if(step_, [](const Share& share) { return share.rows == 0; });
+  add_prompt_chunks(budget);
+  for (Chunk& chunk : step_) chunk.rows = cache_.prepare(*chunk.sequence->cache_state, chunk.rows);
+  std::erase_if(step_, [](const Chunk& chunk) { return chunk.rows == 0; });
   return step_;
 }
 
@@ -85,8 +85,8 @@ const std::vector<Scheduler::Share>& Scheduler::plan_step(const Pacer& pacer) {
 bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
   const size_t end = (sequence.computed() / ops::kPageTokens + 1) * ops::kPageTokens;
   if (!sequence.reuses_prompt() || end >= sequence.tokens().size()) return false;
-  return std::ranges::any_of(step_, [&](const Share& share) {
-    const Sequence& other = *share.sequence;
+  return std::ranges::any_of(step_, [&](const Chunk& chunk) {
+    const Sequence& other = *chunk.sequence;
     return other.reuses_prompt() && other.computed() < end && other.tokens().size() >= end &&
            other.prefix(end).common_length(sequence.prefix(end)) == end;
   });
@@ -94,33 +94,33 @@ bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
 
 /// The oldest prompt is sure of half of the step, so it cannot starve. The rest goes to the shortest first, so that a
 /// small request does not wait behind a long one.
-void Scheduler::add_prompt_chunks(const Pacer& pacer) {
-  std::vector<Sequence*> readers;
+void Scheduler::add_prompt_chunks(const PrefillBudget& budget) {
+  std::vector<Sequence*> prefills;
   for (const auto& sequence : running_) {
-    if (sequence->uncomputed() > 1 && !sequence->cache_state->is_loading()) readers.push_back(sequence.get());
+    if (sequence->uncomputed() > 1 && !sequence->cache_state->is_loading()) prefills.push_back(sequence.get());
   }
-  if (readers.empty()) return;
-  std::ranges::sort(readers.begin() + 1, readers.end(), {},
-                    [](const Sequence* reader) { return std::pair(reader->uncomputed(), reader->progress().id); });
+  if (prefills.empty()) return;
+  std::ranges::sort(prefills.begin() + 1, prefills.end(), {},
+                    [](const Sequence* prefill) { return std::pair(prefill->uncomputed(), prefill->progress().id); });
 
   size_t rows_left = rows_ - step_.size();
-  double macs_left = step_.empty() ? std::numeric_limits<double>::max() / 1e30 : pacer.step_budget();
-  for (const Share& share : step_) macs_left -= pacer.cost(1, share.sequence->computed(), true);
-  const auto grow = [&](Share& share, size_t parts, size_t at_least) {
-    const size_t past = share.sequence->computed() + share.rows;
-    const size_t affordable = pacer.rows_within(macs_left / static_cast<double>(parts), past);
+  double macs_left = step_.empty() ? std::numeric_limits<double>::max() / 1e30 : budget.macs_per_step();
+  for (const Chunk& chunk : step_) macs_left -= budget.cost(1, chunk.sequence->computed(), true);
+  const auto grow = [&](Chunk& chunk, size_t parts, size_t at_least) {
+    const size_t past = chunk.sequence->computed() + chunk.rows;
+    const size_t affordable = budget.rows_within(macs_left / static_cast<double>(parts), past);
     const size_t rows = std::min({std::max(std::min(affordable, rows_left / parts), at_least), rows_left,
-                                  share.sequence->uncomputed() - share.rows});
-    share.rows += rows;
+                                  chunk.sequence->uncomputed() - chunk.rows});
+    chunk.rows += rows;
     rows_left -= rows;
-    macs_left -= pacer.cost(rows, past, false);
+    macs_left -= budget.cost(rows, past, false);
   };
 
   const size_t oldest = step_.size();
-  for (Sequence* reader : readers) {
-    const bool is_oldest = reader == readers.front();
-    if (!is_oldest && next_page_is_in_step(*reader)) continue;
-    grow(step_.emplace_back(Share{reader, 0}), is_oldest ? 2 : 1, is_oldest ? kSmallestChunk : 0);
+  for (Sequence* prefill : prefills) {
+    const bool is_oldest = prefill == prefills.front();
+    if (!is_oldest && next_page_is_in_step(*prefill)) continue;
+    grow(step_.emplace_back(Chunk{prefill, 0}), is_oldest ? 2 : 1, is_oldest ? kSmallestChunk : 0);
   }
   grow(step_[oldest], 1, 0);
 }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/pacer.h"
+#include "engine/prefill_budget.h"
 #include "engine/sequence.h"
 
 namespace tandem::engine {
@@ -15,7 +15,7 @@ namespace tandem::engine {
 /// pauses and gives its pages to the cache, so the oldest always finishes.
 class Scheduler {
  public:
-  struct Share {
+  struct Chunk {
     Sequence* sequence;
     size_t rows;
   };
@@ -32,7 +32,7 @@ class Scheduler {
 
   /// The next step: first a row for each decoding sequence, then chunks of prompts. The cache must be told how each
   /// share ended. It is empty only when idle, or while all that runs is being loaded from the disk.
-  const std::vector<Share>& plan_step(const Pacer& pacer);
+  const std::vector<Chunk>& plan_step(const PrefillBudget& budget);
 
   template <class Visitor>
   void for_each_sequence(const Visitor& visit) const {
@@ -42,17 +42,17 @@ class Scheduler {
 
  private:
   void allocate_running();
-  Sequence& pause_youngest();
+  Sequence& preempt_youngest();
   void shift_full_contexts();
   void admit();
-  void add_prompt_chunks(const Pacer& pacer);
+  void add_prompt_chunks(const PrefillBudget& budget);
   bool next_page_is_in_step(const Sequence& sequence) const;
 
   cache::PromptCache& cache_;
   size_t sequences_, rows_;
   std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first, and all older than those waiting.
   std::deque<std::unique_ptr<Sequence>> waiting_;
-  std::vector<Share> step_;
+  std::vector<Chunk> step_;
 };
 
 }  // namespace tandem::engine

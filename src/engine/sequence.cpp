@@ -61,12 +61,12 @@ void Sequence::start(const cache::PageCache::Overlap& overlap) {
   note_match(overlap.tokens);
   update_times();
   started_ = true;
-  progress_.state = progress_.generated_tokens > 0 ? Progress::State::Generating : Progress::State::Reading;
+  progress_.state = progress_.generated_tokens > 0 ? Progress::State::Generating : Progress::State::Prefill;
   post();
 }
 
 void Sequence::note_match(size_t tokens) {
-  if (progress_.read_tokens > progress_.reused_tokens) return;
+  if (progress_.prefilled_tokens > progress_.reused_tokens) return;
   progress_.matched_tokens = std::max(progress_.matched_tokens, tokens);
   if (progress_.diverged_at < tokens) progress_.diverged_at.reset();
 }
@@ -74,18 +74,18 @@ void Sequence::note_match(size_t tokens) {
 // After a pause, the cache gives back what this sequence computed itself, which is no saving to report.
 void Sequence::skip_to(size_t tokens, cache::Source source) {
   computed_ = std::max(computed_, tokens);
-  const size_t read = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
-  if (read == progress_.read_tokens) return;
-  progress_.reused_tokens += read - progress_.read_tokens;
-  if (source == cache::Source::Disk) progress_.disk_tokens += read - progress_.read_tokens;
-  progress_.read_tokens = read;
-  if (progress_.diverged_at < read) progress_.diverged_at.reset();
+  const size_t prefilled = std::clamp(computed_, progress_.prefilled_tokens, progress_.prompt_tokens);
+  if (prefilled == progress_.prefilled_tokens) return;
+  progress_.reused_tokens += prefilled - progress_.prefilled_tokens;
+  if (source == cache::Source::Disk) progress_.disk_tokens += prefilled - progress_.prefilled_tokens;
+  progress_.prefilled_tokens = prefilled;
+  if (progress_.diverged_at < prefilled) progress_.diverged_at.reset();
   post();
 }
 
 void Sequence::advance(size_t rows) {
   computed_ += rows;
-  progress_.read_tokens = std::clamp(computed_, progress_.read_tokens, progress_.prompt_tokens);
+  progress_.prefilled_tokens = std::clamp(computed_, progress_.prefilled_tokens, progress_.prompt_tokens);
   if (progress_.generated_tokens == 0) estimate_remaining_time();
   if (uncomputed() > 0 && !finished()) post();
 }
@@ -93,15 +93,16 @@ void Sequence::advance(size_t rows) {
 /// It goes by arithmetic and not by tokens, since later ones attend to more.
 void Sequence::estimate_remaining_time() {
   update_times();
-  const size_t read = progress_.read_tokens;
-  const size_t left = progress_.prompt_tokens - read;
-  const double done = work_.macs(read - progress_.reused_tokens, progress_.reused_tokens, false);
-  progress_.remaining_seconds = done > 0 ? progress_.prompt_seconds * work_.macs(left, read, false) / done : 0;
+  const size_t prefilled = progress_.prefilled_tokens;
+  const size_t left = progress_.prompt_tokens - prefilled;
+  const double done = work_.macs(prefilled - progress_.reused_tokens, progress_.reused_tokens, false);
+  progress_.remaining_seconds = done > 0 ? progress_.prompt_seconds * work_.macs(left, prefilled, false) / done : 0;
   if (left == 0 || progress_.prompt_seconds < next_report_seconds_) return;
   next_report_seconds_ = progress_.prompt_seconds + std::max(kReportSeconds, progress_.prompt_seconds / 10);
   const double seconds = progress_.remaining_seconds;
-  log::info("request {}: read {} of {} tokens ({}%); about {:.0f} {} left", progress_.id, read, progress_.prompt_tokens,
-            100 * read / progress_.prompt_tokens, seconds < 120 ? seconds : seconds / 60, seconds < 120 ? "s" : "min");
+  log::info("request {}: prefilled {} of {} tokens ({}%); about {:.0f} {} left", progress_.id, prefilled,
+            progress_.prompt_tokens, 100 * prefilled / progress_.prompt_tokens, seconds < 120 ? seconds : seconds / 60,
+            seconds < 120 ? "s" : "min");
 }
 
 void Sequence::shift() {
@@ -114,10 +115,10 @@ void Sequence::shift() {
   ++progress_.shifts;
 }
 
-void Sequence::pause() {
+void Sequence::preempt() {
   draft_state.reset();
   forget_computed();
-  progress_.state = Progress::State::Paused;
+  progress_.state = Progress::State::Preempted;
   post();
 }
 

@@ -8,7 +8,7 @@
 #include "compute/ops/work.h"
 #include "engine/cache/prompt_cache.h"
 #include "engine/generation.h"
-#include "engine/speculation/subject.h"
+#include "engine/speculation/draft_state.h"
 #include "engine/text_stream.h"
 #include "text/sampling/sampler.h"
 #include "text/tokenizer/tokenizer.h"
@@ -46,7 +46,7 @@ class Sequence final : public cache::CachedSequence {
   void advance(size_t rows) override;
   void forget_computed() override { computed_ = 0; }
   /// Marks the sequence as preempted. Its cache state must have been released.
-  void pause();
+  void preempt();
   bool needs_shift() const { return tokens_.size() >= context_; }
   /// Call while it is paused.
   void shift();
@@ -65,7 +65,7 @@ class Sequence final : public cache::CachedSequence {
   void post_end();
 
   std::unique_ptr<cache::PromptCache::Handle> cache_state;  ///< Null unless the sequence is running.
-  std::unique_ptr<speculation::Subject> draft_state;        ///< Made on first use. It refers to `cache_state`.
+  std::unique_ptr<speculation::DraftState> draft_state;     ///< Made on first use. It refers to `cache_state`.
 
  private:
   Token choose(std::span<const float> logits, std::vector<float>& scratch);

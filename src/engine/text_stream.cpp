@@ -6,18 +6,18 @@
 
 namespace tandem::engine {
 
-TextStream::Watch::Watch(std::string stop) : text(std::move(stop)), fallback(text.size(), 0) {
+TextStream::StopMatcher::StopMatcher(std::string stop) : text(std::move(stop)), fallback(text.size(), 0) {
   for (size_t i = 1; i < text.size(); ++i) fallback[i] = advance(fallback[i - 1], text[i]);
 }
 
-size_t TextStream::Watch::advance(size_t from, char byte) const {
+size_t TextStream::StopMatcher::advance(size_t from, char byte) const {
   while (from > 0 && text[from] != byte) from = fallback[from - 1];
   return text[from] == byte ? from + 1 : 0;
 }
 
 TextStream::TextStream(const std::vector<std::string>& stop_strings) {
   for (const std::string& stop : stop_strings) {
-    if (!stop.empty()) watches_.emplace_back(stop);
+    if (!stop.empty()) matchers_.emplace_back(stop);
   }
 }
 
@@ -25,10 +25,10 @@ std::string TextStream::add(std::string_view bytes) {
   if (stopped_by_) return {};
   for (const char byte : bytes) {
     held_ += byte;
-    for (Watch& watch : watches_) {
-      watch.matched = watch.advance(watch.matched, byte);
-      if (watch.matched == watch.text.size() && (!stopped_by_ || watch.matched > stopped_by_->size())) {
-        stopped_by_ = watch.text;
+    for (StopMatcher& matcher : matchers_) {
+      matcher.matched = matcher.advance(matcher.matched, byte);
+      if (matcher.matched == matcher.text.size() && (!stopped_by_ || matcher.matched > stopped_by_->size())) {
+        stopped_by_ = matcher.text;
       }
     }
     if (stopped_by_) {
@@ -36,9 +36,9 @@ std::string TextStream::add(std::string_view bytes) {
       return finish();
     }
   }
-  size_t doubtful = 0;
-  for (const Watch& watch : watches_) doubtful = std::max(doubtful, watch.matched);
-  return release(held_.size() - doubtful);
+  size_t undecided = 0;
+  for (const StopMatcher& matcher : matchers_) undecided = std::max(undecided, matcher.matched);
+  return release(held_.size() - undecided);
 }
 
 std::string TextStream::finish() {

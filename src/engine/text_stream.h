@@ -23,18 +23,18 @@ class TextStream {
 
  private:
   /// Knuth-Morris-Pratt, so that a long stop string costs no more for each byte than a short one.
-  struct Watch {
+  struct StopMatcher {
     std::string text;
     std::vector<size_t> fallback;
     size_t matched = 0;
 
-    explicit Watch(std::string stop);
+    explicit StopMatcher(std::string stop);
     size_t advance(size_t from, char byte) const;
   };
 
   std::string release(size_t count);
 
-  std::vector<Watch> watches_;
+  std::vector<StopMatcher> matchers_;
   std::string held_;
   std::optional<std::string> stopped_by_;
 };

@@ -115,8 +115,8 @@ def test_other_settings_neither_use_the_entries_nor_harm_them(serve, hybrid_mode
 
 
 def test_other_arithmetic_is_computed_again_with_a_note(serve, hybrid_model, filled):
-    shelf = entries(filled)[0].parent
-    shelf.rename(shelf.with_suffix(".cpu-older-0"))
+    model_folder = entries(filled)[0].parent
+    model_folder.rename(model_folder.with_suffix(".cpu-older-0"))
     server = serve(hybrid_model, "--cache-dir", filled)
     assert chat(server, LONG)[0] == 0
     assert "were computed with cpu-older-0" in server.log()

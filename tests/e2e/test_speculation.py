@@ -19,8 +19,8 @@ def answer(server, **fields):
     return reply["completion_probabilities"], reply["timings"]
 
 
-def block_tensors(architecture, draw):
-    """An MTP block with the shapes of the model's attention layer."""
+def mtp_tensors(architecture, draw):
+    """An MTP head with the shapes of the model's attention layer."""
     shapes = tensor_shapes(architecture.endswith("moe"), True)
     shapes = {name[6:]: shape for name, shape in shapes.items() if name.startswith("blk.1.")}
     shapes |= {f"nextn.{name}.weight": (WIDTH,) for name in ("enorm", "hnorm", "shared_head_norm")}
@@ -30,35 +30,35 @@ def block_tensors(architecture, draw):
     }
 
 
-def write_with_block(path, architecture, tensors):
+def write_with_mtp_head(path, architecture, tensors):
     keys = {f"{architecture}.block_count": LAYERS + 1, f"{architecture}.nextn_predict_layers": 1}
     return write_model(path, architecture, keys, tensors)
 
 
 def write_cycling_model(path, half):
-    """Its layers add nothing, and it spells out CYCLE. The block is right only if it reads that half of its input."""
+    """Its layers add nothing, and it spells out CYCLE. The head is right only if it reads that half of its input."""
     embeddings = np.eye(WIDTH)[[CYCLE.find(chr(token)) for token in range(len(TOKENS))]]
     step = np.eye(WIDTH)[[*((index - 1) % len(CYCLE) for index in range(len(CYCLE))), *range(len(CYCLE), WIDTH)]]
-    tensors = block_tensors("qwen35", np.zeros)
+    tensors = mtp_tensors("qwen35", np.zeros)
     tensors |= {name: np.zeros(shape) for name, shape in tensor_shapes(False, True).items() if len(shape) > 1}
     tensors |= {"token_embd.weight": embeddings, "output.weight": 5 * embeddings @ step}
     halves = (np.eye(WIDTH), 0 * step) if half == "embedding" else (0 * step, step)
-    return write_with_block(path, "qwen35", tensors | {f"blk.{LAYERS}.nextn.eh_proj.weight": np.hstack(halves)})
+    return write_with_mtp_head(path, "qwen35", tensors | {f"blk.{LAYERS}.nextn.eh_proj.weight": np.hstack(halves)})
 
 
 @pytest.fixture(scope="module")
-def predicting_model(tmp_path_factory):
+def mtp_model(tmp_path_factory):
     random = np.random.default_rng(2)
-    tensors = block_tensors("qwen35moe", lambda shape: random.normal(0, shape[-1] ** -0.5, shape))
-    return write_with_block(tmp_path_factory.mktemp("models") / "predicting.gguf", "qwen35moe", tensors)
+    tensors = mtp_tensors("qwen35moe", lambda shape: random.normal(0, shape[-1] ** -0.5, shape))
+    return write_with_mtp_head(tmp_path_factory.mktemp("models") / "mtp.gguf", "qwen35moe", tensors)
 
 
 @pytest.mark.parametrize("fixed", [("--spec-fixed", "--draft-p-min", 0, "--draft-max", 4), ()], ids=["fixed", "free"])
 @pytest.mark.parametrize("source", ["ngram-mod", "lookahead", "draft-simple", "draft-mtp", "lookahead,draft-mtp,ngram"])
-def test_answers_are_those_of_plain_decoding(serve, predicting_model, moe_model, source, fixed):
-    plain = serve(predicting_model, "--spec-type", "none")
+def test_answers_are_those_of_plain_decoding(serve, mtp_model, moe_model, source, fixed):
+    plain = serve(mtp_model, "--spec-type", "none")
     draft = ("-md", moe_model) if source == "draft-simple" else ()
-    server = serve(predicting_model, "--spec-type", source, *draft, *fixed)
+    server = serve(mtp_model, "--spec-type", source, *draft, *fixed)
     for fields in ({"temperature": 0}, {"temperature": 0.8}, FEW_LETTERS):
         expected, timings = answer(plain, **fields)
         assert timings["draft_n"] == 0
@@ -68,7 +68,7 @@ def test_answers_are_those_of_plain_decoding(serve, predicting_model, moe_model,
 
 
 @pytest.mark.parametrize("half", ["embedding", "hidden"])
-def test_a_right_mtp_block_is_always_accepted(serve, tmp_path, half):
+def test_a_right_mtp_head_is_always_accepted(serve, tmp_path, half):
     model = write_cycling_model(tmp_path / "cycle.gguf", half)
     server = serve(model, "--spec-type", "draft-mtp", "--spec-fixed", "--spec-draft-n-max", 3, "--metrics", "-ub", 8)
     reply = server.call("/completion", {"prompt": CYCLE[:19], "n_predict": 41, "temperature": 0})
@@ -80,7 +80,7 @@ def test_a_right_mtp_block_is_always_accepted(serve, tmp_path, half):
 
 
 @pytest.mark.parametrize("source", ["lookahead", "draft-mtp", "draft-simple"])
-def test_guesses_on_simulated_gpus(serve, tmp_path, monkeypatch, source):
+def test_speculation_on_simulated_gpus(serve, tmp_path, monkeypatch, source):
     monkeypatch.setattr(conftest, "BINARY", conftest.SIMULATED_BINARY)
     model = write_cycling_model(tmp_path / "cycle.gguf", "hidden")
     flags = ["-md", model] if source == "draft-simple" else ["--lookahead-w", 3] if source == "lookahead" else []

@@ -35,7 +35,7 @@ void log_statistics(const engine::Progress& progress, const speculation::Setting
   if (progress.finish == engine::Finish::ContextFull)
     log::warn("stopped because the context is full; raise -c, or add --context-shift");
   log::info("read {} tokens at {:.1f} tokens/s; generated {} at {:.1f} tokens/s; seed {}",
-            progress.read_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
+            progress.prefilled_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
             progress.generation_speed(), progress.seed);
   if (progress.drafted_tokens > 0)
     log::info("accepted {} of {} guesses", progress.accepted_tokens, progress.drafted_tokens);

@@ -13,7 +13,7 @@ namespace {
 using engine::Progress;
 
 bool is_running(const Progress& progress) {
-  return progress.state == Progress::State::Reading || progress.state == Progress::State::Generating;
+  return progress.state == Progress::State::Prefill || progress.state == Progress::State::Generating;
 }
 
 double ratio(double amount, double per) { return per > 0 ? amount / per : 0; }
@@ -28,7 +28,7 @@ Json describe_requests(const Range& requests) {
                     {"reused_tokens", progress.reused_tokens},
                     {"disk_tokens", progress.disk_tokens},
                     {"reuse_note", progress.reuse_note()},
-                    {"read_tokens", progress.read_tokens},
+                    {"read_tokens", progress.prefilled_tokens},
                     {"diverged_at", progress.diverged_at ? Json(*progress.diverged_at) : Json()},
                     {"generated_tokens", progress.generated_tokens},
                     {"draft_n", progress.drafted_tokens},
@@ -94,13 +94,13 @@ void get_metrics(const Service& service, Call& call) {
   add("llamacpp:predicted_tokens_seconds", "Mean generated tokens a second.",
       ratio(static_cast<double>(totals.generated_tokens), totals.generation_seconds));
   add("llamacpp:requests_processing", "Requests running.", running);
-  add("llamacpp:requests_deferred", "Requests waiting or paused.", std::ssize(status.live) - running);
+  add("llamacpp:requests_deferred", "Requests waiting or preempted.", std::ssize(status.live) - running);
   add("tandem:requests_total", "Requests finished in any way.", totals.requests);
   add("tandem:requests_failed_total", "Requests that failed.", totals.failed_requests);
   add("tandem:prompt_tokens_reused_total", "Prompt tokens taken from the cache.", totals.reused_tokens);
-  add("tandem:prompt_tokens_from_disk_total", "Those of them that the disk gave.", totals.disk_tokens);
-  add("tandem:draft_n_total", "Guesses verified.", totals.drafted_tokens);
-  add("tandem:draft_n_accepted_total", "Guesses accepted.", totals.accepted_tokens);
+  add("tandem:prompt_tokens_from_disk_total", "Reused prompt tokens that came from the disk.", totals.disk_tokens);
+  add("tandem:draft_n_total", "Draft tokens verified.", totals.drafted_tokens);
+  add("tandem:draft_n_accepted_total", "Draft tokens accepted.", totals.accepted_tokens);
   add("tandem:checkpoints", "Checkpoints of recurrent state in memory.", status.cache.checkpoints);
   add("tandem:disk_cache_bytes", "The size of the disk cache.", status.cache.disk_bytes);
   add("tandem:pages_free", "KV pages that hold nothing.", status.cache.pages.free);

@@ -43,7 +43,7 @@ Json usage_of(std::span<const engine::Progress> generations, size_t choices) {
 Json timings_of(const engine::Progress& progress) {
   const auto milliseconds_each = [](double speed) { return speed > 0 ? 1000 / speed : 0; };
   return {{"cache_n", progress.reused_tokens},
-          {"prompt_n", progress.read_tokens - progress.reused_tokens},
+          {"prompt_n", progress.prefilled_tokens - progress.reused_tokens},
           {"prompt_ms", 1000 * progress.prompt_seconds},
           {"prompt_per_token_ms", milliseconds_each(progress.prompt_speed())},
           {"prompt_per_second", progress.prompt_speed()},
@@ -56,11 +56,11 @@ Json timings_of(const engine::Progress& progress) {
 }
 
 Json PromptProgress::news(const engine::Progress& progress) {
-  if (progress.state == engine::Progress::State::Waiting || reported_ == progress.read_tokens) return nullptr;
-  reported_ = progress.read_tokens;
+  if (progress.state == engine::Progress::State::Waiting || reported_ == progress.prefilled_tokens) return nullptr;
+  reported_ = progress.prefilled_tokens;
   return {{"total", progress.prompt_tokens},
           {"cache", progress.reused_tokens},
-          {"processed", progress.read_tokens},
+          {"processed", progress.prefilled_tokens},
           {"time_ms", static_cast<int64_t>(1000 * progress.prompt_seconds)},
           {"remaining_ms", static_cast<int64_t>(1000 * progress.remaining_seconds)}};
 }

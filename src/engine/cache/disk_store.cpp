@@ -37,39 +37,39 @@ Store::Store(const fs::path& folder, uint64_t limit_bytes) : root_(folder / "tan
   }
 }
 
-fs::path Store::path_of(const Namespace& shelf, const Entry& entry) const {
-  return root_ / shelf.folder / entry.file_name();
+fs::path Store::path_of(const Namespace& space, const Entry& entry) const {
+  return root_ / space.folder / entry.file_name();
 }
 
 LockedCounter Store::lock_usage() const { return {root_ / "usage", 5s}; }
 
-bool Store::has(const Namespace& shelf, const Entry& entry) const {
+bool Store::has(const Namespace& space, const Entry& entry) const {
   std::error_code ignored;
-  return fs::exists(path_of(shelf, entry), ignored);
+  return fs::exists(path_of(space, entry), ignored);
 }
 
-bool Store::read(const Namespace& shelf, const Entry& entry, std::span<std::byte> contents) {
+bool Store::read(const Namespace& space, const Entry& entry, std::span<std::byte> contents) {
   try {
-    read_entry(path_of(shelf, entry), entry, contents);
+    read_entry(path_of(space, entry), entry, contents);
     return true;
   } catch (const Error& error) {
     // If it has gone, it was only evicted.
-    if (has(shelf, entry)) log::warn("disk cache: {}; it is computed again", error.what());
+    if (has(space, entry)) log::warn("disk cache: {}; it is computed again", error.what());
     std::error_code ignored;
-    fs::remove(path_of(shelf, entry), ignored);
+    fs::remove(path_of(space, entry), ignored);
     return false;
   }
 }
 
-bool Store::refresh(const Namespace& shelf, const Entry& entry, Stamp stamp) const {
-  const fs::path path = path_of(shelf, entry);
+bool Store::refresh(const Namespace& space, const Entry& entry, Stamp stamp) const {
+  const fs::path path = path_of(space, entry);
   std::error_code error;
   const Stamp before = fs::last_write_time(path, error);
   if (!error && before < stamp) fs::last_write_time(path, stamp, error);
   return !error;
 }
 
-bool Store::write(const Namespace& shelf, const Entry& entry, std::span<const std::byte> contents, Stamp stamp) {
+bool Store::write(const Namespace& space, const Entry& entry, std::span<const std::byte> contents, Stamp stamp) {
   const uint64_t bytes = size_on_disk(kHeaderBytes + contents.size());
   // A sequence that fills the whole store keeps its start, without which the rest could not be used.
   const auto is_beyond_reach = [&] { return stamp == last_removed_.stamp && entry.position > last_removed_.position; };
@@ -82,10 +82,10 @@ bool Store::write(const Namespace& shelf, const Entry& entry, std::span<const st
     if (used > limit_bytes_ - bytes) used = shrink_to((limit_bytes_ - bytes) / 10 * 9);
     usage.set(used_bytes_ = used + bytes);
     if (is_beyond_reach()) return true;
-    make_private_folder(root_ / shelf.folder);
+    make_private_folder(root_ / space.folder);
     write_entry(root_ / kIncoming, entry, contents);
     fs::last_write_time(root_ / kIncoming, stamp);
-    fs::rename(root_ / kIncoming, path_of(shelf, entry));
+    fs::rename(root_ / kIncoming, path_of(space, entry));
     return true;
   } catch (const std::runtime_error& error) {
     const auto now = std::chrono::steady_clock::now();

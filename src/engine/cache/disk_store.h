@@ -30,14 +30,14 @@ class Store {
   /// As of this process's last write.
   uint64_t used_bytes() const { return used_bytes_; }
 
-  bool has(const Namespace& shelf, const Entry& entry) const;
+  bool has(const Namespace& space, const Entry& entry) const;
   /// A damaged entry is removed.
-  bool read(const Namespace& shelf, const Entry& entry, std::span<std::byte> contents);
+  bool read(const Namespace& space, const Entry& entry, std::span<std::byte> contents);
   /// Returns false if the entry is missing.
-  bool refresh(const Namespace& shelf, const Entry& entry, Stamp stamp) const;
+  bool refresh(const Namespace& space, const Entry& entry, Stamp stamp) const;
   /// Makes room by removing the entries with the oldest stamps, and among those the furthest into their sequences.
   /// Returns false if the disk failed.
-  bool write(const Namespace& shelf, const Entry& entry, std::span<const std::byte> contents, Stamp stamp);
+  bool write(const Namespace& space, const Entry& entry, std::span<const std::byte> contents, Stamp stamp);
 
  private:
   struct Rank {
@@ -49,7 +49,7 @@ class Store {
     }
   };
 
-  std::filesystem::path path_of(const Namespace& shelf, const Entry& entry) const;
+  std::filesystem::path path_of(const Namespace& space, const Entry& entry) const;
   LockedCounter lock_usage() const;
   template <class Visit>
   void for_each_entry(const Visit& visit) const;

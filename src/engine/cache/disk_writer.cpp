@@ -6,9 +6,9 @@
 
 namespace tandem::disk {
 
-Writer::Writer(Store& store, Namespace shelf, uint64_t largest_entry, Copy copy)
+Writer::Writer(Store& store, Namespace space, uint64_t largest_entry, Copy copy)
     : store_(store),
-      shelf_(std::move(shelf)),
+      space_(std::move(space)),
       buffer_(largest_entry, "the disk cache's buffer"),
       copy_(std::move(copy)),
       thread_(&Writer::work, this) {}
@@ -24,21 +24,21 @@ Writer::~Writer() {
 
 void Writer::add(const Job& job) {
   const std::lock_guard lock(mutex_);
-  const auto [place, is_new] = queued_.try_emplace({job.entry.kind, job.number});
-  if (is_new) place->second = queue_.insert(queue_.end(), job);
-  place->second->stamp = std::max(place->second->stamp, job.stamp);
-  place->second->replace |= job.replace;
+  const auto [queued, is_new] = queued_.try_emplace({job.entry.kind, job.number});
+  if (is_new) queued->second = queue_.insert(queue_.end(), job);
+  queued->second->stamp = std::max(queued->second->stamp, job.stamp);
+  queued->second->replace |= job.replace;
   added_.notify_one();
 }
 
 void Writer::withdraw(Source source, std::chrono::steady_clock::time_point deadline) {
   std::unique_lock lock(mutex_);
-  const auto place = queued_.find(source);
-  if (place == queued_.end()) return;
-  queue_.splice(queue_.begin(), queue_, place->second);
+  const auto queued = queued_.find(source);
+  if (queued == queued_.end()) return;
+  queue_.splice(queue_.begin(), queue_, queued->second);
   if (taken_.wait_until(lock, deadline, [&] { return !queued_.contains(source); })) return;
-  queue_.erase(place->second);
-  queued_.erase(place);
+  queue_.erase(queued->second);
+  queued_.erase(queued);
 }
 
 void Writer::work() {
@@ -51,7 +51,7 @@ void Writer::work() {
     queue_.pop_front();
     queued_.erase(source);
     taken_.notify_one();
-    if (!job.replace && store_.refresh(shelf_, job.entry, job.stamp)) continue;
+    if (!job.replace && store_.refresh(space_, job.entry, job.stamp)) continue;
     std::span<const std::byte> contents;
     try {
       contents = copy_(source, buffer_.data());  // The lock holds off its withdrawal.
@@ -59,7 +59,7 @@ void Writer::work() {
       continue;  // The requests report it.
     }
     lock.unlock();
-    const bool written = store_.write(shelf_, job.entry, contents, job.stamp);
+    const bool written = store_.write(space_, job.entry, contents, job.stamp);
     lock.lock();
     if (!written && stopping_) return;
   }

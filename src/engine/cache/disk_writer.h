@@ -28,7 +28,7 @@ class Writer {
     bool replace = false;  ///< Otherwise an existing file only gets the stamp.
   };
 
-  Writer(Store& store, Namespace shelf, uint64_t largest_entry, Copy copy);
+  Writer(Store& store, Namespace space, uint64_t largest_entry, Copy copy);
   /// Finishes the queue, unless the disk fails.
   ~Writer();
 
@@ -41,7 +41,7 @@ class Writer {
   void work();
 
   Store& store_;
-  Namespace shelf_;
+  Namespace space_;
   Region buffer_;
   Copy copy_;
   std::mutex mutex_;

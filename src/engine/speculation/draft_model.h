@@ -11,10 +11,10 @@ class DraftModel final : public Drafter {
  public:
   explicit DraftModel(exec::Runner& runner);
 
-  void follow(Subject& subject, size_t first, std::span<const float* const> hidden) override;
-  size_t backlog(Subject& subject) override;
-  void catch_up(Subject& subject, size_t most_tokens) override;
-  std::span<const float> next(Subject& subject, std::span<const Token> guesses) override;
+  void follow(DraftState& state, size_t first, std::span<const float* const> hidden) override;
+  size_t backlog(DraftState& state) override;
+  void catch_up(DraftState& state, size_t most_tokens) override;
+  std::span<const float> next(DraftState& state, std::span<const Token> drafted) override;
 
  private:
   /// The text that a page or a checkpoint is good for.
@@ -22,15 +22,15 @@ class DraftModel final : public Drafter {
     size_t length = 0;
     Sha256 hash{};
 
-    bool fits(Subject& subject) const { return length < subject.tokens.size() && subject.prefix_hash(length) == hash; }
+    bool fits(DraftState& state) const { return length < state.tokens.size() && state.prefix_hash(length) == hash; }
   };
 
   bool is_recurrent() const { return runner_.plan().state_bytes > 0; }
   std::span<std::byte> checkpoint(size_t index);
-  size_t known(Subject& subject);
-  size_t resume(Subject& subject, size_t in_pages);
-  void read(Subject& subject, size_t first, size_t end, ops::Logits logits);
-  ops::Span& add_span(const Subject& subject, std::span<const Token> tokens, size_t past, ops::Logits logits);
+  size_t computed(DraftState& state);
+  size_t resume(DraftState& state, size_t in_pages);
+  void prefill(DraftState& state, size_t first, size_t end, ops::Logits logits);
+  ops::Span& add_span(const DraftState& state, std::span<const Token> tokens, size_t past, ops::Logits logits);
 
   exec::Runner& runner_;
   std::vector<Stamp> pages_, checkpoints_;

@@ -6,8 +6,8 @@
 namespace tandem::speculation {
 
 void DraftTree::reset(Token root) {
-  entries_.assign(1, {.token = root, .parent = SIZE_MAX, .odds = 1, .is_chosen = true});
-  claims_.clear();
+  entries_.assign(1, {.token = root, .parent = SIZE_MAX, .probability = 1, .is_chosen = true});
+  proposals_.clear();
   chosen_ = 1;
 }
 
@@ -24,10 +24,10 @@ DraftTree::Node DraftTree::find_or_add(Node parent, Token token) {
   return size() - 1;
 }
 
-DraftTree::Node DraftTree::guess(Node parent, Token token, Odds& kind) {
+DraftTree::Node DraftTree::propose(Node parent, Token token, AcceptanceRate& rate) {
   const Node node = find_or_add(parent, token);
-  entries_[node].odds = std::max(entries_[node].odds, entries_[parent].odds * kind.value());
-  stake(node, kind);
+  entries_[node].probability = std::max(entries_[node].probability, entries_[parent].probability * rate.value());
+  attribute(node, rate);
   return node;
 }
 
@@ -56,7 +56,7 @@ void DraftTree::lay_out(Node node, size_t first_row, std::vector<ops::Row>& rows
   for (Node other = node + 1; other < size(); ++other) {
     if (entries_[other].parent == node && entries_[other].is_chosen) children.push_back(other);
   }
-  std::ranges::sort(children, {}, [&](Node other) { return std::pair(-entries_[other].odds, other); });
+  std::ranges::sort(children, {}, [&](Node other) { return std::pair(-entries_[other].probability, other); });
   for (const Node other : children) lay_out(other, first_row, rows);
   rows[first_row + entries_[node].row].subtree_end = rows.size() - first_row;
 }
@@ -64,11 +64,12 @@ void DraftTree::lay_out(Node node, size_t first_row, std::vector<ops::Row>& rows
 void DraftTree::score(std::span<const Token> followed) {
   std::optional<Node> node = kRoot;
   for (size_t index = 0; node && index < followed.size(); node = child(*node, followed[index++])) {
-    for (const Claim& claim : claims_) {
-      if (entries_[claim.node].parent == node) claim.kind->record(entries_[claim.node].token == followed[index]);
+    for (const Proposal& proposal : proposals_) {
+      if (entries_[proposal.node].parent == node)
+        proposal.rate->record(entries_[proposal.node].token == followed[index]);
     }
   }
-  claims_.clear();
+  proposals_.clear();
 }
 
 }  // namespace tandem::speculation

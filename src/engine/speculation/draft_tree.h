@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compute/ops/batch.h"
-#include "engine/speculation/odds.h"
+#include "engine/speculation/acceptance_rate.h"
 
 namespace tandem::speculation {
 
@@ -18,7 +18,7 @@ class DraftTree {
   struct Entry {
     Token token;
     Node parent;
-    double odds = 0;         ///< That the whole path is right. 0 for a node that nobody guessed.
+    double probability = 0;  ///< That the whole path is right. 0 for a node that nobody guessed.
     bool is_chosen = false;  ///< For the step.
     bool is_draft = false;   ///< Chosen as a guess, and not only for its logits.
     uint32_t row = 0;        ///< Within the span, after lay_out().
@@ -33,9 +33,9 @@ class DraftTree {
   size_t chosen() const { return chosen_; }
 
   /// `kind` gives the odds after the parent, and must last until score().
-  Node guess(Node parent, Token token, Odds& kind);
+  Node propose(Node parent, Token token, AcceptanceRate& rate);
   /// Has a further kind scored on a guess.
-  void stake(Node node, Odds& kind) { claims_.push_back({node, &kind}); }
+  void attribute(Node node, AcceptanceRate& rate) { proposals_.push_back({node, &rate}); }
   /// The parent must have been chosen.
   void choose(Node node);
   /// Chooses a node for its logits.
@@ -50,16 +50,16 @@ class DraftTree {
   void score(std::span<const Token> followed);
 
  private:
-  struct Claim {
+  struct Proposal {
     Node node;
-    Odds* kind;
+    AcceptanceRate* rate;
   };
 
   Node find_or_add(Node parent, Token token);
   void lay_out(Node node, size_t first_row, std::vector<ops::Row>& rows);
 
   std::vector<Entry> entries_;
-  std::vector<Claim> claims_;
+  std::vector<Proposal> proposals_;
   size_t chosen_ = 0;
 };
 

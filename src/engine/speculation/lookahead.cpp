@@ -22,7 +22,7 @@ void Lookahead::propose(size_t longest, DraftTree& tree) {
   for (const Gram& gram : found->second) {
     DraftTree::Node node = DraftTree::kRoot;
     for (size_t i = 0; i < std::min(longest, gram.size()); ++i)
-      node = tree.guess(node, gram[i], i > 0 ? going_on_ : &gram == &found->second.front() ? newest_ : older_);
+      node = tree.propose(node, gram[i], i > 0 ? continuation_ : &gram == &found->second.front() ? newest_ : older_);
   }
 }
 

@@ -36,7 +36,7 @@ class Lookahead {
   std::vector<DraftTree::Node> tips_;        ///< Of the columns in this step.
   std::map<Token, std::vector<Gram>> pool_;  ///< The newest first.
   size_t pooled_ = 0;
-  Odds newest_{0.25}, older_{0.08}, going_on_{0.35};
+  AcceptanceRate newest_{0.25}, older_{0.08}, continuation_{0.35};
 };
 
 }  // namespace tandem::speculation

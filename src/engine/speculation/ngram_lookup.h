@@ -10,7 +10,7 @@ namespace tandem::speculation {
 class NgramLookup {
  public:
   /// `tokens` may only grow between calls. Guesses stop once their odds fall below `least_odds`.
-  void propose(std::span<const Token> tokens, size_t most, double least_odds, DraftTree& tree);
+  void propose(std::span<const Token> tokens, size_t most, double least_probability, DraftTree& tree);
 
  private:
   /// The places that follow each n-gram of one length, as hash chains from the latest.
@@ -28,12 +28,12 @@ class NgramLookup {
   };
 
   Match find(std::span<const Token> tokens);
-  Odds& odds_for(size_t length, bool resumes);
+  AcceptanceRate& rate_for(size_t length, bool resumes);
 
   std::array<Index, 3> indices_{{{8}, {3}, {1}}};
   size_t copied_ = 0, copy_ = 0;  ///< The text agreed with an earlier stretch up to these two places.
-  std::array<Odds, 8> fresh_odds_{0.12, 0.25, 0.38, 0.5, 0.6, 0.72, 0.82, 0.9};
-  std::array<Odds, 8> resumed_odds_{0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96};
+  std::array<AcceptanceRate, 8> fresh_rates_{0.12, 0.25, 0.38, 0.5, 0.6, 0.72, 0.82, 0.9};
+  std::array<AcceptanceRate, 8> resumed_rates_{0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96};
 };
 
 }  // namespace tandem::speculation

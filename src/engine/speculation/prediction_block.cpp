@@ -27,9 +27,9 @@ PredictionBlock::PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp
       page_namespaces_(runner.plan().allocation.pages),
       zero_page_(runner.plan().page_bytes) {}
 
-const float* PredictionBlock::hidden_before(Subject& subject, size_t position) const {
-  if (subject.hidden_length != position || position == 0) subject.hidden.assign(embedding_.columns, 0);
-  return subject.hidden.data();
+const float* PredictionBlock::hidden_before(DraftState& state, size_t position) const {
+  if (state.hidden_length != position || position == 0) state.hidden.assign(embedding_.columns, 0);
+  return state.hidden.data();
 }
 
 void PredictionBlock::add_input(Token token, const float* hidden) {
@@ -46,17 +46,17 @@ void PredictionBlock::add_input(Token token, const float* hidden) {
 
 /// The head skips tokens that the model takes from the disk, so their pages keep an earlier request's KV. That must not
 /// be another namespace's, which would then show in the number of accepted draft tokens.
-void PredictionBlock::clear_foreign_pages(const Subject& subject) {
-  for (const ops::PageId page : *subject.pages) {
-    if (std::exchange(page_namespaces_[page], subject.cache_namespace) != subject.cache_namespace)
+void PredictionBlock::clear_foreign_pages(const DraftState& state) {
+  for (const ops::PageId page : *state.pages) {
+    if (std::exchange(page_namespaces_[page], state.cache_namespace) != state.cache_namespace)
       runner_.executor().write_page(page, zero_page_);
   }
 }
 
-void PredictionBlock::run(const Subject& subject, size_t first, ops::Logits logits) {
-  clear_foreign_pages(subject);
+void PredictionBlock::run(const DraftState& state, size_t first, ops::Logits logits) {
+  clear_foreign_pages(state);
   batch_.clear();
-  batch_.add_chain(tokens_, first, *subject.pages, logits);
+  batch_.add_chain(tokens_, first, *state.pages, logits);
   tokens_.clear();
   batch_.inputs = inputs_;
   batch_.hidden_states = own_hidden_;
@@ -64,21 +64,21 @@ void PredictionBlock::run(const Subject& subject, size_t first, ops::Logits logi
 }
 
 /// Rows that want no logits stop at their keys and values, so this costs little.
-void PredictionBlock::follow(Subject& subject, size_t first, std::span<const float* const> hidden) {
+void PredictionBlock::follow(DraftState& state, size_t first, std::span<const float* const> hidden) {
   for (size_t i = 0; i < hidden.size(); ++i) {
-    add_input(subject.tokens[first + i], i == 0 ? hidden_before(subject, first) : hidden[i - 1]);
+    add_input(state.tokens[first + i], i == 0 ? hidden_before(state, first) : hidden[i - 1]);
     if (i + 1 == hidden.size() || tokens_.size() == runner_.capacity().rows)
-      run(subject, first + i + 1 - tokens_.size(), ops::Logits::None);
+      run(state, first + i + 1 - tokens_.size(), ops::Logits::None);
   }
-  subject.hidden.assign(hidden.back(), hidden.back() + embedding_.columns);
-  subject.hidden_length = first + hidden.size();
+  state.hidden.assign(hidden.back(), hidden.back() + embedding_.columns);
+  state.hidden_length = first + hidden.size();
 }
 
-std::span<const float> PredictionBlock::next(Subject& subject, std::span<const Token> guesses) {
-  const size_t last = subject.tokens.size() - 1;
-  guesses.empty() ? add_input(subject.tokens[last], hidden_before(subject, last))
-                  : add_input(guesses.back(), own_hidden_.data());
-  run(subject, last + guesses.size(), ops::Logits::Last);
+std::span<const float> PredictionBlock::next(DraftState& state, std::span<const Token> drafted) {
+  const size_t last = state.tokens.size() - 1;
+  drafted.empty() ? add_input(state.tokens[last], hidden_before(state, last))
+                  : add_input(drafted.back(), own_hidden_.data());
+  run(state, last + drafted.size(), ops::Logits::Last);
   return runner_.executor().logits(0);
 }
 

@@ -12,14 +12,14 @@ class PredictionBlock final : public Drafter {
  public:
   PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp_head);
 
-  void follow(Subject& subject, size_t first, std::span<const float* const> hidden) override;
-  std::span<const float> next(Subject& subject, std::span<const Token> guesses) override;
+  void follow(DraftState& state, size_t first, std::span<const float* const> hidden) override;
+  std::span<const float> next(DraftState& state, std::span<const Token> drafted) override;
 
  private:
-  const float* hidden_before(Subject& subject, size_t position) const;
+  const float* hidden_before(DraftState& state, size_t position) const;
   void add_input(Token token, const float* hidden);
-  void clear_foreign_pages(const Subject& subject);
-  void run(const Subject& subject, size_t first, ops::Logits logits);
+  void clear_foreign_pages(const DraftState& state);
+  void run(const DraftState& state, size_t first, ops::Logits logits);
 
   exec::Runner& runner_;
   ops::Matrix embedding_;

@@ -25,7 +25,7 @@ struct Settings {
 
   // The fixed defaults are llama.cpp's.
   size_t longest_chain() const { return most.value_or(is_fixed ? 16 : 32); }
-  double confidence_to_go_on() const { return least_confidence.value_or(is_fixed ? 0.75 : 0); }
+  double confidence_to_continue() const { return least_confidence.value_or(is_fixed ? 0.75 : 0); }
 
   /// The most rows that one step adds.
   size_t rows(bool has_drafter) const {

@@ -21,7 +21,7 @@ constexpr double kGainPerLoss = 0.02;
 constexpr double kMostLosses = 25;
 constexpr double kLossFading = 0.998;
 
-constexpr double kLeastOdds = 0.02;
+constexpr double kLeastProbability = 0.02;
 
 /// A drafter reads so few tokens along with its first guess, and any more in pieces of the second size.
 constexpr size_t kSmallBacklog = 4;
@@ -37,46 +37,46 @@ Speculator::Speculator(const Settings& settings, Drafter* drafter, const ops::Pr
       vocabulary_(program.vocabulary_size()),
       cost_(program, most_rows + 1) {}
 
-size_t Speculator::longest_chain(const Subject& subject) const {
-  return std::min({settings_.longest_chain(), subject.tokens_left - 1, most_rows_ - sequences_});
+size_t Speculator::longest_chain(const DraftState& state) const {
+  return std::min({settings_.longest_chain(), state.tokens_left - 1, most_rows_ - sequences_});
 }
 
-void Speculator::draft(Subjects subjects, size_t spare_rows) {
-  rows_ = sequences_ = subjects.size();
+void Speculator::draft(DraftStates states, size_t spare_rows) {
+  rows_ = sequences_ = states.size();
   most_rows_ = sequences_ + (cost_.wants_plain_step() && !settings_.is_fixed ? 0 : spare_rows);
-  for (Subject* subject : subjects) {
-    subject->tree.reset(subject->tokens.back());
+  for (DraftState* state : states) {
+    state->tree.reset(state->tokens.back());
     if (settings_.uses_ngrams)
-      subject->ngrams.propose(subject->tokens, longest_chain(*subject), settings_.is_fixed ? 0 : kLeastOdds,
-                              subject->tree);
+      state->ngrams.propose(state->tokens, longest_chain(*state), settings_.is_fixed ? 0 : kLeastProbability,
+                            state->tree);
     if (!settings_.uses_lookahead) continue;
-    if (!subject->lookahead) subject->lookahead.emplace(settings_.lookahead, subject->tokens);
-    subject->lookahead->propose(subject->tokens_left - 1, subject->tree);
+    if (!state->lookahead) state->lookahead.emplace(settings_.lookahead, state->tokens);
+    state->lookahead->propose(state->tokens_left - 1, state->tree);
   }
-  for (Subject* subject : subjects) {
-    if (drafter_ != nullptr && longest_chain(*subject) > 0) consult_drafter(*subject, weigh(subjects));
+  for (DraftState* state : states) {
+    if (drafter_ != nullptr && longest_chain(*state) > 0) consult_drafter(*state, weigh(states));
   }
-  choose(subjects);
+  choose(states);
   drafts_cost_ = cost_.of(rows_);
-  for (Subject* subject : subjects) {
-    if (subject->lookahead) add_window(*subject);
+  for (DraftState* state : states) {
+    if (state->lookahead) add_window(*state);
   }
 }
 
 /// A node is no likelier than its parent, so the likeliest few are always a tree.
-Speculator::Choice Speculator::weigh(Subjects subjects) {
+Speculator::Choice Speculator::weigh(DraftStates states) {
   candidates_.clear();
-  for (Subject* subject : subjects) {
-    for (DraftTree::Node node = 1; node < subject->tree.size(); ++node)
-      candidates_.push_back({subject->tree[node].odds, subject, node});
+  for (DraftState* state : states) {
+    for (DraftTree::Node node = 1; node < state->tree.size(); ++node)
+      candidates_.push_back({state->tree[node].probability, state, node});
   }
   std::ranges::sort(candidates_, {},
-                    [](const Candidate& candidate) { return std::pair(-candidate.odds, candidate.node); });
+                    [](const Candidate& candidate) { return std::pair(-candidate.probability, candidate.node); });
   Choice choice{0, static_cast<double>(sequences_), cost_.of(sequences_)};
   Choice best = choice;
   double best_rate = (kLeastGain + kGainPerLoss * losses_) * best.tokens / best.cost;
   while (choice.count < std::min(candidates_.size(), most_rows_ - sequences_)) {
-    choice.tokens += candidates_[choice.count++].odds;
+    choice.tokens += candidates_[choice.count++].probability;
     choice.cost = cost_.of(sequences_ + choice.count);
     if (!settings_.is_fixed && choice.tokens / choice.cost <= best_rate) continue;
     best = choice;
@@ -86,91 +86,91 @@ Speculator::Choice Speculator::weigh(Subjects subjects) {
 }
 
 /// Whether one more guess from the drafter, with these odds, would raise the step's rate.
-bool Speculator::pays(const Choice& choice, double odds) const {
+bool Speculator::pays(const Choice& choice, double probability) const {
   const size_t rows = sequences_ + choice.count;
   if (rows >= most_rows_) return settings_.is_fixed;
-  const double cost = guess_cost_ + cost_.of(rows + 1) - cost_.of(rows);
-  return settings_.is_fixed || odds > kLeastGain * cost * choice.tokens / choice.cost;
+  const double cost = drafter_cost_ + cost_.of(rows + 1) - cost_.of(rows);
+  return settings_.is_fixed || probability > kLeastGain * cost * choice.tokens / choice.cost;
 }
 
-void Speculator::consult_drafter(Subject& subject, Choice choice) {
-  const double odds = subject.drafter_odds.value();
-  const auto is_as_good = [&](const Candidate& candidate) {
-    return candidate.subject == &subject && candidate.odds >= odds;
+void Speculator::consult_drafter(DraftState& state, Choice choice) {
+  const double probability = state.drafter_rate.value();
+  const auto is_as_likely = [&](const Candidate& candidate) {
+    return candidate.state == &state && candidate.probability >= probability;
   };
-  if (!settings_.is_fixed && std::ranges::any_of(candidates_, is_as_good)) return;
-  const size_t backlog = drafter_->backlog(subject);
-  const bool is_paid_for = settings_.is_fixed || (pays(choice, odds) && backlog <= kBacklogPiece);
+  if (!settings_.is_fixed && std::ranges::any_of(candidates_, is_as_likely)) return;
+  const size_t backlog = drafter_->backlog(state);
+  const bool is_paid_for = settings_.is_fixed || (pays(choice, probability) && backlog <= kBacklogPiece);
   if (!is_paid_for && credit_ <= 0) return;
   const double start = clock_();
-  if (backlog > kSmallBacklog) drafter_->catch_up(subject, settings_.is_fixed ? 8 * kBacklogPiece : kBacklogPiece);
-  if (drafter_->backlog(subject) <= kSmallBacklog) run_drafter(subject, choice);
+  if (backlog > kSmallBacklog) drafter_->catch_up(state, settings_.is_fixed ? 8 * kBacklogPiece : kBacklogPiece);
+  if (drafter_->backlog(state) <= kSmallBacklog) run_drafter(state, choice);
   if (!is_paid_for) credit_ -= (clock_() - start) / cost_.unit_seconds();
 }
 
-void Speculator::run_drafter(Subject& subject, Choice choice) {
-  std::vector<Token> guesses;
+void Speculator::run_drafter(DraftState& state, Choice choice) {
+  std::vector<Token> drafted;
   DraftTree::Node node = DraftTree::kRoot;
-  for (bool goes_on = true; goes_on && guesses.size() < longest_chain(subject);) {
-    if (!subject.reserve(subject.tokens.size() + guesses.size() + 1)) break;
+  for (bool goes_on = true; goes_on && drafted.size() < longest_chain(state);) {
+    if (!state.reserve(state.tokens.size() + drafted.size() + 1)) break;
     const double start = clock_();
-    const std::span<const float> logits = drafter_->next(subject, guesses);
-    subject.tokens.insert(subject.tokens.end(), guesses.begin(), guesses.end());
-    goes_on = add_guess(subject, logits, node);
-    subject.tokens.resize(subject.tokens.size() - guesses.size());
-    guesses.push_back(subject.tree[node].token);
+    const std::span<const float> logits = drafter_->next(state, drafted);
+    state.tokens.insert(state.tokens.end(), drafted.begin(), drafted.end());
+    goes_on = add_draft_token(state, logits, node);
+    state.tokens.resize(state.tokens.size() - drafted.size());
+    drafted.push_back(state.tree[node].token);
     if (cost_.unit_seconds() > 0) {
       const double cost = (clock_() - start) / cost_.unit_seconds();
-      guess_cost_ = guess_cost_ == 0 ? cost : std::lerp(guess_cost_, std::min(cost, 2 * guess_cost_), 0.2);
+      drafter_cost_ = drafter_cost_ == 0 ? cost : std::lerp(drafter_cost_, std::min(cost, 2 * drafter_cost_), 0.2);
     }
     const size_t rows = std::min(sequences_ + choice.count, most_rows_);
-    choice = {choice.count + 1, choice.tokens + subject.tree[node].odds,
-              choice.cost + guess_cost_ + cost_.of(rows + 1) - cost_.of(rows)};
-    goes_on = goes_on && pays(choice, subject.tree[node].odds * subject.drafter_odds.value());
+    choice = {choice.count + 1, choice.tokens + state.tree[node].probability,
+              choice.cost + drafter_cost_ + cost_.of(rows + 1) - cost_.of(rows)};
+    goes_on = goes_on && pays(choice, state.tree[node].probability * state.drafter_rate.value());
   }
 }
 
 /// The request's own sampler chooses, with the random number that it will use on the model's logits, so the two agree
 /// as often as their distributions allow. Returns whether the drafter is confident enough to go on.
-bool Speculator::add_guess(Subject& subject, std::span<const float> logits, DraftTree::Node& node) {
+bool Speculator::add_draft_token(DraftState& state, std::span<const float> logits, DraftTree::Node& node) {
   logits_.assign(logits.begin(), logits.end());
   logits_.resize(vocabulary_, sampling::kBanned);
   try {
-    const Token token = subject.sample(logits_, subject.tokens);
+    const Token token = state.sample(logits_, state.tokens);
     const double confidence = std::exp(logits_[static_cast<size_t>(token)] - sampling::log_sum_exp(logits_));
-    auto& kinds = subject.odds_by_confidence;
-    const auto kind = static_cast<size_t>(confidence * static_cast<double>(kinds.size()));
-    node = subject.tree.guess(node, token, kinds[std::min(kind, kinds.size() - 1)]);
-    subject.tree.stake(node, subject.drafter_odds);
-    return confidence >= settings_.confidence_to_go_on();
+    auto& rates = state.rates_by_confidence;
+    const auto bucket = static_cast<size_t>(confidence * static_cast<double>(rates.size()));
+    node = state.tree.propose(node, token, rates[std::min(bucket, rates.size() - 1)]);
+    state.tree.attribute(node, state.drafter_rate);
+    return confidence >= settings_.confidence_to_continue();
   } catch (const Error&) {
-    subject.drafter_odds.record(false);  // Its logits are unusable, which is no fault of the request.
+    state.drafter_rate.record(false);  // Its logits are unusable, which is no fault of the request.
     return false;
   }
 }
 
-void Speculator::choose(Subjects subjects) {
-  const size_t count = weigh(subjects).count;
-  for (const auto& [odds, subject, node] : std::span(candidates_).first(count)) {
-    if (subject->reserve(subject->tokens.size() + subject->tree.chosen())) subject->tree.choose(node);
+void Speculator::choose(DraftStates states) {
+  const size_t count = weigh(states).count;
+  for (const auto& [probability, state, node] : std::span(candidates_).first(count)) {
+    if (state->reserve(state->tokens.size() + state->tree.chosen())) state->tree.choose(node);
   }
-  for (Subject* subject : subjects) {
-    if (subject->tree.chosen() <= settings_.least) subject->tree.choose_nothing();
-    rows_ += subject->tree.chosen() - 1;
+  for (DraftState* state : states) {
+    if (state->tree.chosen() <= settings_.least) state->tree.choose_nothing();
+    rows_ += state->tree.chosen() - 1;
   }
 }
 
-void Speculator::add_window(Subject& subject) {
-  const size_t before = subject.tree.chosen();
+void Speculator::add_window(DraftState& state) {
+  const size_t before = state.tree.chosen();
   const auto can_have = [&](size_t rows) {
     return rows_ + rows <= most_rows_ && (settings_.is_fixed || cost_.of(rows_ + rows) - cost_.of(rows_) <= credit_) &&
-           subject.reserve(subject.tokens.size() + before - 1 + rows);
+           state.reserve(state.tokens.size() + before - 1 + rows);
   };
   size_t columns = settings_.lookahead.window;
   while (columns > 0 && !can_have(Lookahead::window_rows(settings_.lookahead, columns))) --columns;
-  subject.lookahead->add_window(columns, subject.tree);
+  state.lookahead->add_window(columns, state.tree);
   credit_ += cost_.of(rows_);
-  rows_ += subject.tree.chosen() - before;
+  rows_ += state.tree.chosen() - before;
   credit_ -= cost_.of(rows_);
 }
 

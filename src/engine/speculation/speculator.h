@@ -12,7 +12,7 @@ namespace tandem::speculation {
 /// They live on a small allowance, to which lookahead adds half of the time that guesses have saved.
 class Speculator {
  public:
-  using Subjects = std::span<Subject* const>;
+  using DraftStates = std::span<DraftState* const>;
   using Clock = std::function<double()>;  ///< In seconds.
 
   /// `drafter` may be null. No step has more than `most_rows` for decoding.
@@ -22,15 +22,15 @@ class Speculator {
   Drafter* drafter() const { return drafter_; }
 
   /// Fills the trees of the sequences that decode in a step, with up to `spare_rows` guesses chosen between them.
-  void draft(Subjects subjects, size_t spare_rows);
+  void draft(DraftStates states, size_t spare_rows);
 
   /// After that step, which gave so many tokens. `seconds` is empty if it also read prompts.
   void record(size_t tokens, std::optional<double> seconds);
 
  private:
   struct Candidate {
-    double odds;
-    Subject* subject;
+    double probability;
+    DraftState* state;
     DraftTree::Node node;
   };
 
@@ -40,21 +40,21 @@ class Speculator {
     double tokens, cost;
   };
 
-  size_t longest_chain(const Subject& subject) const;
-  Choice weigh(Subjects subjects);
-  bool pays(const Choice& choice, double odds) const;
-  void consult_drafter(Subject& subject, Choice choice);
-  void run_drafter(Subject& subject, Choice choice);
-  bool add_guess(Subject& subject, std::span<const float> logits, DraftTree::Node& node);
-  void choose(Subjects subjects);
-  void add_window(Subject& subject);
+  size_t longest_chain(const DraftState& state) const;
+  Choice weigh(DraftStates states);
+  bool pays(const Choice& choice, double probability) const;
+  void consult_drafter(DraftState& state, Choice choice);
+  void run_drafter(DraftState& state, Choice choice);
+  bool add_draft_token(DraftState& state, std::span<const float> logits, DraftTree::Node& node);
+  void choose(DraftStates states);
+  void add_window(DraftState& state);
 
   Settings settings_;
   Drafter* drafter_;
   Clock clock_;
   size_t vocabulary_;
   StepCost cost_;
-  double guess_cost_ = 0;  ///< Of one call to the drafter, in steps of one row, as are the next two.
+  double drafter_cost_ = 0;  ///< Of one call to the drafter, in steps of one row, as are the next two.
   double credit_ = 0;
   double losses_ = 0;
   std::vector<Candidate> candidates_;

@@ -25,9 +25,9 @@ StepCost::StepCost(const ops::Program& program, size_t most_rows) : expected_(mo
 
 StepCost::Corrections StepCost::weights_at(size_t rows) {
   Corrections weights{1};
-  const double place = std::clamp(std::log2(static_cast<double>(rows)), 1.0, weights.size() - 2.0);
-  const auto below = static_cast<size_t>(place);
-  weights[below + 1] = place - static_cast<double>(below);
+  const double octave = std::clamp(std::log2(static_cast<double>(rows)), 1.0, weights.size() - 2.0);
+  const auto below = static_cast<size_t>(octave);
+  weights[below + 1] = octave - static_cast<double>(below);
   weights[below] = 1 - weights[below + 1];
   return weights;
 }

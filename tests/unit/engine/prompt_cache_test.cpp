@@ -167,7 +167,7 @@ TEST_F(Reuse, TheSystemPromptOutlastsAStreamOfConversations) {
     EXPECT_EQ(ask(system + message(70) + message(70) + message(40)).progress.reused_tokens, 384U);
 }
 
-TEST_F(Reuse, ASystemPromptThatArrivesTwiceIsReadOnce) {
+TEST_F(Reuse, ASystemPromptThatArrivesTwiceIsComputedOnce) {
   start(16);
   system = message(600);
   Generation first = engine->submit(request(system + question, 1));
@@ -206,7 +206,7 @@ TEST_F(Reuse, WhatMemoryEvictsComesBackFromTheDisk) {
   EXPECT_EQ(ask(whole).progress.disk_tokens, 416U);
 }
 
-// The pool is so small that requests pause, and cancelled ones take others' steps with them.
+// The pool is so small that requests are preempted, and cancelled ones take others' steps with them.
 TEST_F(Reuse, UnderRandomLoadEveryAnswerEqualsAColdRun) {
   for (const auto& [checkpoints, uses_disk] :
        {std::pair(0U, false), {0U, true}, {1U, false}, {4U, true}, {40U, false}}) {

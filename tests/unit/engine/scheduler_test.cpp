@@ -19,7 +19,7 @@ struct NoMemory : ops::SequenceMemory {
 /// Steps a scheduler with no model. A row costs one multiply-add, and a step may cost 40 beside a stream.
 class Scheduling : public testing::Test {
  protected:
-  Scheduling() { pacer.record(100, 1, false); }
+  Scheduling() { budget.record(100, 1, false); }
 
   Scheduler make_scheduler(size_t pages, size_t sequences, size_t rows) {
     plan = {.sequences = sequences, .allocation = {.pages = pages}};
@@ -39,32 +39,32 @@ class Scheduling : public testing::Test {
     return channel;
   }
 
-  /// Returns each share's request and rows.
+  /// Returns each chunk's request and rows.
   std::vector<std::pair<uint64_t, size_t>> step(Scheduler& scheduler) {
-    std::vector<std::pair<uint64_t, size_t>> shares;
-    for (const Scheduler::Share& share : scheduler.plan_step(pacer)) {
-      shares.emplace_back(share.sequence->progress().id, share.rows);
-      EXPECT_GE(share.sequence->cache_state->pages().size() * ops::kPageTokens,
-                share.sequence->computed() + share.rows);
-      cache->commit(*share.sequence->cache_state, share.rows);
-      if (share.sequence->uncomputed() == 0) share.sequence->continue_from(logits, scratch);
+    std::vector<std::pair<uint64_t, size_t>> chunks;
+    for (const Scheduler::Chunk& chunk : scheduler.plan_step(budget)) {
+      chunks.emplace_back(chunk.sequence->progress().id, chunk.rows);
+      EXPECT_GE(chunk.sequence->cache_state->pages().size() * ops::kPageTokens,
+                chunk.sequence->computed() + chunk.rows);
+      cache->commit(*chunk.sequence->cache_state, chunk.rows);
+      if (chunk.sequence->uncomputed() == 0) chunk.sequence->continue_from(logits, scratch);
     }
     for (const auto& sequence : scheduler.remove_finished()) finished.push_back(sequence->progress());
-    return shares;
+    return chunks;
   }
 
   tokenizer::Tokenizer tokenizer{test::TinyModel({.layers = 0}).metadata};
   exec::MemoryPlan plan;
   NoMemory memory;
   std::unique_ptr<cache::PromptCache> cache;
-  Pacer pacer{{.row_macs = 1}};
+  PrefillBudget budget{{.row_macs = 1}};
   std::vector<float> logits = std::vector<float>(tokenizer.size());
   std::vector<float> scratch;
   std::vector<Progress> finished;
   uint64_t last_id = 0;
 };
 
-TEST_F(Scheduling, ReadsInFullBatchesUnlessAStreamIsRunning) {
+TEST_F(Scheduling, PrefillsInFullBatchesUnlessAStreamIsRunning) {
   Scheduler scheduler = make_scheduler(64, 4, 256);
   add(scheduler, 1, 300, 3);
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 256)));
@@ -83,7 +83,7 @@ TEST_F(Scheduling, AShortPromptPassesLongOnesWithoutStarvingTheOldest) {
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 50), Pair(3, 10), Pair(2, 40)));
 }
 
-TEST_F(Scheduling, APrefixThatArrivesTwiceIsReadOnce) {
+TEST_F(Scheduling, APrefixThatArrivesTwiceIsComputedOnce) {
   Scheduler scheduler = make_scheduler(64, 4, 128);
   add(scheduler, 1, 200, 1);
   add(scheduler, 1, 200, 1);
@@ -125,7 +125,7 @@ TEST_F(Scheduling, UnderRandomLoadEveryRequestEndsAndNoPageIsLost) {
     }
     if (random() % 60 == 0) channels[channels.size() - 1 - random() % std::min<size_t>(channels.size(), 8)]->cancel();
     size_t rows = 0;
-    for (const auto& share : step(scheduler)) rows += share.second;
+    for (const auto& chunk : step(scheduler)) rows += chunk.second;
     ASSERT_THAT(rows, testing::AllOf(testing::Ge(1U), testing::Le(48U)));
     const cache::PageCounts pages = cache->counts().pages;
     ASSERT_EQ(pages.free + pages.cached + pages.in_use, kPages);
@@ -139,12 +139,12 @@ TEST_F(Scheduling, UnderRandomLoadEveryRequestEndsAndNoPageIsLost) {
   }
 }
 
-TEST(Pacer, ChunksShrinkWithDepth) {
-  const Pacer pacer({.row_macs = 1000, .row_macs_per_key = 2});
+TEST(PrefillBudget, ChunksShrinkWithDepth) {
+  const PrefillBudget budget({.row_macs = 1000, .row_macs_per_key = 2});
   for (const size_t past : {0U, 500U, 100000U}) {
-    const size_t rows = pacer.rows_within(1e6, past);
-    EXPECT_LE(pacer.cost(rows, past, false), 1e6);
-    EXPECT_GT(pacer.cost(rows + 1, past, false), 1e6);
+    const size_t rows = budget.rows_within(1e6, past);
+    EXPECT_LE(budget.cost(rows, past, false), 1e6);
+    EXPECT_GT(budget.cost(rows + 1, past, false), 1e6);
   }
 }
 

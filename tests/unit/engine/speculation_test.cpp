@@ -9,22 +9,23 @@
 namespace tandem::engine {
 namespace {
 
+using speculation::DraftState;
 using speculation::Settings;
-using speculation::Subject;
 
 constexpr size_t kContext = 224;
 
 /// Knows the answer, and is wrong at every `period`th position.
-class Cribber : public speculation::Drafter {
+class OracleDrafter : public speculation::Drafter {
  public:
-  Cribber(std::vector<Token> prompt, const Reply& answer, size_t period) : text_(std::move(prompt)), period_(period) {
+  OracleDrafter(std::vector<Token> prompt, const Reply& answer, size_t period)
+      : text_(std::move(prompt)), period_(period) {
     for (const auto& [token, logprob] : answer.tokens) text_.push_back(token);
   }
 
-  void follow(Subject& /*subject*/, size_t /*first*/, std::span<const float* const> /*hidden*/) override {}
+  void follow(DraftState& /*state*/, size_t /*first*/, std::span<const float* const> /*hidden*/) override {}
 
-  std::span<const float> next(Subject& subject, std::span<const Token> guesses) override {
-    const size_t position = subject.tokens.size() + guesses.size();
+  std::span<const float> next(DraftState& state, std::span<const Token> drafted) override {
+    const size_t position = state.tokens.size() + drafted.size();
     const Token right = position < text_.size() ? text_[position] : 0;
     logits_.assign(test::TinyModel::kVocabulary, 0);
     logits_[static_cast<size_t>(position % period_ == 0 ? (right + 1) % 256 : right)] = 100;
@@ -68,7 +69,7 @@ class Speculating : public testing::TestWithParam<Case> {
     return collect(engine.submit(std::move(asked)));
   }
 
-  Reply guessing(Request asked, const Settings& settings, speculation::Drafter* drafter = nullptr) {
+  Reply speculating(Request asked, const Settings& settings, speculation::Drafter* drafter = nullptr) {
     Engine engine(*runner, tokenizer, {.speculation = settings, .drafter = drafter});
     Reply reply = collect(engine.submit(std::move(asked)));
     EXPECT_EQ(engine.status().cache.pages.in_use, 0);
@@ -88,9 +89,9 @@ TEST_P(Speculating, DraftsThatAreRightPartlyRightAndWrongUpToTheEndOfTheContext)
   const Reply expected = plainly(request(prompt, 999));
   ASSERT_EQ(expected.progress.finish, Finish::ContextFull);
   for (const size_t period : {9999, 7, 1}) {
-    Cribber cribber(prompt, expected, period);
-    const Reply reply = guessing(request(prompt, 999),
-                                 {.uses_ngrams = false, .is_fixed = true, .most = period == 1 ? 2 : 35}, &cribber);
+    OracleDrafter oracle(prompt, expected, period);
+    const Reply reply = speculating(request(prompt, 999),
+                                    {.uses_ngrams = false, .is_fixed = true, .most = period == 1 ? 2 : 35}, &oracle);
     EXPECT_EQ(reply.tokens, expected.tokens);
     EXPECT_GT(reply.progress.drafted_tokens, 100);
     EXPECT_EQ(reply.progress.accepted_tokens == 0, period == 1);
@@ -105,8 +106,8 @@ TEST_P(Speculating, AStopStringOrAShiftWithinADraft) {
     asked.stop_strings = {whole.text.substr(20, 22)};
     return asked;
   };
-  Cribber cribber(prompt, whole, 9999);
-  const Reply stopped = guessing(stopping(), {.is_fixed = true}, &cribber);
+  OracleDrafter oracle(prompt, whole, 9999);
+  const Reply stopped = speculating(stopping(), {.is_fixed = true}, &oracle);
   EXPECT_EQ(stopped.progress.finish, Finish::StopString);
   EXPECT_EQ(stopped.tokens, plainly(stopping()).tokens);
   EXPECT_EQ(stopped.text, plainly(stopping()).text);
@@ -116,7 +117,7 @@ TEST_P(Speculating, AStopStringOrAShiftWithinADraft) {
     asked.shift = ContextShift{};
     return asked;
   };
-  EXPECT_EQ(guessing(shifting(), {.is_fixed = true}).tokens, plainly(shifting()).tokens);
+  EXPECT_EQ(speculating(shifting(), {.is_fixed = true}).tokens, plainly(shifting()).tokens);
 }
 
 TEST_P(Speculating, EverySourceLeavesTheAnswerAlone) {
@@ -128,9 +129,9 @@ TEST_P(Speculating, EverySourceLeavesTheAnswerAlone) {
       for (const std::string_view source : {"ngram", "lookahead", "model", "all"}) {
         const auto is_on = [&](std::string_view name) { return source == name || source == "all"; };
         speculation::DraftModel drafter(*small);
-        const Reply reply =
-            guessing(narrow(prompt, 80, temperature), {is_on("ngram"), is_on("lookahead"), shape, is_fixed, 6, 0, 0.0},
-                     is_on("model") ? &drafter : nullptr);
+        const Reply reply = speculating(narrow(prompt, 80, temperature),
+                                        {is_on("ngram"), is_on("lookahead"), shape, is_fixed, 6, 0, 0.0},
+                                        is_on("model") ? &drafter : nullptr);
         EXPECT_EQ(reply.tokens, expected.tokens) << source;
         const auto [drafted, accepted] = std::pair(reply.progress.drafted_tokens, reply.progress.accepted_tokens);
         EXPECT_TRUE(!is_fixed ||
@@ -141,7 +142,7 @@ TEST_P(Speculating, EverySourceLeavesTheAnswerAlone) {
   }
 }
 
-// Together they need more than the pool. The later round resumes from pages and checkpoints that guesses wrote.
+// Together they need more than the pool. The later round resumes from pages and checkpoints that draft tokens wrote.
 TEST_P(Speculating, BesideOthersAndFromTheCache) {
   const auto small = test::make_runner(gguf, setup(8));
   speculation::DraftModel drafter(*small);
@@ -164,10 +165,10 @@ TEST_P(Speculating, ADraftModelReusesNothingOfAnotherNamespace) {
   speculation::DraftModel drafter(*runner);
   const std::vector<ops::PageId> pages{0, 1};
   const auto in = [&](const cache::NamespaceId& cache_namespace) {
-    return Subject{
+    return DraftState{
         .tokens = prompt, .cache_namespace = cache_namespace, .prompt_tokens = prompt.size(), .pages = &pages};
   };
-  Subject first = in({1}), same = in({1}), foreign = in({2});
+  DraftState first = in({1}), same = in({1}), foreign = in({2});
   drafter.catch_up(first, prompt.size());
   EXPECT_LT(drafter.backlog(same), 32U);
   EXPECT_EQ(drafter.backlog(foreign), prompt.size() - 1);
@@ -181,7 +182,8 @@ INSTANTIATE_TEST_SUITE_P(Each, Speculating,
                                          Case{{.architecture = "qwen3next", .experts = 4, .experts_used = 2}}),
                          [](const auto& test) { return test.param.shape.architecture; });
 
-// The model's last layer is made a block, which takes the embedding alone. It must then be a model of that one layer.
+// The model's last layer is made an MTP head that takes the embedding alone, so it must equal a model of that one
+// layer.
 TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
   test::TinyModel one({.layers = 1});
   test::TinyModel both({.layers = 2});
@@ -209,23 +211,23 @@ TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
   const auto runner = test::make_runner(model::lower(mtp_head, spec, ops::KvType::F32), setup);
   speculation::PredictionBlock block(*runner, mtp_head);
   const std::vector<ops::PageId> pages{3, 1};
-  Subject subject{.tokens = test::random_tokens(random, 40), .pages = &pages};
-  block.follow(subject, 0, std::vector<const float*>(39, signs.data()));
-  block.next(subject, {});
-  const std::span<const float> found = block.next(subject, std::vector<Token>{9});
+  DraftState state{.tokens = test::random_tokens(random, 40), .pages = &pages};
+  block.follow(state, 0, std::vector<const float*>(39, signs.data()));
+  block.next(state, {});
+  const std::span<const float> found = block.next(state, std::vector<Token>{9});
 
   const auto alone = test::make_runner(one.open(), {.kv_types = setup.kv_types});
-  subject.tokens.push_back(9);
+  state.tokens.push_back(9);
   ops::Batch batch;
-  batch.add_chain(subject.tokens, 0, pages, ops::Logits::Last);
+  batch.add_chain(state.tokens, 0, pages, ops::Logits::Last);
   alone->executor().run(batch);
   for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], alone->executor().logits(0)[i], 1e-4);
 
   // A prompt that came from the disk skips the head, and must not see the KV that another namespace left in its pages.
   const auto logits_after_foreign_prompt = [&] {
-    Subject earlier{.tokens = test::random_tokens(random, 40), .cache_namespace = {1}, .pages = &pages};
+    DraftState earlier{.tokens = test::random_tokens(random, 40), .cache_namespace = {1}, .pages = &pages};
     block.follow(earlier, 0, std::vector<const float*>(39, signs.data()));
-    Subject loaded{.tokens = subject.tokens, .cache_namespace = {2}, .pages = &pages};
+    DraftState loaded{.tokens = state.tokens, .cache_namespace = {2}, .pages = &pages};
     const std::span<const float> logits = block.next(loaded, {});
     return std::vector(logits.begin(), logits.end());
   };

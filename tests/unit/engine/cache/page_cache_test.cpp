@@ -129,7 +129,7 @@ struct Simulation {
   }
 };
 
-TEST(PageCache, RandomAdmissionsCancellationsAndEvictionsKeepTheBooks) {
+TEST(PageCache, RandomAdmissionsCancellationsAndEvictionsKeepTheCountsRight) {
   Simulation simulation;
   for (int step = 0; step < 20000 && !HasFailure(); ++step) {
     Simulation::Client& client = simulation.clients[simulation.random() % simulation.clients.size()];

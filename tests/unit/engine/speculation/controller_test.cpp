@@ -1,4 +1,4 @@
-// The controller, on a machine whose times are made up.
+// The controller, on a machine whose times are simulated.
 
 #include <random>
 
@@ -27,24 +27,24 @@ std::vector<Token> text_that_copies(double share) {
 }
 
 /// Knows the text, but for a share of its tokens, and advances the clock by what it would cost.
-class MadeUpDrafter final : public Drafter {
+class SimulatedDrafter final : public Drafter {
  public:
-  MadeUpDrafter(const std::vector<Token>& text, double agreement, double cost)
+  SimulatedDrafter(const std::vector<Token>& text, double agreement, double cost)
       : text_(text), agreement_(agreement), cost_(cost) {}
 
-  void follow(Subject& subject, size_t /*first*/, std::span<const float* const> /*hidden*/) override {
-    known_ = subject.tokens.size() - 1;
+  void follow(DraftState& state, size_t /*first*/, std::span<const float* const> /*hidden*/) override {
+    known_ = state.tokens.size() - 1;
   }
 
-  size_t backlog(Subject& subject) override { return subject.tokens.size() - 1 - known_; }
+  size_t backlog(DraftState& state) override { return state.tokens.size() - 1 - known_; }
 
-  void catch_up(Subject& subject, size_t most_tokens) override { read(std::min(backlog(subject), most_tokens)); }
+  void catch_up(DraftState& state, size_t most_tokens) override { read(std::min(backlog(state), most_tokens)); }
 
-  std::span<const float> next(Subject& subject, std::span<const Token> guesses) override {
-    read(guesses.empty() ? backlog(subject) : 0);
+  std::span<const float> next(DraftState& state, std::span<const Token> drafted) override {
+    read(drafted.empty() ? backlog(state) : 0);
     const bool is_right = std::bernoulli_distribution(agreement_)(random_);
     logits_.assign(1000, 0);
-    logits_[is_right ? static_cast<size_t>(text_.at(subject.tokens.size() + guesses.size())) : 999] =
+    logits_[is_right ? static_cast<size_t>(text_.at(state.tokens.size() + drafted.size())) : 999] =
         static_cast<float>(std::log(999 * agreement_ / (1 - agreement_)));
     return logits_;
   }
@@ -72,7 +72,7 @@ struct Outcome {
 /// Each further row adds `row_cost` to a step, and the clock drifts and jitters. The window never predicts anything.
 /// With a drafter, the text is a run of short replies, so that little time is left to learn about each.
 Outcome decode(const Settings& settings, const std::vector<Token>& text, double row_cost,
-               MadeUpDrafter* drafter = nullptr) {
+               SimulatedDrafter* drafter = nullptr) {
   const size_t spare_rows = settings.rows(drafter != nullptr);
   const auto drafting_time = [&] { return drafter == nullptr ? 0 : drafter->seconds(); };
   Speculator speculator(settings, drafter, program_with(1), 1 + spare_rows, drafting_time);
@@ -81,23 +81,23 @@ Outcome decode(const Settings& settings, const std::vector<Token>& text, double 
   double time = 0, steps = 0, rows = 0;
   for (size_t prompt = 100; prompt < text.size(); prompt += reply_tokens) {
     const std::span<const Token> whole = std::span(text).first(std::min(text.size(), prompt + reply_tokens));
-    Subject subject{.tokens = {text.begin(), text.begin() + static_cast<ptrdiff_t>(prompt)},
-                    .reserve = [](size_t) { return true; },
-                    .sample =
-                        [](std::span<const float> logits, std::span<const Token>) {
-                          return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
-                        }};
-    if (drafter != nullptr) drafter->follow(subject, 0, {});
-    for (; subject.tokens.size() < whole.size(); ++steps) {
-      const std::span<const Token> rest = whole.subspan(subject.tokens.size());
-      subject.tokens_left = rest.size();
-      speculator.draft(std::array{&subject}, spare_rows);
+    DraftState state{.tokens = {text.begin(), text.begin() + static_cast<ptrdiff_t>(prompt)},
+                     .reserve = [](size_t) { return true; },
+                     .sample =
+                         [](std::span<const float> logits, std::span<const Token>) {
+                           return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+                         }};
+    if (drafter != nullptr) drafter->follow(state, 0, {});
+    for (; state.tokens.size() < whole.size(); ++steps) {
+      const std::span<const Token> rest = whole.subspan(state.tokens.size());
+      state.tokens_left = rest.size();
+      speculator.draft(std::array{&state}, spare_rows);
       size_t count = 1;
-      for (auto node = subject.tree.child(0, rest[0]); node && subject.tree[*node].is_chosen && count < rest.size();)
-        node = subject.tree.child(*node, rest[count++]);
-      subject.tree.score(rest.first(count));
-      subject.tokens.insert(subject.tokens.end(), rest.begin(), rest.begin() + static_cast<ptrdiff_t>(count));
-      const auto used = static_cast<double>(subject.tree.chosen());
+      for (auto node = state.tree.child(0, rest[0]); node && state.tree[*node].is_chosen && count < rest.size();)
+        node = state.tree.child(*node, rest[count++]);
+      state.tree.score(rest.first(count));
+      state.tokens.insert(state.tokens.end(), rest.begin(), rest.begin() + static_cast<ptrdiff_t>(count));
+      const auto used = static_cast<double>(state.tree.chosen());
       const double cost = 1 + row_cost * (used - 1);
       speculator.record(count,
                         cost * (1 + 0.3 * std::sin(steps / 50)) * std::uniform_real_distribution(0.9, 1.1)(random));
@@ -126,7 +126,7 @@ TEST(Controller, UsesADrafterAsFarAsItPays) {
   for (const auto& costs : {std::pair(0.02, 0.05), std::pair(0.2, 0.3), std::pair(0.4, 0.5)}) {
     for (const double agreement : {0.2, 0.8, 0.99}) {
       const auto speed = [&](const Settings& settings) {
-        MadeUpDrafter drafter(text, agreement, costs.second);
+        SimulatedDrafter drafter(text, agreement, costs.second);
         return decode(settings, text, costs.first, &drafter).speed;
       };
       double best = 1;
@@ -139,9 +139,9 @@ TEST(Controller, UsesADrafterAsFarAsItPays) {
 
 TEST(Controller, LookaheadsWindowLivesWithinItsAllowance) {
   const Settings settings{.uses_ngrams = false, .uses_lookahead = true};
-  const Outcome dear = decode(settings, text_that_copies(0), 0.3);
-  EXPECT_GT(dear.speed, 0.97);
-  EXPECT_GT(dear.mean_rows, 1.01);
+  const Outcome costly = decode(settings, text_that_copies(0), 0.3);
+  EXPECT_GT(costly.speed, 0.97);
+  EXPECT_GT(costly.mean_rows, 1.01);
   EXPECT_GT(decode(settings, text_that_copies(0), 0.002).mean_rows, 2);
 }
 

@@ -16,7 +16,7 @@ std::vector<Token> tokens_in(const DraftTree& tree) {
   return tokens;
 }
 
-std::string guess_after(NgramLookup& lookup, std::string_view text, size_t most) {
+std::string draft_after(NgramLookup& lookup, std::string_view text, size_t most) {
   DraftTree tree;
   tree.reset(text.back());
   lookup.propose(std::vector<Token>(text.begin(), text.end()), most, 0, tree);
@@ -25,13 +25,13 @@ std::string guess_after(NgramLookup& lookup, std::string_view text, size_t most)
 }
 
 TEST(DraftTree, SharesNodesLaysOutTheLikeliestFirstAndScoresOnlyWhatWasReached) {
-  Odds low(0.2), high(0.6), unreached(0.5);
+  AcceptanceRate low(0.2), high(0.6), unreached(0.5);
   DraftTree tree;
   tree.reset('r');
-  const DraftTree::Node a = tree.guess(DraftTree::kRoot, 'a', low);
-  const DraftTree::Node b = tree.guess(DraftTree::kRoot, 'b', high);
-  EXPECT_EQ(tree.guess(DraftTree::kRoot, 'b', high), b);
-  for (const DraftTree::Node node : {a, b, tree.guess(b, 'c', unreached)}) tree.choose(node);
+  const DraftTree::Node a = tree.propose(DraftTree::kRoot, 'a', low);
+  const DraftTree::Node b = tree.propose(DraftTree::kRoot, 'b', high);
+  EXPECT_EQ(tree.propose(DraftTree::kRoot, 'b', high), b);
+  for (const DraftTree::Node node : {a, b, tree.propose(b, 'c', unreached)}) tree.choose(node);
   std::vector<ops::Row> rows(1);
   tree.lay_out(rows);
   const auto is = [](Token token, size_t end) { return testing::FieldsAre(token, end, true); };
@@ -43,16 +43,16 @@ TEST(DraftTree, SharesNodesLaysOutTheLikeliestFirstAndScoresOnlyWhatWasReached) 
 }
 
 TEST(NgramLookup, TakesTheLongestMatchAndRepeatsAPeriod) {
-  for (const auto& [text, guess] : {std::pair("abcdONE xcdTWO abcd", "ONE"), {"xababa", "bab"}, {"abc", ""}}) {
+  for (const auto& [text, draft] : {std::pair("abcdONE xcdTWO abcd", "ONE"), {"xababa", "bab"}, {"abc", ""}}) {
     NgramLookup lookup;
-    EXPECT_EQ(guess_after(lookup, text, 3), guess);
+    EXPECT_EQ(draft_after(lookup, text, 3), draft);
   }
 }
 
 TEST(NgramLookup, ResumesACopyAfterAnEdit) {
   NgramLookup lookup;
-  EXPECT_EQ(guess_after(lookup, "copy this old;RIGHT ;WRONG|copy this", 4), " old");
-  EXPECT_EQ(guess_after(lookup, "copy this old;RIGHT ;WRONG|copy this new;", 5), "RIGHT");
+  EXPECT_EQ(draft_after(lookup, "copy this old;RIGHT ;WRONG|copy this", 4), " old");
+  EXPECT_EQ(draft_after(lookup, "copy this old;RIGHT ;WRONG|copy this new;", 5), "RIGHT");
 }
 
 // The model counts up, whatever came before, so each column becomes a run.

@@ -8,15 +8,15 @@ namespace tandem::engine {
 
 /// Speculation's part in a step. A guess is accepted when the sequence, sampling as it always does from the logits of
 /// the row before, chooses that very token. So no answer changes.
-class Guessing {
+class Verifier {
  public:
-  using Shares = std::span<const Scheduler::Share>;
+  using Chunks = std::span<const Scheduler::Chunk>;
 
   /// It guesses nothing unless the runner was planned with rows for drafts.
-  Guessing(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
+  Verifier(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
            speculation::Drafter* drafter);
 
-  void draft(Shares shares);
+  void draft(Chunks chunks);
   /// Adds a decoding sequence's tree, and returns false if there is nothing to verify.
   bool add_tree(Sequence& sequence, ops::Batch& batch);
 
@@ -28,10 +28,10 @@ class Guessing {
   /// Call for each share, once the rows of `path` are committed.
   void follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path);
   /// `seconds` is what the model took.
-  void end_step(Shares shares, double seconds);
+  void end_step(Chunks chunks, double seconds);
 
  private:
-  speculation::Subject& subject_of(Sequence& sequence);
+  speculation::DraftState& draft_state_of(Sequence& sequence);
 
   exec::Runner& runner_;
   cache::PromptCache& cache_;
@@ -40,7 +40,7 @@ class Guessing {
 
   // For the step in hand.
   std::vector<Sequence*> decoding_;
-  std::vector<speculation::Subject*> subjects_;
+  std::vector<speculation::DraftState*> states_;
   std::vector<size_t> lengths_;
   speculation::DraftTree::Node reached_ = 0;
   double keeping_seconds_ = 0;

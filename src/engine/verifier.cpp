@@ -1,17 +1,17 @@
-#include "engine/guessing.h"
+#include "engine/verifier.h"
 
 namespace tandem::engine {
 
+using speculation::DraftState;
 using speculation::DraftTree;
-using speculation::Subject;
 
-Guessing::Guessing(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
+Verifier::Verifier(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
                    speculation::Drafter* drafter)
     : runner_(runner), cache_(cache), speculator_(settings, drafter, runner.program(), runner.capacity().logit_rows) {}
 
-Subject& Guessing::subject_of(Sequence& sequence) {
+DraftState& Verifier::draft_state_of(Sequence& sequence) {
   if (!sequence.draft_state) {
-    sequence.draft_state = std::make_unique<Subject>(Subject{
+    sequence.draft_state = std::make_unique<DraftState>(DraftState{
         .cache_namespace = sequence.all().cache_namespace,
         .prompt_tokens = sequence.tokens().size(),
         .state_slot = sequence.cache_state->state_slot(),
@@ -20,33 +20,33 @@ Subject& Guessing::subject_of(Sequence& sequence) {
         .sample = [&sequence](std::span<const float> logits,
                               std::span<const Token> history) { return sequence.would_choose(logits, history); }});
   }
-  Subject& subject = *sequence.draft_state;
-  const std::span<const Token> added = sequence.tokens().subspan(subject.tokens.size());
-  subject.tokens.insert(subject.tokens.end(), added.begin(), added.end());
-  subject.tokens_left = sequence.tokens_left();
-  return subject;
+  DraftState& state = *sequence.draft_state;
+  const std::span<const Token> added = sequence.tokens().subspan(state.tokens.size());
+  state.tokens.insert(state.tokens.end(), added.begin(), added.end());
+  state.tokens_left = sequence.tokens_left();
+  return state;
 }
 
-void Guessing::draft(Shares shares) {
+void Verifier::draft(Chunks chunks) {
   decoding_.clear();
-  subjects_.clear();
+  states_.clear();
   lengths_.clear();
   keeping_seconds_ = 0;
   const ops::Capacity& capacity = runner_.capacity();
   if (capacity.draft_rows == 0) return;
   size_t rows = 0;
-  for (const auto& [sequence, count] : shares) {
+  for (const auto& [sequence, count] : chunks) {
     rows += count;
-    if (speculator_.drafter() != nullptr && sequence->pool() == nullptr) subject_of(*sequence);
+    if (speculator_.drafter() != nullptr && sequence->pool() == nullptr) draft_state_of(*sequence);
     if (!sequence->is_decoding()) continue;
     decoding_.push_back(sequence);
     lengths_.push_back(sequence->tokens().size());
-    subjects_.push_back(&subject_of(*sequence));
+    states_.push_back(&draft_state_of(*sequence));
   }
-  speculator_.draft(subjects_, std::min(capacity.rows - rows, capacity.draft_rows - shares.size()));
+  speculator_.draft(states_, std::min(capacity.rows - rows, capacity.draft_rows - chunks.size()));
 }
 
-bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
+bool Verifier::add_tree(Sequence& sequence, ops::Batch& batch) {
   if (std::ranges::count(decoding_, &sequence) == 0) return false;
   DraftTree& tree = sequence.draft_state->tree;
   if (tree.chosen() == 1) return false;
@@ -61,7 +61,7 @@ bool Guessing::add_tree(Sequence& sequence, ops::Batch& batch) {
   return true;
 }
 
-bool Guessing::accept(Sequence& sequence, std::vector<uint32_t>& path) {
+bool Verifier::accept(Sequence& sequence, std::vector<uint32_t>& path) {
   if (sequence.finished() || sequence.needs_shift()) return false;
   const DraftTree& tree = sequence.draft_state->tree;
   const auto child = tree.child(path.size() == 1 ? DraftTree::kRoot : reached_, sequence.tokens().back());
@@ -72,10 +72,10 @@ bool Guessing::accept(Sequence& sequence, std::vector<uint32_t>& path) {
   return true;
 }
 
-size_t Guessing::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits) {
-  Subject& subject = *sequence.draft_state;
-  if (subject.lookahead) {
-    subject.lookahead->iterate(subject.tree, [&](size_t row) {
+size_t Verifier::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits) {
+  DraftState& state = *sequence.draft_state;
+  if (state.lookahead) {
+    state.lookahead->iterate(state.tree, [&](size_t row) {
       const std::span<const float> logits = runner_.executor().logits(first_logits + row);
       return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
     });
@@ -88,25 +88,26 @@ size_t Guessing::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t
   return rows;
 }
 
-void Guessing::follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path) {
+void Verifier::follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path) {
   if (speculator_.drafter() == nullptr || !sequence.draft_state || path.empty()) return;
-  const std::optional<ops::HiddenOutput>& tap = runner_.program().hidden_output;
+  const std::optional<ops::HiddenOutput>& output = runner_.program().hidden_output;
   hidden_.clear();
   for (const uint32_t row : path)
-    hidden_.push_back(tap ? &batch.hidden_states[(span.first_row + row) * runner_.program().buffer_widths[tap->buffer]]
-                          : nullptr);
-  speculator_.drafter()->follow(subject_of(sequence), span.past_length, hidden_);
+    hidden_.push_back(
+        output ? &batch.hidden_states[(span.first_row + row) * runner_.program().buffer_widths[output->buffer]]
+               : nullptr);
+  speculator_.drafter()->follow(draft_state_of(sequence), span.past_length, hidden_);
 }
 
-void Guessing::end_step(Shares shares, double seconds) {
+void Verifier::end_step(Chunks chunks, double seconds) {
   size_t tokens = 0;
   for (size_t i = 0; i < decoding_.size(); ++i) {
     const std::span<const Token> followed = decoding_[i]->tokens().subspan(lengths_[i]);
-    subjects_[i]->tree.score(followed);
+    states_[i]->tree.score(followed);
     tokens += followed.size();
   }
   speculator_.record(tokens,
-                     decoding_.size() == shares.size() ? std::optional(seconds + keeping_seconds_) : std::nullopt);
+                     decoding_.size() == chunks.size() ? std::optional(seconds + keeping_seconds_) : std::nullopt);
 }
 
 }  // namespace tandem::engine

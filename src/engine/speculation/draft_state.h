@@ -9,7 +9,7 @@
 namespace tandem::speculation {
 
 /// A running sequence, as speculation knows it.
-struct Subject {
+struct DraftState {
   // The engine keeps these up to date.
   std::vector<Token> tokens;
   cache::NamespaceId cache_namespace{};
@@ -26,8 +26,8 @@ struct Subject {
   NgramLookup ngrams;
   std::optional<Lookahead> lookahead;
 
-  Odds drafter_odds{0.7};
-  std::array<Odds, 5> odds_by_confidence{0.3, 0.4, 0.55, 0.7, 0.9};
+  AcceptanceRate drafter_rate{0.7};
+  std::array<AcceptanceRate, 5> rates_by_confidence{0.3, 0.4, 0.55, 0.7, 0.9};
 
   // A draft model's.
   cache::PrefixHasher hasher;

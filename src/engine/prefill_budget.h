@@ -8,9 +8,9 @@ namespace tandem::engine {
 
 /// Sizes the prompt chunks that share a step with running streams, so that those keep moving. It measures the
 /// machine as it goes, since speed varies with the model, the depth and the load.
-class Pacer {
+class PrefillBudget {
  public:
-  explicit Pacer(const ops::TokenWork& work) : work_(work) {}
+  explicit PrefillBudget(const ops::TokenWork& work) : work_(work) {}
 
   /// The multiply-adds of `rows` rows after `past` tokens.
   double cost(size_t rows, size_t past, bool wants_logits) const { return work_.macs(rows, past, wants_logits); }
@@ -19,7 +19,7 @@ class Pacer {
   size_t rows_within(double macs, size_t past) const;
 
   /// What one step may cost while a stream waits for it.
-  double step_budget() const;
+  double macs_per_step() const;
 
   void record(double macs, double seconds, bool only_decoding);
 

@@ -1,4 +1,4 @@
-#include "engine/pacer.h"
+#include "engine/prefill_budget.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +11,7 @@ constexpr double kStepSeconds = 0.4;
 
 }  // namespace
 
-size_t Pacer::rows_within(double macs, size_t past) const {
+size_t PrefillBudget::rows_within(double macs, size_t past) const {
   if (macs <= 0) return 0;
   // The positive root of cost(rows) = macs, in a form that holds when attention costs nothing.
   const double first_row = work_.row_macs + work_.row_macs_per_key * static_cast<double>(past);
@@ -20,9 +20,9 @@ size_t Pacer::rows_within(double macs, size_t past) const {
 }
 
 // Where a decoding step alone is that slow, prompts still get half of the time.
-double Pacer::step_budget() const { return macs_per_second_ * std::max(kStepSeconds, 2 * decode_seconds_); }
+double PrefillBudget::macs_per_step() const { return macs_per_second_ * std::max(kStepSeconds, 2 * decode_seconds_); }
 
-void Pacer::record(double macs, double seconds, bool only_decoding) {
+void PrefillBudget::record(double macs, double seconds, bool only_decoding) {
   if (only_decoding) decode_seconds_ = seconds;
   macs_per_second_ = macs / std::max(seconds, 1e-9);
 }

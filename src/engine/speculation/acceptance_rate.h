@@ -5,9 +5,9 @@
 namespace tandem::speculation {
 
 /// How often guesses of one kind have lately been right.
-class Odds {
+class AcceptanceRate {
  public:
-  Odds(double prior = 0.5) : value_(prior) {}
+  AcceptanceRate(double prior = 0.5) : value_(prior) {}
 
   double value() const { return value_; }
 
