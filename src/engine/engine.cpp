@@ -144,7 +144,7 @@ void Engine::fail_with_current_exception(Sequence& sequence) {
   }
 }
 
-/// `logit_row` is the first of the span's logits, and moves past them.
+/// Samples from a span's logits and commits its rows. `logit_row` is the span's first row of logits, and is advanced.
 void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_row) {
   if (sequence.pool() != nullptr) return conclude_embedding(sequence, span);
   const size_t first_logits = logit_row;
@@ -229,7 +229,7 @@ void Engine::account(const std::vector<Scheduler::Chunk>& chunks, double seconds
   }
 }
 
-/// A caller hears of the end last, so that the status and the log already agree with it.
+/// Callers are told that their requests ended last of all, so that the status and the log already agree.
 void Engine::publish_status(const std::vector<std::unique_ptr<Sequence>>& finished) {
   for (const auto& sequence : finished) {
     if (options_.on_finish) options_.on_finish(sequence->progress());

@@ -19,7 +19,7 @@
 namespace tandem::engine {
 
 struct EngineOptions {
-  size_t queue_length = 256;  ///< Requests beyond those that can run at once.
+  size_t queue_length = 256;  ///< How many requests may wait beyond those that can run at once.
   /// Called on the engine's thread for each request that finishes.
   std::function<void(const Progress&)> on_finish;
   disk::Store* store = nullptr;  ///< For a disk tier. It must outlive the engine.
@@ -28,13 +28,12 @@ struct EngineOptions {
   speculation::Drafter* drafter = nullptr;  ///< It must outlive the engine.
 };
 
-/// Serves requests from any thread, in shared batches, on a thread of its own. The runner's plan says how many
-/// run at once. A request's results do not depend on the others, nor on the cache,
-/// nor on speculation.
+/// Takes requests from any thread, and runs them in shared batches on its own. The runner's plan says how many run at
+/// once. A request's results do not depend on other requests, the cache or speculation.
 class Engine {
  public:
   Engine(exec::Runner& runner, const tokenizer::Tokenizer& tokenizer, EngineOptions options = {});
-  /// Requests that are still open fail with Unavailable. It waits for the disk tier to be written.
+  /// Fails open requests with Unavailable, and waits for the disk tier to be written.
   ~Engine();
 
   const exec::Runner& runner() const { return runner_; }
@@ -74,7 +73,7 @@ class Engine {
   EngineOptions options_;
   ops::TokenWork work_;
 
-  // The engine thread's own.
+  // Used by the engine's thread only.
   cache::PromptCache cache_;
   Scheduler scheduler_;
   PrefillBudget budget_;

@@ -15,7 +15,7 @@ namespace tandem::engine {
 struct Update {
   std::vector<GeneratedToken> tokens;  ///< New since the last update.
   Progress progress;                   ///< The generation is over when this has a finish.
-  std::vector<float> embedding;        ///< Comes with the finish.
+  std::vector<float> embedding;        ///< Set in the last update of an embedding request.
 };
 
 /// Carries one request's results from the engine's thread to the caller's. Posting never waits for the reader.
@@ -44,8 +44,8 @@ class Generation {
   Generation(Generation&&) = default;
   ~Generation() { cancel(); }
 
-  /// Returns as soon as there is news, and otherwise after `patience`. Throws what made the request fail, once the
-  /// tokens before the failure have been taken.
+  /// Returns as soon as there is an update, and otherwise after `timeout`. If the request failed, it throws the cause
+  /// once the tokens before the failure have been taken.
   Update wait(std::chrono::milliseconds timeout) { return channel_->wait(timeout); }
 
   void cancel() {

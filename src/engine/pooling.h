@@ -7,12 +7,12 @@ namespace tandem::engine {
 
 enum class Pooling { Mean, First, Last };
 
-/// Makes one vector of a prompt's hidden states.
+/// Pools a prompt's hidden states into one embedding.
 class Pool {
  public:
   Pool(Pooling pooling, size_t tokens) : pooling_(pooling), tokens_(tokens) {}
 
-  /// A token that is computed again after a pause counts once.
+  /// Adds a token's hidden state. A token that is computed again after preemption counts once.
   void add(size_t position, std::span<const float> hidden);
   std::vector<float> result() const;
 

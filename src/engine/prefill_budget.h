@@ -6,8 +6,8 @@
 
 namespace tandem::engine {
 
-/// Sizes the prompt chunks that share a step with running streams, so that those keep moving. It measures the
-/// machine as it goes, since speed varies with the model, the depth and the load.
+/// Sizes the prefill chunks that share a step with decoding sequences, so that their streams keep moving. It measures
+/// speed as it goes, since that varies with the model, the context's length and the load.
 class PrefillBudget {
  public:
   explicit PrefillBudget(const ops::TokenWork& work) : work_(work) {}
@@ -18,7 +18,7 @@ class PrefillBudget {
   /// The most rows after `past` tokens that cost no more than `macs`.
   size_t rows_within(double macs, size_t past) const;
 
-  /// What one step may cost while a stream waits for it.
+  /// The multiply-adds that a step may take while a stream waits for it.
   double macs_per_step() const;
 
   void record(double macs, double seconds, bool only_decoding);

@@ -20,7 +20,7 @@ double Progress::prompt_speed() const {
   return prompt_seconds > 0 ? static_cast<double>(prefilled_tokens - reused_tokens) / prompt_seconds : 0;
 }
 
-// The first token comes from reading the prompt.
+// The first token comes from prefill, so it does not count.
 double Progress::generation_speed() const {
   return generated_tokens > 1 && generation_seconds > 0 ? static_cast<double>(generated_tokens - 1) / generation_seconds
                                                         : 0;

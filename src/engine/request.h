@@ -16,11 +16,11 @@
 
 namespace tandem::engine {
 
-/// What to do in place of stopping at a full context. What remains is read again, so the result is that of a new
-/// request.
+/// Lets generation continue at a full context by discarding tokens. The rest are prefilled again, so the result is that
+/// of a new request.
 struct ContextShift {
-  size_t kept = 0;       ///< The prompt's first tokens, besides a BOS token.
-  size_t discarded = 0;  ///< The tokens after those. 0 is half of them.
+  size_t kept = 0;       ///< How many of the prompt's first tokens stay, besides a BOS token.
+  size_t discarded = 0;  ///< How many tokens go after the kept ones. 0 means half of the rest.
 };
 
 /// Says whose a request is, so that each client can be shown only its own.
@@ -28,14 +28,14 @@ using ClientId = size_t;
 
 struct Request {
   std::vector<Token> prompt;
-  size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only read into the cache.
+  size_t max_tokens = SIZE_MAX;  ///< The context is a limit too. With 0, the prompt is only cached.
   sampling::Settings sampling;
   std::unique_ptr<sampling::Constraint> constraint;
   std::vector<std::string> stop_strings;      ///< The first to appear ends the text, and is left out of it.
   std::vector<Token> visible_control_tokens;  ///< Other control tokens add no text.
   std::optional<size_t> top_logprobs;         ///< If set, tokens carry their log-probability and this many others.
   bool ignore_end = false;                    ///< Ban the tokens that end a generation.
-  std::optional<Pooling> pooling;  ///< If set, the result is an embedding, for which the program must have a tap.
+  std::optional<Pooling> pooling;  ///< If set, the result is an embedding, which needs a hidden-state output.
   bool reuse_prompt = true;        ///< If false, the whole prompt is computed, and nothing of it reaches the disk.
   bool save_to_disk = true;
   cache::NamespaceId cache_namespace{};
@@ -48,7 +48,7 @@ struct GeneratedToken {
   /// The text that has become certain with this token. It is valid UTF-8, and is held back while it may be the start
   /// of a character or of a stop string.
   std::string text;
-  float logprob = 0;  ///< From the raw logits, as are those below.
+  float logprob = 0;  ///< From the raw logits, as is `top`.
   std::vector<sampling::TokenLogprob> top;
 };
 
@@ -66,24 +66,24 @@ struct Progress {
   State state = State::Waiting;
   size_t prompt_tokens = 0;
   bool may_reuse = true;
-  bool disk_failed = false;     ///< An entry that was listed could not be loaded.
-  size_t matched_tokens = 0;    ///< Of the prompt, how many began some cached sequence too.
-  size_t reused_tokens = 0;     ///< Of the prompt, from the cache.
-  size_t disk_tokens = 0;       ///< Of the reused ones.
-  size_t prefilled_tokens = 0;  ///< Of the prompt, the reused ones included.
+  bool disk_failed = false;     ///< A file of the disk cache could not be loaded.
+  size_t matched_tokens = 0;    ///< Prompt tokens that matched a cached sequence, reusable or not.
+  size_t reused_tokens = 0;     ///< Prompt tokens taken from the cache.
+  size_t disk_tokens = 0;       ///< Reused tokens that came from the disk.
+  size_t prefilled_tokens = 0;  ///< Prompt tokens done so far, the reused ones included.
   /// The position at which the prompt left the cached sequence that it shares most with, if that went on differently.
   std::optional<size_t> diverged_at;
   size_t generated_tokens = 0;  ///< An end token counts.
-  size_t drafted_tokens = 0;    ///< Guesses that were verified.
+  size_t drafted_tokens = 0;    ///< Draft tokens that were verified.
   size_t accepted_tokens = 0;
   size_t shifts = 0;
   double waiting_seconds = 0;
-  double prompt_seconds = 0;      ///< From the start of reading to the first token.
+  double prompt_seconds = 0;      ///< From the start of prefill to the first token.
   double generation_seconds = 0;  ///< From the first token to the latest.
   double remaining_seconds = 0;   ///< An estimate for the rest of the prompt, or 0 before there is one.
   uint64_t seed = 0;
   std::optional<Finish> finish;
-  std::string stop_string;  ///< The one that ended it.
+  std::string stop_string;  ///< The stop string that ended the generation, if one did.
 
   /// Tokens a second, or 0 if there is nothing to measure.
   double prompt_speed() const;
@@ -93,7 +93,7 @@ struct Progress {
   std::string reuse_note() const;
 };
 
-/// "waiting", "reading", "generating", "paused" or "finished".
+/// The state's name in /status: "waiting", "reading", "generating", "paused" or "finished".
 std::string_view name_of(Progress::State state);
 
 /// The prompt leaves no room in the context.

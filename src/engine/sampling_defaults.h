@@ -14,8 +14,8 @@ namespace tandem::engine {
 /// The built-in defaults, with the file's general.sampling.* keys over them.
 sampling::Settings sampling_from_file(const formats::Metadata& metadata);
 
-/// The token sequences that spell one of `texts`: each token that holds it, and each that ends in its start, followed
-/// by the tokens of the rest. It reads the whole vocabulary for each text.
+/// The token sequences that spell one of DRY's breaker `texts`: each token that contains it, and each that ends with
+/// its start, followed by the tokens of the rest. It scans the whole vocabulary for each text.
 std::vector<std::vector<Token>> dry_breakers(const tokenizer::Tokenizer& tokenizer, std::span<const std::string> texts);
 
 }  // namespace tandem::engine

@@ -6,7 +6,7 @@
 namespace tandem::engine {
 namespace {
 
-/// So few rows cost little more than one, and keep a prompt moving on any machine.
+/// A chunk this small costs little more than one row, and keeps a prompt moving on any machine.
 constexpr size_t kSmallestChunk = 4;
 
 }  // namespace
@@ -45,7 +45,7 @@ Sequence& Scheduler::preempt_youngest() {
   return *waiting_.front();
 }
 
-/// Such a sequence holds the whole pool, so any younger ones only share its pages.
+/// A sequence with a full context holds the whole pool, so any younger ones only share its pages.
 void Scheduler::shift_full_contexts() {
   while (std::ranges::any_of(running_, &Sequence::needs_shift)) {
     if (Sequence& sequence = preempt_youngest(); sequence.needs_shift()) sequence.shift();
@@ -81,7 +81,7 @@ const std::vector<Scheduler::Chunk>& Scheduler::plan_step(const PrefillBudget& b
   return step_;
 }
 
-/// If so, the sequence does better to wait and find that page in the cache.
+/// Whether another sequence in the step is computing this one's next page, which is then better taken from the cache.
 bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
   const size_t end = (sequence.computed() / ops::kPageTokens + 1) * ops::kPageTokens;
   if (!sequence.reuses_prompt() || end >= sequence.tokens().size()) return false;

@@ -11,10 +11,11 @@ namespace tandem::engine {
 
 /// Decides which sequences hold pages, and which rows make up each step. It runs no model and has no thread.
 ///
-/// Sequences start in order of arrival, each when its whole prompt has pages. When the pool runs out, the youngest
-/// pauses and gives its pages to the cache, so the oldest always finishes.
+/// Sequences are admitted in order of arrival, each when its whole prompt has pages. When the pool runs out, the
+/// youngest is preempted and its pages become evictable, so the oldest always finishes.
 class Scheduler {
  public:
+  /// The rows that one sequence computes in a step.
   struct Chunk {
     Sequence* sequence;
     size_t rows;
@@ -30,8 +31,8 @@ class Scheduler {
   /// Finishes the cancelled sequences, and hands over all that are finished.
   std::vector<std::unique_ptr<Sequence>> remove_finished();
 
-  /// The next step: first a row for each decoding sequence, then chunks of prompts. The cache must be told how each
-  /// share ended. It is empty only when idle, or while all that runs is being loaded from the disk.
+  /// Plans a step: a row for each decoding sequence, then prefill chunks. Each chunk must be committed to the cache or
+  /// abandoned. The plan is empty only when idle, or while every running sequence is loading from disk.
   const std::vector<Chunk>& plan_step(const PrefillBudget& budget);
 
   template <class Visitor>

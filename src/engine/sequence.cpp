@@ -71,7 +71,7 @@ void Sequence::note_match(size_t tokens) {
   if (progress_.diverged_at < tokens) progress_.diverged_at.reset();
 }
 
-// After a pause, the cache gives back what this sequence computed itself, which is no saving to report.
+// After preemption the cache returns what this sequence computed itself, which must not count as reused.
 void Sequence::skip_to(size_t tokens, cache::Source source) {
   computed_ = std::max(computed_, tokens);
   const size_t prefilled = std::clamp(computed_, progress_.prefilled_tokens, progress_.prompt_tokens);
@@ -90,7 +90,7 @@ void Sequence::advance(size_t rows) {
   if (uncomputed() > 0 && !finished()) post();
 }
 
-/// It goes by arithmetic and not by tokens, since later ones attend to more.
+/// The estimate goes by multiply-adds and not by tokens, since later tokens attend to more.
 void Sequence::estimate_remaining_time() {
   update_times();
   const size_t prefilled = progress_.prefilled_tokens;

@@ -18,7 +18,7 @@ namespace tandem::engine {
 /// A request inside the engine: its tokens so far, and how it turns logits into the next.
 class Sequence final : public cache::CachedSequence {
  public:
-  /// A request that cannot be served is an Error.
+  /// Throws an Error if the request cannot be served.
   Sequence(Request request, const tokenizer::Tokenizer& tokenizer, size_t context, uint64_t id,
            const ops::TokenWork& work = {});
 
@@ -34,7 +34,7 @@ class Sequence final : public cache::CachedSequence {
   size_t computed() const override { return computed_; }
   size_t uncomputed() const { return tokens_.size() - computed_; }
   bool is_decoding() const { return progress_.generated_tokens > 0 && uncomputed() == 1; }
-  /// Before its limit or a full context.
+  /// How many more tokens it may generate before its limit or a full context.
   size_t tokens_left() const {
     return std::min(request_.max_tokens - progress_.generated_tokens, context_ - tokens_.size());
   }
@@ -48,14 +48,14 @@ class Sequence final : public cache::CachedSequence {
   /// Marks the sequence as preempted. Its cache state must have been released.
   void preempt();
   bool needs_shift() const { return tokens_.size() >= context_; }
-  /// Call while it is paused.
+  /// Discards tokens to make room in a full context. The sequence must be preempted.
   void shift();
 
-  /// Null unless it wants an embedding.
+  /// Null unless the request is for an embedding.
   Pool* pool() { return pool_ ? &*pool_ : nullptr; }
   /// Chooses and posts the next token, which may finish the sequence. `scratch` is for a copy of the logits.
   void continue_from(std::span<const float> logits, std::vector<float>& scratch);
-  /// What sampling alone would give. It changes nothing.
+  /// The token that the sampler would choose, ignoring any constraint. The sequence does not change.
   Token would_choose(std::span<const float> logits, std::span<const Token> history) {
     return sampler_.sample(logits, history);
   }

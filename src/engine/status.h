@@ -13,11 +13,11 @@ namespace tandem::engine {
 struct Totals {
   uint64_t requests = 0;  ///< Finished in any way.
   uint64_t failed_requests = 0;
-  uint64_t prompt_tokens = 0;  ///< Computed, so without the reused ones.
+  uint64_t prompt_tokens = 0;  ///< Computed ones, so without those reused.
   uint64_t reused_tokens = 0;  ///< Counted when a request finishes.
-  uint64_t disk_tokens = 0;    ///< Of the reused ones.
+  uint64_t disk_tokens = 0;    ///< Reused tokens that came from the disk.
   uint64_t generated_tokens = 0;
-  uint64_t drafted_tokens = 0;  ///< Counted when a request finishes, as is the next.
+  uint64_t drafted_tokens = 0;  ///< Counted when a request finishes, as are accepted tokens.
   uint64_t accepted_tokens = 0;
   uint64_t steps = 0;
   uint64_t sequences_in_steps = 0;
@@ -26,7 +26,7 @@ struct Totals {
   double generation_seconds = 0;
 };
 
-/// The engine as of its last step. It holds no text.
+/// A snapshot of the engine after its last step. It holds no text of any request.
 struct Status {
   std::vector<Progress> live;   ///< Oldest first.
   std::deque<Progress> recent;  ///< Finished, newest first.

@@ -15,14 +15,14 @@ class TextStream {
   /// Returns the text that has become certain. Bytes that are no UTF-8 become U+FFFD.
   std::string add(std::string_view bytes);
 
-  /// Returns what was held back, less an unfinished character.
+  /// Ends the stream. Returns the text that was held back, without any unfinished character.
   std::string finish();
 
   /// The stop string that appeared. Of several, it is the one that ended first, and then the longest.
   const std::optional<std::string>& stopped_by() const { return stopped_by_; }
 
  private:
-  /// Knuth-Morris-Pratt, so that a long stop string costs no more for each byte than a short one.
+  /// Finds one stop string by Knuth-Morris-Pratt, so that a long one costs no more per byte than a short one.
   struct StopMatcher {
     std::string text;
     std::vector<size_t> fallback;

@@ -6,28 +6,28 @@
 
 namespace tandem::engine {
 
-/// Speculation's part in a step. A guess is accepted when the sequence, sampling as it always does from the logits of
-/// the row before, chooses that very token. So no answer changes.
+/// Adds draft tokens to a step and verifies them. A draft token is accepted only if the sequence, sampling as usual
+/// from the row before, chooses that very token, so speculation changes no answer.
 class Verifier {
  public:
   using Chunks = std::span<const Scheduler::Chunk>;
 
-  /// It guesses nothing unless the runner was planned with rows for drafts.
+  /// Nothing is drafted unless the runner was planned with rows for drafts.
   Verifier(exec::Runner& runner, cache::PromptCache& cache, const speculation::Settings& settings,
            speculation::Drafter* drafter);
 
   void draft(Chunks chunks);
-  /// Adds a decoding sequence's tree, and returns false if there is nothing to verify.
+  /// Adds a decoding sequence's draft tree to the batch. Returns false if there is nothing to verify.
   bool add_tree(Sequence& sequence, ops::Batch& batch);
 
-  /// Moves on to the row whose guess the sequence has just chosen, if there is one. `path` starts as the root's row.
+  /// Extends `path`, which starts as the root's row, if the token just sampled was drafted. Returns whether it was.
   bool accept(Sequence& sequence, std::vector<uint32_t>& path);
-  /// Keeps the path, whose span's logits begin at `first_logits`. Returns how many of its rows count as computed.
+  /// Keeps the accepted rows' KV and state, and returns how many were kept. The span's logits start at `first_logits`.
   size_t keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits);
 
-  /// Call for each share, once the rows of `path` are committed.
+  /// Tells the drafter of a chunk's rows in `path`, once they are committed.
   void follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path);
-  /// `seconds` is what the model took.
+  /// Updates the acceptance rates and the cost model. `seconds` is the time that the target model took.
   void end_step(Chunks chunks, double seconds);
 
  private:
@@ -38,7 +38,7 @@ class Verifier {
   speculation::Speculator speculator_;
   std::vector<const float*> hidden_;
 
-  // For the step in hand.
+  // The step in progress.
   std::vector<Sequence*> decoding_;
   std::vector<speculation::DraftState*> states_;
   std::vector<size_t> lengths_;

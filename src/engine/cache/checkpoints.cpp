@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kHighPriority = 4;
 
-/// A checkpoint loses half of its worth in this many requests, so a few clients that take turns all count as recent.
+/// A checkpoint loses half of its value in this many requests, so a few clients that take turns all count as recent.
 constexpr double kHalfLife = 8;
 
 double value_of(Priority priority, size_t pages_saved, uint64_t age) {

@@ -9,17 +9,17 @@
 
 namespace tandem::cache {
 
-/// How likely it is that a later prompt resumes at some place.
+/// A checkpoint's priority: how likely a later prompt is to resume from it.
 enum class Priority {
   Low,
   High,
-  Certain,  ///< Like High, but it gets a slot whatever that displaces.
+  Certain,  ///< Valued as High, but gets a slot whatever that evicts.
 };
 
 /// A fixed number of slots for copies of recurrent state, each of which belongs to the end of a page in the tree. This
 /// is bookkeeping alone.
 ///
-/// A checkpoint is worth the pages since the one before it, which it saves reading, times its priority, over its age.
+/// A checkpoint's value is the prefill that it saves (pages since the one before), times its priority, over its age.
 class Checkpoints {
  public:
   using Slot = size_t;
@@ -28,17 +28,17 @@ class Checkpoints {
 
   std::optional<Slot> find(ops::PageId page) const;
 
-  /// A slot to fill, which is the caller's until it is attached or freed. If none is free, the checkpoint of least
-  /// worth gives way, provided that the new one is worth as much.
+  /// Returns a slot, which is the caller's until attach() or free(). If none is free, the least valuable checkpoint is
+  /// evicted, unless the new one is worth less still.
   std::optional<Slot> allocate(Priority priority, size_t pages_saved);
-  /// The page must have none. A passing checkpoint is one that its sequence will soon replace.
+  /// Ties a filled slot to a page that has no checkpoint. A rolling checkpoint is one that its sequence will replace.
   void attach(Slot slot, ops::PageId page, bool rolling);
   void free(Slot slot);
 
   bool is_rolling(Slot slot) const { return entries_[slot].rolling; }
-  /// Makes a checkpoint young and lasting, and raises its priority to at least these.
+  /// Resets a checkpoint's age, makes it retained, and raises its priority to at least `priority`.
   void renew(Slot slot, Priority priority);
-  /// Ages all of them by one request.
+  /// Ages every checkpoint by one request.
   void tick() { ++now_; }
 
   size_t used() const { return entries_.size() - free_.size(); }
@@ -52,7 +52,7 @@ class Checkpoints {
     bool rolling = false;
   };
 
-  /// The nearest checkpoint above the page, if there is one, and how many pages away it or else the start is.
+  /// The nearest checkpoint before the page, if any, and the distance in pages to it, or else to the start.
   std::pair<std::optional<Slot>, size_t> previous(ops::PageId page) const;
   bool evict_below(double value);
 

@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-/// Only the holder of the lock writes it, so one name will do, and what a crash leaves there is overwritten.
+/// The file being written. Only the lock's holder writes it, so one name will do, and a crash leaves no litter.
 constexpr std::string_view kIncoming = "incoming";
 
 uint64_t size_on_disk(uint64_t bytes) { return round_up(bytes, 4 * kKiB); }
@@ -53,7 +53,7 @@ bool Store::read(const Namespace& space, const Entry& entry, std::span<std::byte
     read_entry(path_of(space, entry), entry, contents);
     return true;
   } catch (const Error& error) {
-    // If it has gone, it was only evicted.
+    // A file that has vanished was only evicted, which needs no warning.
     if (has(space, entry)) log::warn("disk cache: {}; it is computed again", error.what());
     std::error_code ignored;
     fs::remove(path_of(space, entry), ignored);
@@ -110,8 +110,8 @@ void Store::for_each_entry(const Visit& visit) const {
   }
 }
 
-/// Returns what is left. One listing finds the rank to cut at and another cuts, so memory does not grow with the
-/// folder.
+/// Removes entries until at most `bytes` remain, and returns the size left. One listing finds the rank to cut at and a
+/// second cuts, so memory does not grow with the folder.
 uint64_t Store::shrink_to(uint64_t bytes) {
   constexpr size_t kMostBands = 2048;
   struct Band {

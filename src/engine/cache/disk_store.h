@@ -10,33 +10,33 @@
 
 namespace tandem::disk {
 
-/// When an entry was last wanted. It is kept as the file's time of modification.
+/// When an entry was last wanted. It is stored as the file's modification time.
 using Stamp = std::filesystem::file_time_type;
 
-/// The entries of one model and its settings.
+/// The part of a store for one model and its settings. The clients' cache namespaces lie within it.
 struct Namespace {
   std::string folder;
   Key root{};  ///< The key of the empty sequence.
 };
 
-/// A folder of entries, within a size, that several processes may share. After its construction no failure is an Error:
-/// an entry is then missing, and the log has a warning. One thread at a time may write, and any may read.
+/// A size-limited folder of entries, which several processes may share. Only the constructor throws: a later failure
+/// leaves an entry missing and logs a warning. One thread at a time may write, and any may read.
 class Store {
  public:
   Store(const std::filesystem::path& folder, uint64_t limit_bytes);
 
   const std::filesystem::path& root() const { return root_; }
   uint64_t limit_bytes() const { return limit_bytes_; }
-  /// As of this process's last write.
+  /// The store's size as of this process's last write.
   uint64_t used_bytes() const { return used_bytes_; }
 
   bool has(const Namespace& space, const Entry& entry) const;
-  /// A damaged entry is removed.
+  /// Returns false if the entry is missing or damaged, and removes a damaged one.
   bool read(const Namespace& space, const Entry& entry, std::span<std::byte> contents);
-  /// Returns false if the entry is missing.
+  /// Raises an entry's stamp to at least `stamp`. Returns false if the entry is missing.
   bool refresh(const Namespace& space, const Entry& entry, Stamp stamp) const;
-  /// Makes room by removing the entries with the oldest stamps, and among those the furthest into their sequences.
-  /// Returns false if the disk failed.
+  /// Writes an entry, and returns false if the disk failed. To make room it removes the entries with the oldest stamps,
+  /// and among equals those furthest into their sequences.
   bool write(const Namespace& space, const Entry& entry, std::span<const std::byte> contents, Stamp stamp);
 
  private:

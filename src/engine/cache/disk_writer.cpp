@@ -54,9 +54,9 @@ void Writer::work() {
     if (!job.replace && store_.refresh(space_, job.entry, job.stamp)) continue;
     std::span<const std::byte> contents;
     try {
-      contents = copy_(source, buffer_.data());  // The lock holds off its withdrawal.
+      contents = copy_(source, buffer_.data());  // Under the lock, so withdraw() waits for the copy.
     } catch (const ops::DeviceFault&) {
-      continue;  // The requests report it.
+      continue;  // The engine reports the fault to the running requests.
     }
     lock.unlock();
     const bool written = store_.write(space_, job.entry, contents, job.stamp);

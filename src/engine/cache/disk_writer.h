@@ -12,8 +12,7 @@
 
 namespace tandem::disk {
 
-/// Saves entries on a thread of its own. Their contents stay where they are until their turn comes, so a slow disk
-/// costs no memory.
+/// Writes entries to a store on its own thread. Each is copied when its turn comes, so a slow disk costs no memory.
 class Writer {
  public:
   /// A page or a checkpoint in memory, by its number.
@@ -25,16 +24,16 @@ class Writer {
     Entry entry;
     size_t number = 0;
     Stamp stamp;
-    bool replace = false;  ///< Otherwise an existing file only gets the stamp.
+    bool replace = false;  ///< If false, an existing file only gets the new stamp.
   };
 
   Writer(Store& store, Namespace space, uint64_t largest_entry, Copy copy);
-  /// Finishes the queue, unless the disk fails.
+  /// Writes the rest of the queue, unless the disk fails.
   ~Writer();
 
-  /// The source must not change until it has been withdrawn.
+  /// Queues a job. Its source must not change until withdraw() has been called for it.
   void add(const Job& job);
-  /// If the source has yet to be saved, it goes first, and is dropped if it has not been copied by the deadline.
+  /// Waits until a queued source has been copied, moving it to the front. At the deadline its job is dropped.
   void withdraw(Source source, std::chrono::steady_clock::time_point deadline);
 
  private:

@@ -11,44 +11,44 @@
 
 namespace tandem::cache {
 
-/// The pages of one sequence, in order.
+/// The KV pages of one sequence, in order.
 struct PageTable {
   std::vector<ops::PageId> pages;
-  size_t shared = 0;  ///< This many, from the first, are in the tree and never change. The rest are the sequence's own.
+  size_t shared = 0;  ///< The leading pages that are in the tree and never change. The rest are private.
 
   size_t shared_tokens() const { return shared * ops::kPageTokens; }
 };
 
 struct PageCounts {
   size_t free = 0;
-  size_t cached = 0;  ///< In the tree and in no table, so they can be evicted.
+  size_t cached = 0;  ///< In the tree but in no page table, so they can be evicted.
   size_t in_use = 0;
   size_t total = 0;
 };
 
-/// The pool of KV pages, and a prefix tree of the full ones that all sequences share. Each edge is a page's key.
-/// This is bookkeeping alone: the pages' contents are on a device.
+/// The pool of KV pages, and a prefix tree of the full ones, which sequences share. Each edge is a page's key. This is
+/// bookkeeping alone: the pages' contents are on a device.
 class PageCache {
  public:
-  /// Leases may hold `pages` between them. The pool has `spare_pages` more, which only keep the tree.
+  /// Page tables may hold `pages` in all. The pool has `spare_pages` more, which only keep cached prefixes.
   explicit PageCache(size_t pages, size_t spare_pages = 0, std::function<void(ops::PageId)> before_eviction = {});
 
-  /// The tree's pages for as many whole pages of `prefix` as it has.
+  /// The tree's pages for the longest cached start of `prefix`.
   std::vector<ops::PageId> find(const Prefix& prefix) const;
-  /// Of a page in the tree.
+  /// The page before one that is in the tree, or nothing for a first page.
   std::optional<ops::PageId> parent(ops::PageId page) const;
 
-  /// Extends the shared part with every whole page of `prefix` that the tree has, in place of the table's own.
+  /// Extends the table's shared part with the cached pages of `prefix`, freeing the private pages that they replace.
   void reuse(PageTable& table, const Prefix& prefix);
 
-  /// Adds pages until the table covers `tokens`, evicting the least recently used. If they cannot all be had, it
-  /// changes nothing and returns false.
+  /// Adds pages until the table covers `tokens`, evicting the least recently used. If there are too few, it changes
+  /// nothing and returns false.
   bool reserve(PageTable& table, size_t tokens);
 
-  /// Gives back the pages beyond those that cover `tokens`, which must be its own.
+  /// Frees the pages beyond those that cover `tokens`. They must be private.
   void shrink(PageTable& table, size_t tokens);
 
-  /// Shares the whole pages of `computed`, up to the first that the tree already has.
+  /// Adds the table's full pages of `computed` to the tree, stopping at the first that the tree already has.
   void publish(PageTable& table, const Prefix& computed);
 
   /// Empties the table. Its shared pages stay in the tree until they are evicted.
@@ -76,8 +76,8 @@ class PageCache {
 
   struct Page {
     size_t users = 0;
-    Edges::iterator edge;                    ///< Valid while it is in the tree.
-    std::list<ops::PageId>::iterator place;  ///< Valid while it is evictable.
+    Edges::iterator edge;                        ///< Valid while the page is in the tree.
+    std::list<ops::PageId>::iterator lru_entry;  ///< Valid while the page is evictable.
   };
 
   static Edge edge_to(size_t index, std::span<const ops::PageId> path, const Prefix& prefix);
@@ -86,10 +86,10 @@ class PageCache {
 
   size_t usable_, total_;
   std::function<void(ops::PageId)> before_eviction_;
-  std::vector<Page> pages_;  ///< Those that have been used, so that memory is touched only as far as it is needed.
+  std::vector<Page> pages_;  ///< Grows on demand, so that memory is touched only as far as it is needed.
   std::vector<ops::PageId> free_;
   Edges edges_;
-  /// Oldest first. A page joins after all its descendants, so the first is always a leaf.
+  /// The pages that no table holds, oldest first. A page joins after all its descendants, so the first is a leaf.
   std::list<ops::PageId> evictable_;
   size_t in_use_ = 0;
 };

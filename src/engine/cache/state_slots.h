@@ -9,17 +9,17 @@
 
 namespace tandem::cache {
 
-/// The slots of running sequences' recurrent state. A sequence that stops may stay parked in its slot, with its last,
-/// partial page, for a prompt that goes on from exactly there. This is bookkeeping alone.
+/// Allocates the slots that hold running sequences' recurrent state. A stopped sequence can stay parked in its slot,
+/// with its partial last page, for a prompt that continues from exactly there. This is bookkeeping alone.
 class StateSlots {
  public:
   StateSlots(PageCache& pages, size_t slots);
 
-  /// One must be free or parked.
+  /// Returns a free slot, dropping the oldest parked state if there is none.
   size_t take();
   void give_back(size_t slot) { free_.push_back(slot); }
 
-  /// Gives back a slot whose state is that after `computed`, and takes the partial page out of the table.
+  /// Parks the state in `slot`, which has seen `computed`, and takes the partial page out of the table.
   void park(size_t slot, const Prefix& computed, PageTable& table);
 
   struct Resumed {
@@ -27,7 +27,7 @@ class StateSlots {
     size_t tokens = 0;
   };
 
-  /// Takes the longest parked sequence that `prefix` begins with, and fills the empty table with its pages.
+  /// Takes the longest parked state that `prefix` continues, and fills the empty table with its pages.
   std::optional<Resumed> resume(const Prefix& prefix, PageTable& table);
 
   /// Calls PageCache::reserve, and drops parked states, oldest first, until that succeeds or none is left.

@@ -4,7 +4,7 @@
 
 namespace tandem::speculation {
 
-/// How often guesses of one kind have lately been right.
+/// A moving average of how often draft tokens of one kind were right, starting from a prior.
 class AcceptanceRate {
  public:
   AcceptanceRate(double prior = 0.5) : value_(prior) {}
@@ -20,7 +20,7 @@ class AcceptanceRate {
   static constexpr double kMemory = 32;
 
   double value_;
-  double weight_ = 4;  ///< In guesses, the prior's included.
+  double weight_ = 4;  ///< The number of draft tokens averaged over. The prior counts as four.
 };
 
 }  // namespace tandem::speculation

@@ -11,7 +11,7 @@ std::span<std::byte> DraftModel::checkpoint(size_t index) {
   return {runner_.checkpoint_memory() + index * runner_.plan().state_bytes, runner_.plan().state_bytes};
 }
 
-/// How many of the tokens it has read. The last never counts, since its logits are not kept.
+/// How many tokens the draft model has computed. The sequence's last never counts, since its logits are not kept.
 size_t DraftModel::computed(DraftState& state) {
   if (state.state_length) return *state.state_length;
   size_t length = 0;
@@ -40,7 +40,7 @@ ops::Span& DraftModel::add_span(const DraftState& state, std::span<const Token> 
   ops::Span& span = batch_.add_chain(tokens, past, *state.pages, logits);
   span.state_slot = state.state_slot;
   for (ops::Row& row : batch_.rows) {
-    if (static_cast<size_t>(row.token) >= runner_.program().vocabulary_size()) row.token = 0;  // The model's padding.
+    if (static_cast<size_t>(row.token) >= runner_.program().vocabulary_size()) row.token = 0;  // Target's padding.
   }
   return span;
 }
@@ -70,7 +70,7 @@ void DraftModel::prefill(DraftState& state, size_t first, size_t end, ops::Logit
   }
 }
 
-/// What the model took from the disk is missing here, and is made up at twice the model's pace.
+/// The draft model lacks what the target took from the disk, and catches up at twice the target's pace.
 void DraftModel::follow(DraftState& state, size_t first, std::span<const float* const> hidden) {
   if (first >= state.prompt_tokens) return;
   const size_t start = computed(state);
@@ -86,7 +86,7 @@ void DraftModel::catch_up(DraftState& state, size_t most_tokens) {
   prefill(state, start, std::min(start + most_tokens, state.tokens.size() - 1), ops::Logits::None);
 }
 
-/// Guesses must leave recurrent state alone, so there each call runs all of them again.
+/// Draft tokens must not change recurrent state, so a recurrent draft model runs all of them again on each call.
 std::span<const float> DraftModel::next(DraftState& state, std::span<const Token> drafted) {
   const size_t length = state.tokens.size();
   if (drafted.empty()) {

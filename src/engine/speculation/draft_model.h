@@ -5,8 +5,8 @@
 
 namespace tandem::speculation {
 
-/// A smaller model with the same vocabulary. It reads prompts beside the model, and generated tokens only when it is
-/// next asked to guess.
+/// Drafts with a smaller model that has the same vocabulary. It prefills prompts alongside the target model, and
+/// catches up on generated tokens only when it is next asked to draft.
 class DraftModel final : public Drafter {
  public:
   explicit DraftModel(exec::Runner& runner);
@@ -17,7 +17,7 @@ class DraftModel final : public Drafter {
   std::span<const float> next(DraftState& state, std::span<const Token> drafted) override;
 
  private:
-  /// The text that a page or a checkpoint is good for.
+  /// The prefix for which a page or a checkpoint was computed.
   struct Stamp {
     size_t length = 0;
     Sha256 hash{};

@@ -8,18 +8,18 @@
 
 namespace tandem::speculation {
 
-/// A running sequence, as speculation knows it.
+/// A running sequence's draft state: what the speculator and its sources know of it.
 struct DraftState {
-  // The engine keeps these up to date.
+  // Kept up to date by the verifier.
   std::vector<Token> tokens;
   cache::NamespaceId cache_namespace{};
   size_t prompt_tokens = 0;
-  size_t tokens_left = 0;  ///< That it may yet generate.
+  size_t tokens_left = 0;  ///< How many more it may generate.
   size_t state_slot = 0;
   const std::vector<ops::PageId>* pages = nullptr;
-  /// Makes the pages cover so many tokens for this step, if the pool allows.
+  /// Allocates pages for this many tokens until the step ends. Returns false if the pool cannot.
   std::function<bool(size_t)> reserve;
-  /// What the request would choose from these logits after this history.
+  /// Returns the token that the request's sampler would choose from these logits after this history.
   std::function<Token(std::span<const float>, std::span<const Token>)> sample;
 
   DraftTree tree;
@@ -29,12 +29,12 @@ struct DraftState {
   AcceptanceRate drafter_rate{0.7};
   std::array<AcceptanceRate, 5> rates_by_confidence{0.3, 0.4, 0.55, 0.7, 0.9};
 
-  // A draft model's.
+  // Used by DraftModel.
   cache::PrefixHasher hasher;
-  std::optional<size_t> state_length;
+  std::optional<size_t> state_length;  ///< The tokens that its recurrent state has seen.
 
-  // A prediction block's.
-  std::vector<float> hidden;  ///< The model's, for the last of `hidden_length` tokens.
+  // Used by MtpDrafter.
+  std::vector<float> hidden;  ///< The target's hidden state for the last of `hidden_length` tokens.
   size_t hidden_length = 0;
 
   Sha256 prefix_hash(size_t length) { return hasher.hash({std::span(tokens).first(length), cache_namespace}); }

@@ -9,7 +9,7 @@
 
 namespace tandem::speculation {
 
-/// What may follow a sequence's last token, which is the root. Sources that agree share nodes.
+/// The draft tokens proposed after a sequence's last token, which is the root. Sources that agree share nodes.
 class DraftTree {
  public:
   using Node = size_t;
@@ -18,9 +18,9 @@ class DraftTree {
   struct Entry {
     Token token;
     Node parent;
-    double probability = 0;  ///< That the whole path is right. 0 for a node that nobody guessed.
-    bool is_chosen = false;  ///< For the step.
-    bool is_draft = false;   ///< Chosen as a guess, and not only for its logits.
+    double probability = 0;  ///< That the whole path is accepted. 0 if no source proposed it.
+    bool is_chosen = false;  ///< The node gets a row in this step.
+    bool is_draft = false;   ///< Chosen as a draft token, and not only for its logits.
     uint32_t row = 0;        ///< Within the span, after lay_out().
   };
 
@@ -29,24 +29,24 @@ class DraftTree {
   size_t size() const { return entries_.size(); }
   const Entry& operator[](Node node) const { return entries_[node]; }
   std::optional<Node> child(Node parent, Token token) const;
-  /// With the root.
+  /// The number of chosen nodes, the root included.
   size_t chosen() const { return chosen_; }
 
-  /// `kind` gives the odds after the parent, and must last until score().
+  /// Adds a draft token whose chance after its parent is `rate`. score() updates `rate`, which must live until then.
   Node propose(Node parent, Token token, AcceptanceRate& rate);
-  /// Has a further kind scored on a guess.
+  /// Makes score() update a further rate with the outcome of `node`.
   void attribute(Node node, AcceptanceRate& rate) { proposals_.push_back({node, &rate}); }
-  /// The parent must have been chosen.
+  /// Chooses a draft token for verification. Its parent must have been chosen.
   void choose(Node node);
-  /// Chooses a node for its logits.
+  /// Adds and chooses a node only for its logits, as lookahead's window needs.
   Node explore(Node parent, Token token);
   void choose_nothing();
 
-  /// Adds the chosen nodes in pre-order. The likeliest path comes first, since it then needs no KV moved.
+  /// Appends the chosen nodes' rows in pre-order. The likeliest path is first, so accepting it moves no KV.
   void lay_out(std::vector<ops::Row>& rows);
 
-  /// Tells each kind how its guesses fared against what followed the root. Those that were not chosen count too, so
-  /// a source that is not being verified costs nothing to measure.
+  /// Updates the acceptance rates from the tokens that really followed the root. Unchosen nodes count too, so a source
+  /// can be measured without being verified.
   void score(std::span<const Token> followed);
 
  private:

@@ -3,7 +3,7 @@
 namespace tandem::speculation {
 namespace {
 
-/// A reply may be a million tokens long, and its pool starts afresh at this size.
+/// The pool is cleared at this many n-grams, since a reply may be a million tokens long.
 constexpr size_t kMostPooled = 1 << 16;
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 namespace tandem::speculation {
 
-/// The model's own multi-token prediction block. Its row for a token takes the model's hidden state at the token
-/// before, so a page depends on no later token. Where that state is unknown, as after a cache hit, it takes zeros.
+/// Drafts with the model's own multi-token prediction (MTP) head. A token's row takes the target's hidden state at the
+/// token before, so a page depends on no later token. Where that is unknown, as after a cache hit, it takes zeros.
 class PredictionBlock final : public Drafter {
  public:
   PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp_head);

@@ -9,21 +9,21 @@
 namespace tandem::speculation {
 namespace {
 
-/// Of each step's time.
+/// The share of each step's time that is added to the credit.
 constexpr double kAllowance = 0.015;
 constexpr double kMostCredit = 4;
 
-/// The best of several noisy estimates is flattered, so drafting must promise this much more than not drafting.
+/// The best of several noisy estimates is biased upwards, so a draft must promise this speed-up to be verified.
 constexpr double kLeastGain = 1.03;
 
-/// And so much more for each step's time that drafts have lately lost, since that shows how far off the estimates are.
+/// The required speed-up rises by this for each step's time that speculation has lately lost.
 constexpr double kGainPerLoss = 0.02;
 constexpr double kMostLosses = 25;
 constexpr double kLossFading = 0.998;
 
 constexpr double kLeastProbability = 0.02;
 
-/// A drafter reads so few tokens along with its first guess, and any more in pieces of the second size.
+/// A drafter computes a backlog of up to the first size along with its first draft token, and a longer one in pieces.
 constexpr size_t kSmallBacklog = 4;
 constexpr size_t kBacklogPiece = 64;
 
@@ -85,7 +85,7 @@ Speculator::Choice Speculator::weigh(DraftStates states) {
   return best;
 }
 
-/// Whether one more guess from the drafter, with these odds, would raise the step's rate.
+/// Whether one more token from the drafter, with this probability, would raise the step's tokens per second.
 bool Speculator::pays(const Choice& choice, double probability) const {
   const size_t rows = sequences_ + choice.count;
   if (rows >= most_rows_) return settings_.is_fixed;

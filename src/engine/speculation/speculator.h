@@ -6,10 +6,10 @@
 
 namespace tandem::speculation {
 
-/// Gathers guesses, and chooses those that give the most tokens for the step's time, which may be none.
+/// Collects draft tokens from all sources, and chooses those that maximise tokens per second, which may be none.
 ///
-/// Two things cost time before they can be judged: lookahead's window, and trying a drafter that has not been paying.
-/// They live on a small allowance, to which lookahead adds half of the time that guesses have saved.
+/// Two things cost time before they can be judged: lookahead's window, and retrying a drafter that has not been paying
+/// off. They spend a credit that grows by a small share of each step, and with lookahead by half of the time saved.
 class Speculator {
  public:
   using DraftStates = std::span<DraftState* const>;
@@ -21,10 +21,10 @@ class Speculator {
 
   Drafter* drafter() const { return drafter_; }
 
-  /// Fills the trees of the sequences that decode in a step, with up to `spare_rows` guesses chosen between them.
+  /// Fills the draft trees of a step's decoding sequences, and chooses up to `spare_rows` draft tokens among them.
   void draft(DraftStates states, size_t spare_rows);
 
-  /// After that step, which gave so many tokens. `seconds` is empty if it also read prompts.
+  /// Learns from the step that followed draft() and generated `tokens`. `seconds` is empty if it included prefill.
   void record(size_t tokens, std::optional<double> seconds);
 
  private:
@@ -34,7 +34,7 @@ class Speculator {
     DraftTree::Node node;
   };
 
-  /// The first so many candidates, with the tokens that the step should then give, and its cost.
+  /// The likeliest `count` candidates, with the step's expected tokens and cost if they are verified.
   struct Choice {
     size_t count;
     double tokens, cost;
@@ -54,15 +54,15 @@ class Speculator {
   Clock clock_;
   size_t vocabulary_;
   StepCost cost_;
-  double drafter_cost_ = 0;  ///< Of one call to the drafter, in steps of one row, as are the next two.
-  double credit_ = 0;
-  double losses_ = 0;
+  double drafter_cost_ = 0;  ///< Of one call to the drafter. This and the next two are in units of a one-row step.
+  double credit_ = 0;        ///< The time that may be spent on what cannot be judged in advance.
+  double losses_ = 0;        ///< The time that speculation has lately lost.
   std::vector<Candidate> candidates_;
   std::vector<float> logits_;
 
-  // For the step in hand.
+  // The step in progress.
   size_t sequences_ = 0, most_rows_ = 0, rows_ = 0;
-  double drafts_cost_ = 0;  ///< What it would cost without windows.
+  double drafts_cost_ = 0;  ///< The step's cost without lookahead windows.
 };
 
 }  // namespace tandem::speculation

@@ -9,10 +9,10 @@
 namespace tandem::speculation {
 namespace {
 
-/// A row's arithmetic. It is nearer 0.2 on two cores and 0.01 on a GPU.
+/// The cost of one more row's arithmetic, before any timing. It is nearer 0.2 on two cores and 0.01 on a GPU.
 constexpr double kRowCost = 0.1;
 
-/// Corrections fade by this at each step, so that a size which once seemed dear is tried again.
+/// Corrections fade by this at each step, so that a size which once seemed costly is tried again.
 constexpr double kFading = 0.9998;
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace tandem::speculation {
 
-/// What a decoding step of so many rows costs, in steps of one row.
+/// Estimates the time of a decoding step from its number of rows, in units of a one-row step.
 ///
 /// It starts from the weights that the rows would read, which for a mixture of experts grow with each, and corrects
 /// that by timing. Machines drift, so it learns only from the ratio of two neighbouring steps of different sizes.
@@ -17,14 +17,14 @@ class StepCost {
   StepCost(const ops::Program& program, size_t most_rows);
 
   double of(size_t rows) const;
-  /// Of a step of one row, or 0 before any step.
+  /// The time of a one-row step, or 0 before any step is measured.
   double unit_seconds() const { return unit_seconds_; }
 
-  /// Ratios among large steps say little of a plain one, so it needs to see one now and then.
+  /// True when a step without drafts is due, since ratios among large steps say little about a small one.
   bool wants_plain_step() const { return steps_since_plain_ >= kMostWithoutPlain; }
 
   void record(size_t sequences, size_t rows, double seconds);
-  /// Call for a step that did more than decode.
+  /// Replaces record() for a step that included prefill.
   void skip();
 
  private:
@@ -41,9 +41,9 @@ class StepCost {
   static Corrections weights_at(size_t rows);
   void learn(const Step& before, const Step& after);
 
-  std::vector<double> expected_;  ///< For each number of rows, what they add to one.
+  std::vector<double> expected_;  ///< For each number of rows, the uncorrected cost beyond that of one row.
   Corrections corrections_{};
-  double rate_ = 0.7;  ///< Of learning. It rises while the misses are all on one side.
+  double rate_ = 0.7;  ///< The learning rate, which rises while the errors keep one sign.
   double last_change_ = 0;
   size_t steps_since_plain_ = kMostWithoutPlain;
   std::optional<Step> last_;

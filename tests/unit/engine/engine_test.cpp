@@ -50,7 +50,7 @@ class Serving : public testing::Test {
   std::mt19937 random{6};
 };
 
-// Together these need several times the pool, so they wait, pause and evict one another.
+// Together these need several times the pool, so they wait, and preempt and evict one another.
 TEST_F(Serving, AnswersAreTheSameAloneBesideOthersAndFromTheCache) {
   const std::vector<Token> prefix = test::random_tokens(random, 70);
   std::vector<std::vector<Token>> prompts;
@@ -113,7 +113,7 @@ TEST_F(Serving, EndsForEachReason) {
 }
 
 // Were the second draw to reuse the random number that led to the refusal, 'b' would get three quarters.
-TEST_F(Serving, AConstraintKeepsTheOddsOfWhatItAllows) {
+TEST_F(Serving, AConstraintKeepsTheDistributionOfWhatItAllows) {
   struct NoLetterA : sampling::Constraint {
     bool allows(Token token) override { return token != 'a'; }
     void mask(std::span<float> logits) override { logits['a'] = -INFINITY; }
