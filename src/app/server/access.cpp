@@ -3,23 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
-
+#include "base/digest.h"
 #include "base/text.h"
 
 namespace tandem::server {
 namespace {
-
-/// Digests are compared, so that a key's length does not show either.
-bool is_same_secret(std::string_view first, std::string_view second) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(first).data(), digest(second).data(), SHA256_DIGEST_LENGTH) == 0;
-}
 
 std::string_view without_scheme(std::string_view credentials) {
   constexpr std::string_view kScheme = "bearer ";

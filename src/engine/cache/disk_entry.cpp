@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <vector>
 
-#include <openssl/sha.h>
 #include <xxhash.h>
 
 #include "base/error.h"
@@ -22,7 +20,7 @@ struct Header {
   Kind kind;
   uint64_t position;
   uint64_t size;
-  Key key;
+  Sha256 key;
   uint64_t checksum;
 
   bool operator==(const Header&) const = default;
@@ -38,20 +36,6 @@ Header header_for(const Entry& entry, std::span<const std::byte> contents) {
 }
 
 }  // namespace
-
-Key next_key(const Key& before, std::span<const std::byte> bytes) {
-  std::vector<uint8_t> input(before.size() + bytes.size());
-  std::ranges::copy(bytes, reinterpret_cast<std::byte*>(std::ranges::copy(before, input.data()).out));
-  Key key;
-  TANDEM_CHECK(SHA256(input.data(), input.size(), key.data()) != nullptr);
-  return key;
-}
-
-std::string to_hex(std::span<const uint8_t> bytes) {
-  std::string text;
-  for (const uint8_t byte : bytes) text += fmt::format("{:02x}", byte);
-  return text;
-}
 
 std::string Entry::file_name() const {
   return fmt::format("{}-{}{}", position, to_hex(std::span(key).first(16)),

@@ -18,18 +18,18 @@ class Fingerprint {
   template <class T>
   void add(const T& value) {
     if constexpr (std::is_scalar_v<T>) {
-      key = next_key(key, std::as_bytes(std::span(&value, 1)));
+      key = sha256({std::as_bytes(std::span(key)), std::as_bytes(std::span(&value, 1))});
     } else if constexpr (std::is_same_v<T, std::vector<bool>> || std::is_same_v<T, std::vector<std::string>>) {
       for (const typename T::value_type& element : value) add(element);
     } else {
-      key = next_key(key, std::as_bytes(std::span(value)));
+      key = sha256({std::as_bytes(std::span(key)), std::as_bytes(std::span(value))});
     }
   }
 
-  Key key{};
+  Sha256 key{};
 };
 
-Key hash_contents(const InputFile& file) {
+Sha256 hash_contents(const InputFile& file) {
   if (file.size() > kGiB) log::info("disk cache: reading {} once, to know it by its contents", file.path().string());
   Fingerprint fingerprint;
   std::vector<std::byte> buffer(kMiB);
@@ -42,12 +42,12 @@ Key hash_contents(const InputFile& file) {
   return fingerprint.key;
 }
 
-Key digest_of(Store& store, const InputFile& file) {
+Sha256 digest_of(Store& store, const InputFile& file) {
   const Namespace digests{"files"};
   Fingerprint revision;
   revision.add(file.revision());
   const Entry entry{Kind::Digest, 0, revision.key};
-  Key digest{};
+  Sha256 digest{};
   if (store.read(digests, entry, std::as_writable_bytes(std::span(digest)))) {
     store.refresh(digests, entry, Stamp::clock::now());
   } else {
@@ -60,9 +60,9 @@ Key digest_of(Store& store, const InputFile& file) {
 void note_other_arithmetic(const Store& store, const std::string& prefix, std::string_view arithmetic) {
   std::error_code error;
   if (std::filesystem::exists(store.root() / fmt::format("{}{}", prefix, arithmetic), error)) return;
-  for (std::filesystem::directory_iterator shelf(store.root(), error), end; !error && shelf != end;
-       shelf.increment(error)) {
-    const std::string name = shelf->path().filename();
+  for (std::filesystem::directory_iterator folder(store.root(), error), end; !error && folder != end;
+       folder.increment(error)) {
+    const std::string name = folder->path().filename();
     if (!name.starts_with(prefix)) continue;
     log::info(
         "disk cache: this model's entries were computed with {}, and the arithmetic is now {}, so prompts are computed "

@@ -16,7 +16,7 @@ using Stamp = std::filesystem::file_time_type;
 /// The part of a store for one model and its settings. The clients' cache namespaces lie within it.
 struct Namespace {
   std::string folder;
-  Key root{};  ///< The key of the empty sequence.
+  Sha256 root{};  ///< The key of the empty sequence.
 };
 
 /// A size-limited folder of entries, which several processes may share. Only the constructor throws: a later failure

@@ -102,7 +102,7 @@ TEST_F(Storing, AShelfFollowsAllThatDecidesTheBitsAndNotTheFilesName) {
                         std::string_view arithmetic = "a") {
     return find_namespace(store, gguf, {&turns, 1}, types, arithmetic).root;
   };
-  const Key usual = root(model.open(), rope);
+  const Sha256 usual = root(model.open(), rope);
   EXPECT_EQ(root(test::TinyModel({}).open(), rope), usual);
   EXPECT_NE(root(model.open("qwen3.attention.layer_norm_rms_epsilon=float:0.001"), rope), usual);
   EXPECT_NE(root(model.open(), {.frequencies = {1, 0.25}}), usual);
