@@ -23,7 +23,7 @@ struct EngineOptions {
   /// Called on the engine's thread for each request that finishes.
   std::function<void(const Progress&)> on_finish;
   disk::Store* store = nullptr;  ///< For a disk tier. It must outlive the engine.
-  disk::Namespace shelf;
+  disk::Namespace disk_namespace;
   speculation::Settings speculation;
   speculation::Drafter* drafter = nullptr;  ///< It must outlive the engine.
 };

@@ -3,7 +3,7 @@
 #include "app/cli/gpu_setup.h"
 #include "base/text.h"
 #include "engine/speculation/draft_model.h"
-#include "engine/speculation/prediction_block.h"
+#include "engine/speculation/mtp_drafter.h"
 #include "model/architectures.h"
 #include "model/lower.h"
 #include "runtime/placement/layers.h"
@@ -124,7 +124,7 @@ DrafterRecipe::Loaded DrafterRecipe::load(const exec::Runner& model) {
   exec::Plan planned = plan(model.devices(), model.plan().allocation.pages, model.plan().sequences);
   Loaded loaded{load_vetted(std::move(program_), model.devices(), std::move(planned))};
   if (mtp_head_) {
-    loaded.drafter = std::make_unique<speculation::PredictionBlock>(*loaded.runner, *mtp_head_);
+    loaded.drafter = std::make_unique<speculation::MtpDrafter>(*loaded.runner, *mtp_head_);
   } else {
     loaded.drafter = std::make_unique<speculation::DraftModel>(*loaded.runner);
   }

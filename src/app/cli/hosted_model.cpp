@@ -42,7 +42,7 @@ engine::EngineOptions engine_options(const config::ServerConfig& flags, const Lo
   options.store = store;
   if (store == nullptr) return options;
   const exec::Runner& runner = *model.runner;
-  options.shelf =
+  options.disk_namespace =
       disk::find_namespace(*store, model.gguf, model.spec.ropes, runner.capacity().kv_types, runner.arithmetic());
   log::info("disk cache: {} holds {} of at most {}", store->root().string(), format_bytes(store->used_bytes()),
             format_bytes(store->limit_bytes()));

@@ -2,7 +2,7 @@
 
 #include "engine/replies.h"
 #include "engine/speculation/draft_model.h"
-#include "engine/speculation/prediction_block.h"
+#include "engine/speculation/mtp_drafter.h"
 #include "support/tiny_model.h"
 #include "support/tiny_runner.h"
 
@@ -184,7 +184,7 @@ INSTANTIATE_TEST_SUITE_P(Each, Speculating,
 
 // The model's last layer is made an MTP head that takes the embedding alone, so it must equal a model of that one
 // layer.
-TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
+TEST(MtpDrafter, IsALayerWithItsOwnHistory) {
   test::TinyModel one({.layers = 1});
   test::TinyModel both({.layers = 2});
   const size_t width = one.shape.width;
@@ -209,12 +209,12 @@ TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
   const model::ModelSpec spec = model::read_model(gguf, {});
   const model::MtpHead mtp_head = model::read_mtp_head(gguf, spec).value();
   const auto runner = test::make_runner(model::lower(mtp_head, spec, ops::KvType::F32), setup);
-  speculation::PredictionBlock block(*runner, mtp_head);
+  speculation::MtpDrafter drafter(*runner, mtp_head);
   const std::vector<ops::PageId> pages{3, 1};
   DraftState state{.tokens = test::random_tokens(random, 40), .pages = &pages};
-  block.follow(state, 0, std::vector<const float*>(39, signs.data()));
-  block.next(state, {});
-  const std::span<const float> found = block.next(state, std::vector<Token>{9});
+  drafter.follow(state, 0, std::vector<const float*>(39, signs.data()));
+  drafter.next(state, {});
+  const std::span<const float> found = drafter.next(state, std::vector<Token>{9});
 
   const auto alone = test::make_runner(one.open(), {.kv_types = setup.kv_types});
   state.tokens.push_back(9);
@@ -226,9 +226,9 @@ TEST(PredictionBlock, IsALayerWithItsOwnHistory) {
   // A prompt that came from the disk skips the head, and must not see the KV that another namespace left in its pages.
   const auto logits_after_foreign_prompt = [&] {
     DraftState earlier{.tokens = test::random_tokens(random, 40), .cache_namespace = {1}, .pages = &pages};
-    block.follow(earlier, 0, std::vector<const float*>(39, signs.data()));
+    drafter.follow(earlier, 0, std::vector<const float*>(39, signs.data()));
     DraftState loaded{.tokens = state.tokens, .cache_namespace = {2}, .pages = &pages};
-    const std::span<const float> logits = block.next(loaded, {});
+    const std::span<const float> logits = drafter.next(loaded, {});
     return std::vector(logits.begin(), logits.end());
   };
   EXPECT_EQ(logits_after_foreign_prompt(), logits_after_foreign_prompt());

@@ -25,35 +25,35 @@ class Storing : public testing::Test {
 
   void write(Store& store, uint8_t sequence, uint64_t pages) {
     for (uint64_t position = 1; position <= pages; ++position) {
-      EXPECT_TRUE(store.write(shelf, page(sequence, position), contents, start + sequence * 1s));
+      EXPECT_TRUE(store.write(space, page(sequence, position), contents, start + sequence * 1s));
     }
   }
 
   uint64_t leading_pages(const Store& store, uint8_t sequence) const {
     uint64_t count = 0;
-    while (store.has(shelf, page(sequence, count + 1))) ++count;
+    while (store.has(space, page(sequence, count + 1))) ++count;
     return count;
   }
 
   test::TempDir folder;
-  Namespace shelf{"shelf"};
+  Namespace space{"model"};
   Stamp start = Stamp::clock::now();
   std::vector<std::byte> contents = std::vector<std::byte>(200, std::byte{7});
 };
 
 TEST_F(Storing, AChangeToAnyByteOrToTheLengthIsNoticed) {
   Store store(folder / "cache", kMiB);
-  const fs::path path = store.root() / "shelf" / page(1, 1).file_name();
+  const fs::path path = store.root() / "model" / page(1, 1).file_name();
   std::vector<std::byte> read(contents.size());
   for (size_t offset = 0; offset <= kHeaderBytes + contents.size(); ++offset) {
     write(store, 1, 1);
-    ASSERT_TRUE(store.read(shelf, page(1, 1), read));
+    ASSERT_TRUE(store.read(space, page(1, 1), read));
     ASSERT_EQ(read, contents);
     std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
     const int byte = file.seekg(static_cast<std::streamoff>(offset)).peek();
     file.clear();
     file.seekp(static_cast<std::streamoff>(offset)).put(static_cast<char>(byte ^ 1)).flush();
-    ASSERT_FALSE(store.read(shelf, page(1, 1), read)) << offset;
+    ASSERT_FALSE(store.read(space, page(1, 1), read)) << offset;
     ASSERT_FALSE(fs::exists(path));
   }
 }
@@ -62,7 +62,7 @@ TEST_F(Storing, TheOldestSequenceGoesFirstAndFromItsEnd) {
   Store store(folder / "cache", kThirtyEntries);
   write(store, 1, 12);
   write(store, 2, 12);
-  for (uint64_t position = 1; position <= 12; ++position) store.refresh(shelf, page(1, position), start + 1min);
+  for (uint64_t position = 1; position <= 12; ++position) store.refresh(space, page(1, position), start + 1min);
   write(store, 3, 10);
   EXPECT_EQ(leading_pages(store, 1), 12U);
   EXPECT_EQ(leading_pages(store, 2), 8U);
@@ -94,7 +94,7 @@ TEST_F(Storing, StoresThatShareAFolderShareItsLimitAndLeaveOtherFilesAlone) {
   EXPECT_TRUE(fs::exists(one.root() / "notes.txt"));
 }
 
-TEST_F(Storing, AShelfFollowsAllThatDecidesTheBitsAndNotTheFilesName) {
+TEST_F(Storing, ANamespaceFollowsAllThatDecidesTheBitsAndNotTheFilesName) {
   Store store(folder / "cache", kMiB);
   test::TinyModel model({});
   const ops::Rope rope{.frequencies = {1, 0.5}};

@@ -8,9 +8,9 @@ namespace tandem::speculation {
 
 /// Drafts with the model's own multi-token prediction (MTP) head. A token's row takes the target's hidden state at the
 /// token before, so a page depends on no later token. Where that is unknown, as after a cache hit, it takes zeros.
-class PredictionBlock final : public Drafter {
+class MtpDrafter final : public Drafter {
  public:
-  PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp_head);
+  MtpDrafter(exec::Runner& runner, const model::MtpHead& mtp_head);
 
   void follow(DraftState& state, size_t first, std::span<const float* const> hidden) override;
   std::span<const float> next(DraftState& state, std::span<const Token> drafted) override;

@@ -1,4 +1,4 @@
-#include "engine/speculation/prediction_block.h"
+#include "engine/speculation/mtp_drafter.h"
 
 #include <cmath>
 #include <numeric>
@@ -17,7 +17,7 @@ void normalise(std::span<float> values, const ops::RmsNorm& norm) {
 
 }  // namespace
 
-PredictionBlock::PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp_head)
+MtpDrafter::MtpDrafter(exec::Runner& runner, const model::MtpHead& mtp_head)
     : runner_(runner),
       embedding_(mtp_head.embedding),
       embedding_norm_(mtp_head.embedding_norm),
@@ -27,12 +27,12 @@ PredictionBlock::PredictionBlock(exec::Runner& runner, const model::MtpHead& mtp
       page_namespaces_(runner.plan().allocation.pages),
       zero_page_(runner.plan().page_bytes) {}
 
-const float* PredictionBlock::hidden_before(DraftState& state, size_t position) const {
+const float* MtpDrafter::hidden_before(DraftState& state, size_t position) const {
   if (state.hidden_length != position || position == 0) state.hidden.assign(embedding_.columns, 0);
   return state.hidden.data();
 }
 
-void PredictionBlock::add_input(Token token, const float* hidden) {
+void MtpDrafter::add_input(Token token, const float* hidden) {
   const size_t width = embedding_.columns;
   tokens_.push_back(token);
   inputs_.resize(2 * width * tokens_.size());
@@ -46,14 +46,14 @@ void PredictionBlock::add_input(Token token, const float* hidden) {
 
 /// The head skips tokens that the model takes from the disk, so their pages keep an earlier request's KV. That must not
 /// be another namespace's, which would then show in the number of accepted draft tokens.
-void PredictionBlock::clear_foreign_pages(const DraftState& state) {
+void MtpDrafter::clear_foreign_pages(const DraftState& state) {
   for (const ops::PageId page : *state.pages) {
     if (std::exchange(page_namespaces_[page], state.cache_namespace) != state.cache_namespace)
       runner_.executor().write_page(page, zero_page_);
   }
 }
 
-void PredictionBlock::run(const DraftState& state, size_t first, ops::Logits logits) {
+void MtpDrafter::run(const DraftState& state, size_t first, ops::Logits logits) {
   clear_foreign_pages(state);
   batch_.clear();
   batch_.add_chain(tokens_, first, *state.pages, logits);
@@ -64,7 +64,7 @@ void PredictionBlock::run(const DraftState& state, size_t first, ops::Logits log
 }
 
 /// Rows that want no logits stop at their keys and values, so this costs little.
-void PredictionBlock::follow(DraftState& state, size_t first, std::span<const float* const> hidden) {
+void MtpDrafter::follow(DraftState& state, size_t first, std::span<const float* const> hidden) {
   for (size_t i = 0; i < hidden.size(); ++i) {
     add_input(state.tokens[first + i], i == 0 ? hidden_before(state, first) : hidden[i - 1]);
     if (i + 1 == hidden.size() || tokens_.size() == runner_.capacity().rows)
@@ -74,7 +74,7 @@ void PredictionBlock::follow(DraftState& state, size_t first, std::span<const fl
   state.hidden_length = first + hidden.size();
 }
 
-std::span<const float> PredictionBlock::next(DraftState& state, std::span<const Token> drafted) {
+std::span<const float> MtpDrafter::next(DraftState& state, std::span<const Token> drafted) {
   const size_t last = state.tokens.size() - 1;
   drafted.empty() ? add_input(state.tokens[last], hidden_before(state, last))
                   : add_input(drafted.back(), own_hidden_.data());
