@@ -105,7 +105,7 @@ void serve(const config::Config& config) {
     const Models* models = ready;
     server::answer(options, models != nullptr ? models->served : server::Served(), exchange);
   });
-  if (!listener.is_loopback() && options.access.api_keys.empty()) {
+  if (!listener.is_loopback() && !options.access.needs_key()) {
     log::warn("anyone who can reach {} may use the model; set --api-key, or use --host 127.0.0.1", listener.address());
   }
 

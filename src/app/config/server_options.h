@@ -33,6 +33,8 @@ struct ServerConfig {
   std::optional<size_t> timeout_seconds;
   std::vector<std::string> aliases;
   std::vector<std::string> api_keys;
+  std::vector<std::string> admin_keys;
+  bool shares_cache = false;
   std::vector<std::string> cors_origins;
   std::string api_prefix;
   bool embeds = false;

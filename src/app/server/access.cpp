@@ -32,21 +32,30 @@ bool is_private_host(std::string_view host) {
 
 }  // namespace
 
-bool has_valid_key(const Access& access, const http::Request& request) {
-  bool valid = access.api_keys.empty();
-  for (const char* name : {"Authorization", "X-Api-Key"}) {
+std::optional<Caller> authenticate(const Access& access, const http::Request& request) {
+  if (!access.needs_key()) return Caller{};
+  std::optional<Caller> caller;
+  // The last match wins: Authorization over X-Api-Key, and an admin key over the same key as an ordinary one.
+  for (const char* name : {"X-Api-Key", "Authorization"}) {
     const auto offered = request.header(name);
     if (!offered) continue;
-    for (const std::string& key : access.api_keys) valid |= is_same_secret(without_scheme(*offered), key);
+    engine::ClientId id = 0;
+    for (const auto* keys : {&access.api_keys, &access.admin_keys}) {
+      for (const std::string& key : *keys) {
+        ++id;
+        if (!is_same_secret(without_scheme(*offered), key)) continue;
+        caller = Caller{id, keys == &access.admin_keys, access.shares_cache ? cache::NamespaceId{} : sha256(key)};
+      }
+    }
   }
-  return valid;
+  return caller;
 }
 
 // In DNS rebinding a site points its own name at this machine, and so its page counts as being of our origin. That
 // works only over plain HTTP, since the site has no certificate here, and only where no key is needed.
 bool is_from_allowed_site(const Access& access, const http::Request& request) {
   const std::string host = to_lower(request.header("Host").value_or(""));
-  const bool may_be_rebound = access.api_keys.empty() && !is_private_host(host);
+  const bool may_be_rebound = !access.needs_key() && !is_private_host(host);
   // Pages cannot set this header, and browsers send it only over TLS or to localhost.
   const auto fetch_site = request.header("Sec-Fetch-Site");
 

@@ -2,11 +2,22 @@
 
 #include "app/server/http/server.h"
 #include "app/server/options.h"
+#include "engine/request.h"
 
 namespace tandem::server {
 
-/// Whether the request bears one of the keys, or none is needed. The time taken tells nothing about them.
-bool has_valid_key(const Access& access, const http::Request& request);
+/// Who sent a request, as its API key tells. On a server without keys, all callers are the same.
+struct Caller {
+  engine::ClientId id = 0;
+  bool is_admin = false;
+  cache::NamespaceId cache_namespace{};
+
+  /// The client whose requests the caller may see, or nothing if it may see all.
+  std::optional<engine::ClientId> visible_client() const { return is_admin ? std::nullopt : std::optional(id); }
+};
+
+/// Empty if a key is needed and the request bears no valid one. The time taken tells nothing about the keys.
+std::optional<Caller> authenticate(const Access& access, const http::Request& request);
 
 /// False for what a browser sends on behalf of another site's page, unless that site is allowed.
 bool is_from_allowed_site(const Access& access, const http::Request& request);

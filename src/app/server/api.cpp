@@ -105,8 +105,10 @@ void dispatch(const Options& options, const Served& served, Call& call) {
       return call.respond({.status = 308, .headers = {{"Location", options.prefix + "/"}}});
   }
   const Route* route = find_route(path);
-  if ((route == nullptr || route->key == Key::Needed) && !has_valid_key(options.access, request)) {
-    throw Refusal(401, "Invalid API Key");
+  if (route == nullptr || route->key == Key::Needed) {
+    const std::optional<Caller> caller = authenticate(options.access, request);
+    if (!caller) throw Refusal(401, "Invalid API Key");
+    call.set_caller(*caller);
   }
   if (route == nullptr) throw Refusal(404, fmt::format("there is no route {}", quote(request.path)));
   if (route->method != method) {

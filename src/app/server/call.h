@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "app/server/access.h"
 #include "app/server/http/server.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
@@ -19,6 +20,10 @@ class Call {
 
   const http::Request& request() const { return exchange_.request(); }
   bool client_gone() const { return exchange_.client_gone(); }
+
+  /// Who sent the request. It is known only on routes that check the API key.
+  const Caller& caller() const { return caller_.value(); }
+  void set_caller(const Caller& caller) { caller_ = caller; }
 
   /// The request's body, which must be a JSON object.
   Field body();
@@ -44,6 +49,7 @@ class Call {
 
   http::Exchange& exchange_;
   http::Headers headers_;
+  std::optional<Caller> caller_;
   std::optional<Json> body_;
   std::vector<std::string> warnings_;
   bool streaming_ = false;

@@ -1,6 +1,8 @@
-// What the engine is doing: /slots, /metrics and /status. None shows any text of a request.
+// What the engine is doing: /slots, /metrics and /status. None shows any text of a request, and each shows only the
+// caller's own requests unless it has an admin key.
 
 #include <algorithm>
+#include <utility>
 
 #include "app/server/failure.h"
 #include "app/server/report.h"
@@ -48,10 +50,11 @@ Json describe_requests(const Range& requests) {
 
 void get_slots(const Service& service, Call& call) {
   if (!service.options.slots) throw Refusal(501, "/slots is off; start the server without --no-slots");
-  std::vector<Progress> running = service.engine.status().live;
+  std::vector<Progress> running = service.engine.status(call.caller().visible_client()).live;
   std::erase_if(running, std::not_fn(is_running));
   const size_t count = service.engine.runner().plan().sequences;
-  if (running.size() >= count && std::ranges::count(split(call.request().query, '&'), "fail_on_no_slot=1") != 0) {
+  if (std::ranges::count(split(call.request().query, '&'), "fail_on_no_slot=1") != 0 &&
+      std::cmp_greater_equal(std::ranges::count_if(service.engine.status().live, is_running), count)) {
     throw Refusal(503, "no slot available");
   }
   Json slots = Json::array();
@@ -73,7 +76,7 @@ void get_slots(const Service& service, Call& call) {
 
 void get_metrics(const Service& service, Call& call) {
   if (!service.options.metrics) throw Refusal(501, "/metrics is off; start the server with --metrics");
-  const engine::Status status = service.engine.status();
+  const engine::Status status = service.engine.status(call.caller().visible_client());
   const engine::Totals& totals = status.totals;
   const auto running = std::ranges::count_if(status.live, is_running);
   std::string text;
@@ -110,7 +113,7 @@ void get_metrics(const Service& service, Call& call) {
 }
 
 void get_status(const Service& service, Call& call) {
-  const engine::Status status = service.engine.status();
+  const engine::Status status = service.engine.status(call.caller().visible_client());
   const engine::Totals& totals = status.totals;
   const exec::MemoryPlan& plan = service.engine.runner().plan();
   call.reply({{"model", service.options.model_id},

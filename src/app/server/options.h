@@ -13,8 +13,12 @@ namespace tandem::server {
 
 /// Who may use the server.
 struct Access {
-  std::vector<std::string> api_keys;      ///< With none, no key is asked for.
+  std::vector<std::string> api_keys;
+  std::vector<std::string> admin_keys;    ///< Further keys, which see every key's requests in the monitoring routes.
+  bool shares_cache = false;              ///< All keys use the default cache namespace.
   std::vector<std::string> cors_origins;  ///< Such as "https://example.org", or "*" for every site.
+
+  bool needs_key() const { return !api_keys.empty() || !admin_keys.empty(); }
 };
 
 struct Options {

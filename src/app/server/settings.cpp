@@ -133,8 +133,26 @@ Sampling read_sampling(const Service& service, const Field& body) {
 
 }  // namespace
 
+CacheSettings::CacheSettings(const Service& service, Call& call)
+    : caller_(call.caller()),
+      reuse_prompt_(call.body()["cache_prompt"].boolean_or(service.options.cache_prompt)),
+      save_to_disk_(service.options.cache_prompt) {
+  const Field salt = call.body()["cache_salt"];
+  if (!salt) return;
+  // An unset variable in a client must not put its prompts in a namespace that others can guess.
+  if (salt.string().empty()) salt.reject("is empty; give a secret text, or leave it out");
+  caller_.cache_namespace = cache::salted(caller_.cache_namespace, salt.string());
+}
+
+engine::Request CacheSettings::request() const {
+  return {.reuse_prompt = reuse_prompt_,
+          .save_to_disk = save_to_disk_,
+          .cache_namespace = caller_.cache_namespace,
+          .client = caller_.id};
+}
+
 Settings::Settings(const Service& service, Call& call)
-    : sampling(read_sampling(service, call.body())), max_tokens(service.options.max_tokens) {
+    : sampling(read_sampling(service, call.body())), max_tokens(service.options.max_tokens), cache(service, call) {
   const Field body = call.body();
   warn_of_missing_samplers(call);
   for (const char* name : {"max_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"}) {
@@ -153,13 +171,12 @@ Settings::Settings(const Service& service, Call& call)
   if (const Field count = body["n_cmpl"].or_else(body["n"]))
     choices = static_cast<size_t>(count.integer(1, kMaxChoices));
   ignore_eos = body["ignore_eos"].boolean_or(service.options.ignore_eos);
-  cache_prompt = body["cache_prompt"].boolean_or(service.options.cache_prompt);
   timings_per_token = body["timings_per_token"].boolean_or(false);
   return_progress = body["return_progress"].boolean_or(false);
 }
 
 engine::Request Settings::request(size_t choice) const {
-  engine::Request result;
+  engine::Request result = cache.request();
   result.max_tokens = max_tokens;
   result.sampling = sampling;
   if (sampling.seed) result.sampling.seed = *sampling.seed + choice;
@@ -167,7 +184,6 @@ engine::Request Settings::request(size_t choice) const {
   result.top_logprobs = top_logprobs;
   result.ignore_end = ignore_eos;
   result.shift = shift;
-  result.reuse_prompt = cache_prompt;
   return result;
 }
 

@@ -6,6 +6,19 @@
 
 namespace tandem::server {
 
+/// Whose a request is and how it may use the prompt cache, from its API key, `cache_prompt` and `cache_salt`.
+class CacheSettings {
+ public:
+  CacheSettings(const Service& service, Call& call);
+
+  /// A request that has these settings and nothing else.
+  engine::Request request() const;
+
+ private:
+  Caller caller_;  ///< Its namespace includes the salt.
+  bool reuse_prompt_, save_to_disk_;
+};
+
 /// What every generation route takes alike: sampling, limits and stop strings, over the server's defaults.
 class Settings {
  public:
@@ -22,12 +35,12 @@ class Settings {
 
   sampling::Settings sampling;
   size_t max_tokens;
+  CacheSettings cache;
   std::vector<std::string> stop_strings;
   std::optional<size_t> top_logprobs;
   std::optional<engine::ContextShift> shift;
   size_t choices = 1;
   bool ignore_eos;
-  bool cache_prompt;
   bool timings_per_token;
   bool return_progress;
 };

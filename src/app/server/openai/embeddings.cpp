@@ -7,6 +7,7 @@
 #include "app/server/prompts.h"
 #include "app/server/request_limits.h"
 #include "app/server/routes.h"
+#include "app/server/settings.h"
 #include "base/digest.h"
 
 namespace tandem::server {
@@ -15,15 +16,18 @@ namespace {
 using Embedding = std::vector<float>;
 
 /// No more are submitted than can run, so that a long list leaves the queue to others.
-std::vector<Embedding> embed_all(const Service& service, const Call& call, std::span<const Tokens> inputs) {
+std::vector<Embedding> embed_all(const Service& service, Call& call, std::span<const Tokens> inputs) {
+  const CacheSettings cache(service, call);
   std::vector<Embedding> results;
   std::deque<engine::Generation> running;
   while (results.size() < inputs.size()) {
     if (call.client_gone()) fail<engine::Unavailable>("the server is stopping");
     const size_t next = results.size() + running.size();
     if (next < inputs.size() && running.size() < service.engine.runner().plan().sequences) {
-      running.push_back(service.engine.submit(
-          {.prompt = inputs[next], .pooling = service.options.pooling, .reuse_prompt = service.options.cache_prompt}));
+      engine::Request request = cache.request();
+      request.prompt = inputs[next];
+      request.pooling = service.options.pooling;
+      running.push_back(service.engine.submit(std::move(request)));
       continue;
     }
     engine::Update update = running.front().wait(std::chrono::milliseconds(100));

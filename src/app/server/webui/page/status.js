@@ -49,7 +49,7 @@ export function statusTrees(status, throughput) {
     h("p", { class: "muted" }, `${status.model} on ${status.device} · up ${duration(status.uptime_seconds)}`),
     totalsTree(status.totals),
     h("div", { class: "pair" }, memoryCard(status.memory), pagesCard(status)),
-    card("Tokens a second", "all clients together", h("div", { class: "pair" }, plots)),
+    card("Tokens a second", "all your requests together", h("div", { class: "pair" }, plots)),
     card("Live requests", "", requestTable(status.live, LIVE_COLUMNS, "Nothing is running.")),
     card("Recent requests", "newest first", requestTable(status.recent, RECENT_COLUMNS, "None has finished yet.")),
   ];
