@@ -1,65 +1,74 @@
 #include "model/architectures.h"
 
-#include <algorithm>
-#include <array>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "model/transformer.h"
+#include "model/families/family.h"
 
 namespace tandem::model {
 namespace {
 
-using Experts = TransformerTraits::Experts;
-using Pairing = ops::Rope::Pairing;
+const Family& family_of(const formats::Gguf& gguf) {
+  const std::optional<std::string_view> name = gguf.metadata().string("general.architecture");
+  if (!name) gguf.metadata().reject("general.architecture", "is missing");
+  std::vector<std::string_view> known;
+  for (const Family* family : kFamilies) {
+    if (family->architecture == *name) return *family;
+    known.push_back(family->architecture);
+  }
+  fail("{}: the architecture {} is not supported; use a model of one of these: {}", gguf.path().string(), quote(*name),
+       fmt::join(known, ", "));
+}
 
-struct Architecture {
-  std::string_view name;
-  TransformerTraits traits;
-};
-
-constexpr std::array kArchitectures{
-    Architecture{"llama", {.rope_pairing = Pairing::Adjacent, .experts = Experts::Optional}},
-    Architecture{"qwen2", {.rope_pairing = Pairing::Halves, .requires_qkv_bias = true}},
-    Architecture{"qwen3", {.rope_pairing = Pairing::Halves, .head_norms = true}},
-    Architecture{"qwen3moe", {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always}},
-    Architecture{"qwen3next",
-                 {.rope_pairing = Pairing::Halves,
-                  .head_norms = true,
-                  .experts = Experts::Always,
-                  .hybrid = ValueHeads::Grouped}},
-    Architecture{"qwen35", {.rope_pairing = Pairing::Halves, .head_norms = true, .hybrid = ValueHeads::Tiled}},
-    Architecture{
-        "qwen35moe",
-        {.rope_pairing = Pairing::Halves, .head_norms = true, .experts = Experts::Always, .hybrid = ValueHeads::Tiled}},
-};
+/// The last blocks may be MTP heads, which have no part in the model's own answer. Some files declare them and lack
+/// their tensors, and some of those leave them out of the block count too.
+size_t count_layers(Reader& reader) {
+  const size_t blocks = reader.count("block_count", kMostLayers);
+  const size_t extra = reader.find_count("nextn_predict_layers", 0, blocks - 1).value_or(0);
+  const std::string last = fmt::format("blk.{}.", blocks - 1);
+  const bool last_is_a_layer = reader.has(last + "attn_norm.weight") && !reader.has(last + "nextn.eh_proj.weight") &&
+                               blocks % full_attention_interval(reader) == 0;
+  const size_t layers = last_is_a_layer ? blocks : blocks - extra;
+  for (size_t index = layers; index < blocks; ++index) reader.ignore_tensors(fmt::format("blk.{}.", index));
+  return layers;
+}
 
 }  // namespace
 
-ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope) {
-  const std::optional<std::string_view> name = gguf.metadata().string("general.architecture");
-  if (!name) gguf.metadata().reject("general.architecture", "is missing");
-  std::string known;
-  for (const Architecture& architecture : kArchitectures) {
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", architecture.name);
-    if (architecture.name != *name) continue;
-    Reader reader(gguf, *name);
-    ModelSpec spec = read_transformer(reader, architecture.traits, rope);
-    spec.architecture = *name;
-    reader.warn_of_unused_tensors();
-    return spec;
-  }
-  fail("{}: the architecture {} is not supported; use a model of one of these: {}", gguf.path().string(), quote(*name),
-       known);
+ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope, const Family* family) {
+  if (family == nullptr) family = &family_of(gguf);
+  Reader reader(gguf, family->architecture);
+  const size_t embedded_tokens = reader.outer_size("token_embd.weight");
+  const std::vector<std::string>* tokens = gguf.metadata().strings("tokenizer.ggml.tokens");
+  const size_t vocabulary = tokens != nullptr ? tokens->size() : embedded_tokens;
+  ModelSpec spec{.architecture = std::string(family->architecture),
+                 .width = reader.count("embedding_length", kWidest),
+                 .trained_context = reader.count("context_length", INT32_MAX)};
+  family->read_attention_types(reader, rope, spec);
+  spec.embedding = reader.matrix("token_embd.weight", spec.width, vocabulary);
+  const size_t layers = count_layers(reader);
+  for (size_t index = 0; index < layers; ++index) spec.layers.push_back(family->read_layer({reader, spec, index}));
+  spec.output_norm = reader.norm("output_norm", spec.width);
+  const bool tied = !reader.has("output.weight");
+  spec.output = tied ? Projection{spec.embedding} : reader.projection("output", spec.width, vocabulary);
+  reader.warn_of_unused_tensors();
+  return spec;
 }
 
 std::optional<MtpHead> read_mtp_head(const formats::Gguf& gguf, const ModelSpec& spec) {
-  const std::string block = fmt::format("blk.{}.", spec.layers.size());
-  if (gguf.find(block + "nextn.eh_proj.weight") == nullptr) return std::nullopt;
-  if (gguf.metadata().string("general.architecture") != spec.architecture) return std::nullopt;
   Reader reader(gguf, spec.architecture);
-  return read_mtp_block(reader, std::ranges::find(kArchitectures, spec.architecture, &Architecture::name)->traits, spec,
-                        block);
+  const Block block{reader, spec, spec.layers.size(), true};
+  if (!reader.has(block.tensor("nextn.eh_proj.weight"))) return std::nullopt;
+  if (gguf.metadata().string("general.architecture") != spec.architecture) return std::nullopt;
+  const bool has_own_norm = reader.has(block.tensor("nextn.shared_head_norm.weight"));
+  return MtpHead{.embedding = spec.embedding,
+                 .embedding_norm = block.norm("nextn.enorm"),
+                 .hidden_norm = block.norm("nextn.hnorm"),
+                 .join = block.projection("nextn.eh_proj", 2 * spec.width, spec.width),
+                 .layer = family_of(gguf).read_layer(block),
+                 .output_norm = has_own_norm ? block.norm("nextn.shared_head_norm") : spec.output_norm,
+                 .output = spec.output};
 }
 
 }  // namespace tandem::model

@@ -6,11 +6,13 @@
 
 namespace tandem::model {
 
-/// Reads the file as the architecture that it names. Only small tensors, such as norms, are loaded.
-ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope = {});
+struct Family;
 
-/// The first multi-token prediction block for `spec`, if `gguf` has one. It is the model's file, or one with the block
-/// alone.
+/// Reads a model as `family`, or by default as the architecture that the file names. Only small tensors, such as norms,
+/// are loaded.
+ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope = {}, const Family* family = nullptr);
+
+/// The first MTP head for `spec`, if `gguf` has one. `gguf` is the model's own file, or one with the head alone.
 std::optional<MtpHead> read_mtp_head(const formats::Gguf& gguf, const ModelSpec& spec);
 
 }  // namespace tandem::model

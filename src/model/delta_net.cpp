@@ -5,9 +5,6 @@
 namespace tandem::model {
 namespace {
 
-// Far beyond any real model, and small enough that no product of them overflows.
-constexpr size_t kMostDeltaHeads = 4096;
-constexpr size_t kLargestDeltaHead = 4096;
 constexpr size_t kMostTaps = 64;
 
 /// Where each head lies among the input projection's rows.
@@ -49,11 +46,10 @@ std::vector<ops::Filter> read_filters(Reader& reader, const std::string& tensor,
   return filters;
 }
 
-std::vector<ops::DeltaHead> read_heads(Reader& reader, const std::string& block, const Columns& columns,
-                                       ValueHeads order) {
+std::vector<ops::DeltaHead> read_heads(const Block& block, const Columns& columns, ValueHeads order) {
   const ops::DeltaNetShape& shape = columns.shape;
-  const std::vector<float> rates = reader.vector(block + "ssm_a", shape.value_heads);
-  const std::vector<float> biases = reader.vector(block + "ssm_dt.bias", shape.value_heads);
+  const std::vector<float> rates = block.reader.vector(block.tensor("ssm_a"), shape.value_heads);
+  const std::vector<float> biases = block.reader.vector(block.tensor("ssm_dt.bias"), shape.value_heads);
   const bool grouped = order == ValueHeads::Grouped;
   std::vector<ops::DeltaHead> heads;
   for (size_t head = 0; head < shape.value_heads; ++head) {
@@ -74,15 +70,15 @@ std::vector<ops::DeltaHead> read_heads(Reader& reader, const std::string& block,
 }  // namespace
 
 ops::DeltaNetShape read_delta_net_shape(const Reader& reader) {
-  ops::DeltaNetShape shape{.key_heads = reader.count("ssm.group_count", kMostDeltaHeads),
-                           .value_heads = reader.count("ssm.time_step_rank", kMostDeltaHeads),
-                           .key_size = reader.count("ssm.state_size", kLargestDeltaHead),
+  ops::DeltaNetShape shape{.key_heads = reader.count("ssm.group_count", kMostHeads),
+                           .value_heads = reader.count("ssm.time_step_rank", kMostHeads),
+                           .key_size = reader.count("ssm.state_size", kLargestHead),
                            .taps = reader.count("ssm.conv_kernel", kMostTaps)};
   if (shape.value_heads % shape.key_heads != 0) {
     reader.reject("ssm.group_count",
                   fmt::format("is {}, which does not divide the {} value heads", shape.key_heads, shape.value_heads));
   }
-  const size_t values = reader.count("ssm.inner_size", shape.value_heads * kLargestDeltaHead);
+  const size_t values = reader.count("ssm.inner_size", shape.value_heads * kLargestHead);
   if (values % shape.value_heads != 0) {
     reader.reject("ssm.inner_size",
                   fmt::format("is {}, which is no multiple of the {} value heads", values, shape.value_heads));
@@ -91,28 +87,27 @@ ops::DeltaNetShape read_delta_net_shape(const Reader& reader) {
   return shape;
 }
 
-DeltaNet read_delta_net(Reader& reader, const std::string& block, const ModelSpec& spec, ValueHeads order,
-                        float epsilon) {
-  const ops::DeltaNetShape& shape = spec.delta_net;
+DeltaNet read_delta_net(const Block& block, const ops::DeltaNetShape& shape, ValueHeads order) {
+  const size_t width = block.spec.width;
   const size_t values = shape.value_heads * shape.value_size;
-  const Columns columns{shape, order == ValueHeads::Grouped && reader.has(block + "ssm_in.weight")};
-  DeltaNet net;
+  const Columns columns{shape, order == ValueHeads::Grouped && block.reader.has(block.tensor("ssm_in.weight"))};
+  DeltaNet net{shape};
   if (columns.by_key_head) {
-    net.channels = reader.projection(block + "ssm_in", spec.width, shape.channels() + values);
+    net.channels = block.projection("ssm_in", width, shape.channels() + values);
   } else {
-    net.channels = reader.projection(block + "attn_qkv", spec.width, shape.channels());
-    net.gates = reader.projection(block + "attn_gate", spec.width, values);
+    net.channels = block.projection("attn_qkv", width, shape.channels());
+    net.gates = block.projection("attn_gate", width, values);
   }
   if (order == ValueHeads::Grouped) {
-    net.betas = reader.projection(block + "ssm_ba", spec.width, 2 * shape.value_heads);
+    net.betas = block.projection("ssm_ba", width, 2 * shape.value_heads);
   } else {
-    net.betas = reader.projection(block + "ssm_beta", spec.width, shape.value_heads);
-    net.alphas = reader.projection(block + "ssm_alpha", spec.width, shape.value_heads);
+    net.betas = block.projection("ssm_beta", width, shape.value_heads);
+    net.alphas = block.projection("ssm_alpha", width, shape.value_heads);
   }
-  net.filters = read_filters(reader, block + "ssm_conv1d.weight", columns);
-  net.heads = read_heads(reader, block, columns, order);
-  net.norm = {reader.vector(block + "ssm_norm.weight", shape.value_size), epsilon};
-  net.output = reader.projection(block + "ssm_out", values, spec.width);
+  net.filters = read_filters(block.reader, block.tensor("ssm_conv1d.weight"), columns);
+  net.heads = read_heads(block, columns, order);
+  net.norm = block.reader.norm(block.tensor("ssm_norm"), shape.value_size);
+  net.output = block.projection("ssm_out", values, width);
   return net;
 }
 

@@ -1,19 +1,18 @@
 #pragma once
 
-#include "model/reader.h"
+#include "model/block.h"
 
 namespace tandem::model {
 
-/// How a file orders the value heads, where several share a key head.
+/// How a file orders a Gated DeltaNet's value heads, where several share a key head.
 enum class ValueHeads {
-  Grouped,  ///< Those of one key head are neighbours. Their betas and alphas share a matrix, in the same groups.
-  Tiled,    ///< They cycle through the key heads.
+  Grouped,  ///< Each key head's value heads are adjacent. Betas and alphas share a matrix, grouped likewise.
+  Tiled,    ///< Value head i uses key head i mod key_heads.
 };
 
+/// The head counts and sizes from the "ssm.*" keys.
 ops::DeltaNetShape read_delta_net_shape(const Reader& reader);
 
-/// `block` is "blk.N.".
-DeltaNet read_delta_net(Reader& reader, const std::string& block, const ModelSpec& spec, ValueHeads order,
-                        float epsilon);
+DeltaNet read_delta_net(const Block& block, const ops::DeltaNetShape& shape, ValueHeads order);
 
 }  // namespace tandem::model

@@ -1,6 +1,7 @@
 #include "model/lower.h"
 
 #include <algorithm>
+#include <map>
 
 #include "model/key_balance.h"
 
@@ -9,40 +10,37 @@ namespace {
 
 class Lowering {
  public:
-  Lowering(const ModelSpec& spec, ops::KvType key_type) : balances_keys_(is_quantised(key_type)) {
-    program_.attention = spec.attention_shapes.front();
-    program_.rope = spec.ropes.front();
-    program_.delta_net = spec.delta_net;
+  Lowering(const ModelSpec& spec, ops::KvType key_type) : spec_(spec), balances_keys_(is_quantised(key_type)) {
+    program_.ropes = spec.ropes;
     residual_ = buffer(spec.width);
     normed_ = buffer(spec.width);
     program_.logits = buffer(spec.output.matrix.rows);
   }
 
-  ops::Program model(const ModelSpec& spec, bool outputs_hidden, LayerRange range) {
-    if (range.first == 0) emit(ops::Embed{spec.embedding, residual_});
+  ops::Program model(bool outputs_hidden, LayerRange range) {
+    if (range.first == 0) emit(ops::Embed{spec_.embedding, residual_});
     if (range.first > 0) program_.input = residual_;
-    for (size_t layer = range.first; layer < std::min(range.end, spec.layers.size()); ++layer)
-      add(spec.layers[layer], layer + 1 == spec.layers.size() && !outputs_hidden);
-    if (range.end < spec.layers.size()) {
-      program_.hidden_output = {program_.steps.size(), residual_};
+    for (size_t layer = range.first; layer < std::min(range.end, spec_.layers.size()); ++layer)
+      add(spec_.layers[layer], layer + 1 == spec_.layers.size() && !outputs_hidden);
+    if (range.end < spec_.layers.size()) {
+      output_hidden(residual_);
       return take();
     }
-    emit(ops::Normalise{residual_, spec.output_norm, normed_});
+    emit(ops::Normalise{residual_, spec_.output_norm, normed_});
     if (outputs_hidden) {
-      output_hidden();
+      output_hidden(normed_);
       emit(ops::SelectRows{{normed_}});
     }
-    return finish(spec.output);
+    return finish(spec_.output);
   }
 
-  ops::Program mtp_head(const MtpHead& block) {
-    program_.delta_net = {};
-    program_.input = buffer(block.join.matrix.columns);
-    emit(ops::Linear{*program_.input, {{bind(block.join), residual_}}});
-    add(block.layer, true);
-    emit(ops::Normalise{residual_, block.output_norm, normed_});
-    output_hidden();
-    return finish(block.output);
+  ops::Program mtp_head(const MtpHead& head) {
+    program_.input = buffer(head.join.matrix.columns);
+    emit(ops::Linear{*program_.input, {{bind(head.join), residual_}}});
+    add(head.layer, true);
+    emit(ops::Normalise{residual_, head.output_norm, normed_});
+    output_hidden(normed_);
+    return finish(head.output);
   }
 
  private:
@@ -62,9 +60,11 @@ class Lowering {
     SharedGate
   };
 
-  struct SharedBuffer {
-    Role role;
-    ops::BufferId id;
+  /// All that a sublayer's body knows of the residual stream.
+  struct Branch {
+    ops::BufferId in;
+    ops::BufferId sum;  ///< The body adds its result to this.
+    bool selects_rows;  ///< The body drops the rows that want no logits, once it has updated its cache.
   };
 
   void emit(ops::Step step) { program_.steps.push_back(std::move(step)); }
@@ -75,10 +75,8 @@ class Lowering {
   }
 
   ops::BufferId buffer(Role role, size_t width) {
-    for (const SharedBuffer& shared : shared_) {
-      if (shared.role == role && program_.buffer_widths[shared.id] == width) return shared.id;
-    }
-    return shared_.emplace_back(SharedBuffer{role, buffer(width)}).id;
+    if (!shared_.contains({role, width})) shared_[{role, width}] = buffer(width);
+    return shared_[{role, width}];
   }
 
   ops::MatrixId bind(const ops::Matrix& matrix) {
@@ -92,11 +90,16 @@ class Lowering {
     return {bind(projection), buffer(role, projection.matrix.rows)};
   }
 
-  void add_to_residual(ops::BufferId in, const Projection& projection) {
-    emit(ops::Linear{in, {{bind(projection), residual_, true}}});
+  ops::CacheId cache(ops::Cache shape) {
+    program_.caches.push_back(shape);
+    return program_.caches.size() - 1;
   }
 
-  void output_hidden() { program_.hidden_output = {program_.steps.size(), normed_}; }
+  void add_output(ops::BufferId in, const Projection& projection, Branch branch) {
+    emit(ops::Linear{in, {{bind(projection), branch.sum, true}}});
+  }
+
+  void output_hidden(ops::BufferId id) { program_.hidden_output = {program_.steps.size(), id}; }
 
   ops::Program finish(const Projection& output) {
     emit(ops::Linear{normed_, {{bind(output), program_.logits}}});
@@ -104,38 +107,46 @@ class Lowering {
   }
 
   ops::Program take() {
-    program_.kv_layers = std::max<size_t>(program_.kv_layers, 1);  // Pages are still counted with no attention.
+    // The prompt cache counts in pages, so a page has a size even where no layer attends.
+    if (program_.caches_of<ops::AttentionShape>().empty()) cache(spec_.attention_shapes.front());
     return std::move(program_);
   }
 
   void add(const Layer& layer, bool is_last) {
-    emit(ops::Normalise{residual_, layer.mixer_norm, normed_});
-    std::visit([&](const auto& mixer) { add(mixer, is_last); }, layer.mixer);
-    emit(ops::Normalise{residual_, layer.feed_forward_norm, normed_});
-    std::visit([&](const auto& feed_forward) { add(feed_forward); }, layer.feed_forward);
+    add(layer.mixer, is_last);
+    add(layer.feed_forward, false);
   }
 
-  /// Of the last layer, a row that wants no logits needs only its keys and values.
-  void add(const Attention& attention, bool is_last) {
-    const std::vector<float> balance = balances_keys_ ? key_balance(attention, program_.rope) : std::vector<float>();
-    const size_t layer = program_.kv_layers++;
+  /// The one place where layers read and write the residual stream.
+  template <class... Bodies>
+  void add(const Sublayer<Bodies...>& sublayer, bool selects_rows) {
+    emit(ops::Normalise{residual_, sublayer.norm, normed_});
+    std::visit([&](const auto& body) { this->add(body, Branch{normed_, residual_, selects_rows}); }, sublayer.body);
+  }
+
+  /// In the last layer, a row that wants no logits needs only its keys and values, so queries are projected later.
+  void add(const Attention& attention, Branch branch) {
+    const auto [shape, rope, gated] = attention.type;
+    const std::vector<float> balance =
+        balances_keys_ ? key_balance(attention, spec_.ropes.at(rope)) : std::vector<float>();
+    const ops::CacheId kv = cache(spec_.attention_shapes.at(shape));
     const auto query = product(attention.query, Role::Queries);
     const auto key = product(attention.key, Role::Keys);
     const auto value = product(attention.value, Role::Values);
-    emit(ops::Linear{normed_, is_last ? std::vector{key, value} : std::vector{query, key, value}});
-    emit(ops::StoreKv{key.out, value.out, attention.key_norm, layer, balance});
-    if (is_last) {
-      emit(ops::SelectRows{{residual_, normed_}});
-      emit(ops::Linear{normed_, {query}});
+    emit(ops::Linear{branch.in, branch.selects_rows ? std::vector{key, value} : std::vector{query, key, value}});
+    emit(ops::StoreKv{key.out, value.out, attention.key_norm, rope, kv, balance});
+    if (branch.selects_rows) {
+      emit(ops::SelectRows{{branch.sum, branch.in}});
+      emit(ops::Linear{branch.in, {query}});
     }
     const ops::BufferId attended = buffer(Role::Attended, attention.output.matrix.columns);
-    emit(ops::Attend{query.out, attention.query_norm, layer, attended, attention.gated, balance});
-    add_to_residual(attended, attention.output);
+    emit(ops::Attend{query.out, attention.query_norm, rope, kv, attended, gated, balance});
+    add_output(attended, attention.output, branch);
   }
 
-  void add(const DeltaNet& net, bool is_last) {
-    const size_t layer = program_.state_layers++;
-    ops::Linear inputs{normed_, {}};
+  void add(const DeltaNet& net, Branch branch) {
+    const ops::CacheId state = cache(net.shape);
+    ops::Linear inputs{branch.in, {}};
     const auto project = [&](const Projection& projection, Role role) {
       return inputs.products.emplace_back(product(projection, role)).out;
     };
@@ -145,32 +156,33 @@ class Lowering {
     const ops::BufferId alphas = net.alphas ? project(*net.alphas, Role::Alphas) : betas;
     const ops::BufferId mixed = buffer(Role::Attended, net.output.matrix.columns);
     emit(std::move(inputs));
-    emit(ops::Convolve{channels, net.filters, layer});
-    emit(ops::DeltaNet{channels, gates, betas, alphas, net.heads, net.norm, layer, mixed});
-    if (is_last) emit(ops::SelectRows{{residual_, mixed}});
-    add_to_residual(mixed, net.output);
+    emit(ops::Convolve{channels, net.filters, state});
+    emit(ops::DeltaNet{channels, gates, betas, alphas, net.heads, net.norm, state, mixed});
+    if (branch.selects_rows) emit(ops::SelectRows{{branch.sum, mixed}});
+    add_output(mixed, net.output, branch);
   }
 
-  void add(const Dense& dense, std::optional<ops::BufferId> gate = {}) {
+  void add(const Dense& dense, Branch branch, std::optional<ops::BufferId> gate = {}) {
     const ops::BufferId hidden = buffer(Role::Hidden, dense.gate.matrix.rows);
-    emit(ops::GatedUp{normed_, bind(dense.gate), bind(dense.up), hidden});
+    emit(ops::GatedUp{branch.in, bind(dense.gate), bind(dense.up), hidden});
     if (gate) emit(ops::Gate{*gate, hidden});
-    add_to_residual(hidden, dense.down);
+    add_output(hidden, dense.down, branch);
   }
 
-  void add(const Moe& moe) {
+  void add(const Moe& moe, Branch branch) {
     std::vector routers{product(moe.router, Role::RouterLogits)};
     if (moe.shared) routers.push_back(product(moe.shared->gate, Role::SharedGate));
     const ops::BufferId choices = buffer(Role::Choices, 2 * moe.experts_used);
-    emit(ops::Linear{normed_, routers});
+    emit(ops::Linear{branch.in, routers});
     emit(ops::Route{routers.front().out, moe.experts_used, moe.renormalise, choices});
-    emit(ops::Experts{normed_, choices, bind(moe.gate), bind(moe.up), bind(moe.down), residual_});
-    if (moe.shared) add(moe.shared->expert, routers.back().out);
+    emit(ops::Experts{branch.in, choices, bind(moe.gate), bind(moe.up), bind(moe.down), branch.sum});
+    if (moe.shared) add(moe.shared->expert, branch, routers.back().out);
   }
 
+  const ModelSpec& spec_;
   bool balances_keys_;
   ops::Program program_;
-  std::vector<SharedBuffer> shared_;
+  std::map<std::pair<Role, size_t>, ops::BufferId> shared_;
   ops::BufferId residual_ = 0;
   ops::BufferId normed_ = 0;
 };
@@ -178,7 +190,7 @@ class Lowering {
 }  // namespace
 
 ops::Program lower(const ModelSpec& spec, ops::KvType key_type, bool outputs_hidden, LayerRange layers) {
-  return Lowering(spec, key_type).model(spec, outputs_hidden, layers);
+  return Lowering(spec, key_type).model(outputs_hidden, layers);
 }
 
 ops::Program lower(const MtpHead& mtp_head, const ModelSpec& spec, ops::KvType key_type) {

@@ -1,5 +1,7 @@
 #include "model/reader.h"
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -8,7 +10,7 @@ namespace tandem::model {
 namespace {
 
 /// Writers differ on whether a last dimension of one is listed.
-std::vector<uint64_t> trimmed(std::vector<uint64_t> dims) {
+std::vector<uint64_t> squeezed(std::vector<uint64_t> dims) {
   while (dims.size() > 1 && dims.back() == 1) dims.pop_back();
   return dims;
 }
@@ -37,10 +39,9 @@ std::optional<double> Reader::find_real(std::string_view name, double min, doubl
 void Reader::reject(std::string_view name, std::string_view problem) const { metadata().reject(key(name), problem); }
 
 std::string Reader::advice() const {
-  std::string overridden;
-  for (const std::string& name : metadata().overridden_keys()) overridden += (overridden.empty() ? "" : ", ") + name;
+  const auto& overridden = metadata().overridden_keys();
   if (overridden.empty()) return "download or convert the model again";
-  return fmt::format("check that --override-kv ({}) suits this model's tensors", overridden);
+  return fmt::format("check that --override-kv ({}) suits this model's tensors", fmt::join(overridden, ", "));
 }
 
 const formats::Tensor& Reader::require(const std::string& tensor) const {
@@ -52,12 +53,10 @@ const formats::Tensor& Reader::require(const std::string& tensor) const {
   fail("{}: tensor {} is missing; {}", gguf_.path().string(), tensor, advice());
 }
 
-size_t Reader::outer_size(const std::string& tensor) const { return require(tensor).dims.back(); }
-
 const formats::Tensor& Reader::bind(const std::string& tensor, std::vector<uint64_t> dims) {
   const formats::Tensor& found = require(tensor);
-  dims = trimmed(std::move(dims));
-  if (trimmed(found.dims) != dims) {
+  dims = squeezed(std::move(dims));
+  if (squeezed(found.dims) != dims) {
     fail("{}: tensor {} has shape {}, but the model's metadata calls for {}; {}", found.file->path().string(), tensor,
          formats::format_dims(found.dims), formats::format_dims(dims), advice());
   }
@@ -77,7 +76,13 @@ Projection Reader::projection(const std::string& stem, size_t columns, size_t ro
   return result;
 }
 
-void Reader::pass_over(std::string_view prefix) {
+ops::RmsNorm Reader::norm(const std::string& stem, size_t size) {
+  const auto epsilon = find_real("attention.layer_norm_rms_epsilon", 0, 1);
+  if (!epsilon) reject("attention.layer_norm_rms_epsilon", "is missing");
+  return {vector(stem + ".weight", size), static_cast<float>(*epsilon), stem + ".weight"};
+}
+
+void Reader::ignore_tensors(std::string_view prefix) {
   for (const formats::Tensor& tensor : gguf_.tensors()) {
     if (tensor.name.starts_with(prefix)) bound_.insert(tensor.name);
   }

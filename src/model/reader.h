@@ -10,7 +10,14 @@
 
 namespace tandem::model {
 
-/// Reads one architecture's keys and binds its tensors, checking ranges and shapes.
+// Limits on metadata: far beyond any real model, and small enough that no product of them overflows.
+inline constexpr size_t kMostLayers = 4096;
+inline constexpr size_t kMostHeads = 4096;
+inline constexpr size_t kLargestHead = 4096;
+inline constexpr size_t kMostExperts = 65536;
+inline constexpr size_t kWidest = size_t{1} << 22;
+
+/// Reads one architecture's metadata and tensors. A value out of range or a wrong shape is an Error that names it.
 class Reader {
  public:
   Reader(const formats::Gguf& gguf, std::string_view architecture);
@@ -20,25 +27,26 @@ class Reader {
   /// "block_count" becomes "qwen3.block_count". The getters below take the short form.
   std::string key(std::string_view name) const;
   std::optional<size_t> find_count(std::string_view name, size_t min, size_t max) const;
-  /// From 1 to `max`. A missing key is an Error.
+  /// A required key, with a value from 1 to `max`.
   size_t count(std::string_view name, size_t max) const;
   std::optional<double> find_real(std::string_view name, double min, double max) const;
   [[noreturn]] void reject(std::string_view name, std::string_view problem) const;
 
   bool has(const std::string& tensor) const { return gguf_.find(tensor) != nullptr; }
+  const formats::Tensor& require(const std::string& tensor) const;
   /// The size of a tensor's outermost dimension.
-  size_t outer_size(const std::string& tensor) const;
+  size_t outer_size(const std::string& tensor) const { return require(tensor).dims.back(); }
   std::vector<float> vector(const std::string& tensor, size_t size);
   ops::Matrix matrix(const std::string& tensor, size_t columns, size_t rows, size_t experts = 1);
-  /// STEM.weight, and STEM.bias if the file has it.
+  /// Reads STEM.weight, and STEM.bias if the file has it.
   Projection projection(const std::string& stem, size_t columns, size_t rows);
+  ops::RmsNorm norm(const std::string& stem, size_t size);
 
-  /// Tensors whose names begin so are left out without a warning.
-  void pass_over(std::string_view prefix);
+  /// Exempts tensors with this prefix from warn_of_unused_tensors().
+  void ignore_tensors(std::string_view prefix);
   void warn_of_unused_tensors() const;
 
  private:
-  const formats::Tensor& require(const std::string& tensor) const;
   const formats::Tensor& bind(const std::string& tensor, std::vector<uint64_t> dims);
   std::string advice() const;
 

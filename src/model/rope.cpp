@@ -62,8 +62,8 @@ void divide_by_file_factors(Reader& reader, std::vector<double>& frequencies) {
 
 }  // namespace
 
-void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pairing, ModelSpec& spec) {
-  const size_t head_size = spec.attention_shapes.front().head_size;
+ops::Rope read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pairing, size_t head_size,
+                    size_t& trained_context) {
   const size_t dimensions = reader.find_count("rope.dimension_count", 2, head_size).value_or(head_size);
   if (dimensions % 2 != 0) {
     reader.reject(dimensions == head_size ? "attention.key_length" : "rope.dimension_count",
@@ -78,13 +78,13 @@ void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pa
     factor = 1;
   }
   const double original_context = setting(reader, options.original_context, "rope.scaling.original_context_length",
-                                          static_cast<double>(spec.trained_context));
+                                          static_cast<double>(trained_context));
   const double blend = options.extrapolation.value_or(scaling == RopeScaling::Yarn ? 1 : 0);
   const YarnRamp ramp = yarn_ramp(static_cast<double>(dimensions), base, original_context,
                                   setting(reader, options.beta_fast, "rope.scaling.yarn_beta_fast", 32),
                                   setting(reader, options.beta_slow, "rope.scaling.yarn_beta_slow", 1));
 
-  ops::Rope& rope = spec.ropes.emplace_back(ops::Rope{pairing});
+  ops::Rope rope{pairing};
   for (size_t pair = 0; pair < dimensions / 2; ++pair) {
     const double unscaled = blend * ramp.unscaled_share(pair);
     const double frequency = std::pow(base, -2.0 * static_cast<double>(pair) / static_cast<double>(dimensions));
@@ -101,8 +101,9 @@ void read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairing pa
 
   if (options.factor) {
     const double extended = std::min(original_context * factor, static_cast<double>(INT32_MAX));
-    spec.trained_context = std::max(spec.trained_context, static_cast<size_t>(extended));
+    trained_context = std::max(trained_context, static_cast<size_t>(extended));
   }
+  return rope;
 }
 
 }  // namespace tandem::model

@@ -14,50 +14,66 @@ struct Projection {
   std::vector<float> bias;  ///< May be empty.
 };
 
-struct Attention {
-  Projection query, key, value, output;
-  ops::RmsNorm query_norm, key_norm;  ///< For each head. May be empty.
-  bool gated = false;                 ///< As in ops::Attend.
+/// Which of the model's head shapes and RoPEs an attention layer has.
+struct AttentionType {
+  size_t shape = 0;  ///< Indexes ModelSpec::attention_shapes.
+  ops::RopeId rope = 0;
+  bool gated = false;  ///< The query projection also gives an output gate; see ops::Attend.
 };
 
+struct Attention {
+  AttentionType type;
+  Projection query, key, value, output;
+  ops::RmsNorm query_norm, key_norm;  ///< QK-norm, applied to each head. May be empty.
+};
+
+/// A Gated DeltaNet (linear attention) layer. ops::DeltaNet has the mathematics.
 struct DeltaNet {
-  Projection channels;
-  std::optional<Projection> gates;  ///< Without it, they are among the channels' rows.
+  ops::DeltaNetShape shape;
+  Projection channels;              ///< Queries, keys and values, before the convolution.
+  std::optional<Projection> gates;  ///< Empty if the gates are fused into `channels`.
   Projection betas;
-  std::optional<Projection> alphas;  ///< Without it, they are among the betas' rows.
+  std::optional<Projection> alphas;  ///< Empty if the alphas are fused into `betas`.
   std::vector<ops::Filter> filters;
   std::vector<ops::DeltaHead> heads;
   ops::RmsNorm norm;
   Projection output;
 };
 
+/// A SwiGLU feed-forward network.
 struct Dense {
   Projection gate, up, down;
 };
 
-/// Serves every token, scaled by the sigmoid of its one-row gate.
+/// An expert that runs for every token, scaled by the sigmoid of a one-row gate.
 struct SharedExpert {
   Projection gate;
   Dense expert;
 };
 
+/// A mixture of experts. Each of `gate`, `up` and `down` stacks the matrices of all experts.
 struct Moe {
   Projection router;
   ops::Matrix gate, up, down;
   size_t experts_used = 0;
-  bool renormalise = true;
+  bool renormalise = true;  ///< Whether the chosen experts' weights are scaled to sum to one.
   std::optional<SharedExpert> shared;
 };
 
-struct Layer {
-  ops::RmsNorm mixer_norm;
-  std::variant<Attention, DeltaNet> mixer;
-  ops::RmsNorm feed_forward_norm;
-  std::variant<Dense, Moe> feed_forward;
+/// One residual branch: residual += body(norm(residual)).
+template <class... Bodies>
+struct Sublayer {
+  ops::RmsNorm norm;
+  std::variant<Bodies...> body;
 };
 
-/// A multi-token prediction block. From a token's embedding and the model's hidden state at the token before, each
-/// normalised and then joined, it guesses the token after.
+struct Layer {
+  Sublayer<Attention, DeltaNet> mixer;
+  Sublayer<Dense, Moe> feed_forward;
+};
+
+/// A multi-token prediction (MTP) head, which drafts the token after a given one. Its input is that token's embedding
+/// and the model's hidden state at the token before, each normalised, then concatenated and projected by `join`.
 struct MtpHead {
   ops::Matrix embedding;
   ops::RmsNorm embedding_norm, hidden_norm;
@@ -67,14 +83,13 @@ struct MtpHead {
   Projection output;
 };
 
-/// A model as data. Every tensor's shape has been checked.
+/// A model as data, for no particular device. Every tensor's shape has been checked.
 struct ModelSpec {
   std::string architecture;
-  size_t width = 0;
+  size_t width = 0;  ///< The hidden size.
   size_t trained_context = 0;
-  std::vector<ops::AttentionShape> attention_shapes;  ///< The different ones that layers have. Never empty.
+  std::vector<ops::AttentionShape> attention_shapes;  ///< Layers refer to these and to the ropes. Never empty.
   std::vector<ops::Rope> ropes;
-  ops::DeltaNetShape delta_net;
   ops::Matrix embedding;
   std::vector<Layer> layers;
   ops::RmsNorm output_norm;

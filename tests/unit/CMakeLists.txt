@@ -36,7 +36,7 @@ tandem_tests(weights tandem_hub)
 tandem_tests(text tandem_chat)
 tandem_tests(compute tandem_checks tandem_cpu tandem_exec tandem_model tandem_kernels_wide gpu_simulator)
 tandem_tests(model tandem_model)
-tandem_tests(runtime tandem_cluster tandem_cpu tandem_kernels_wide)
+tandem_tests(runtime tandem_checks tandem_cluster tandem_cpu tandem_kernels_wide gpu_simulator)
 tandem_tests(engine tandem_engine tandem_cpu)
 tandem_tests(app tandem_config tandem_http)
 

@@ -26,7 +26,7 @@ struct Check {
 
   static constexpr size_t kTokens = 37;  ///< An embedding table needs as many rows.
 
-  ops::Program program{.buffer_widths = {0}, .attention = {1, 1, 32}};
+  ops::Program program{.buffer_widths = {0}};
   ops::KvTypes kv_types;
   std::vector<Result> results;
   std::vector<Pass> passes;

@@ -1,6 +1,7 @@
 #include "compute/checks/checks.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -96,19 +97,19 @@ Check attention(ops::KvTypes types, size_t size, bool is_plain) {
   constexpr size_t kKvHeads = 2;
   Check check{.kv_types = types, .passes = {{31}, {4, true}, {1}, {18, true}, {4}}};
   ops::Program& program = check.program;
-  program.attention = {kHeads, kKvHeads, size};
-  program.kv_layers = 1;
-  program.rope = {is_plain ? ops::Rope::Pairing::Adjacent : ops::Rope::Pairing::Halves, {}, 1.1};
+  program.caches = {ops::AttentionShape{kHeads, kKvHeads, size}};
+  program.ropes = {{is_plain ? ops::Rope::Pairing::Adjacent : ops::Rope::Pairing::Halves, {}, 1.1}};
   for (size_t pair = 0; pair < size / (is_plain ? 2 : 4); ++pair)
-    program.rope.frequencies.push_back(std::pow(0.8, pair));
+    program.ropes[0].frequencies.push_back(std::pow(0.8, pair));
   const auto norm = [&] { return is_plain ? ops::RmsNorm() : check.norm(size); };
   const std::vector<float> balance =
       is_plain || !is_quantised(types.keys) ? std::vector<float>() : quant::random_floats(check.random, size, 0.1F, 1);
   const ops::BufferId out =
       check.result(fmt::format("attend {}/{}, heads of {}", name_of(types.keys), name_of(types.values), size),
                    kHeads * size, std::max(tolerance_for(types.keys), tolerance_for(types.values)));
-  program.steps = {ops::StoreKv{check.buffer(kKvHeads * size), check.buffer(kKvHeads * size), norm(), 0, balance},
-                   ops::Attend{check.buffer((is_plain ? 1 : 2) * kHeads * size), norm(), 0, out, !is_plain, balance}};
+  program.steps = {
+      ops::StoreKv{check.buffer(kKvHeads * size), check.buffer(kKvHeads * size), norm(), 0, 0, balance},
+      ops::Attend{check.buffer((is_plain ? 1 : 2) * kHeads * size), norm(), 0, 0, out, !is_plain, balance}};
   return check;
 }
 
@@ -116,9 +117,9 @@ Check recurrence(size_t key_size, size_t value_size, size_t taps) {
   constexpr size_t kHeads = 2;
   Check check{.passes = {{19}, {1}, {3, true}, {2}}};
   ops::Program& program = check.program;
-  program.delta_net = {1, kHeads, key_size, value_size, taps};
-  program.state_layers = 1;
-  const size_t count = program.delta_net.channels();
+  const ops::DeltaNetShape shape{1, kHeads, key_size, value_size, taps};
+  program.caches = {shape};
+  const size_t count = shape.channels();
   const ops::BufferId channels = check.result(fmt::format("convolve, {} taps", taps), count, kFloats);
   std::vector<ops::DeltaHead> heads;
   heads.reserve(kHeads);
@@ -159,12 +160,18 @@ std::vector<Check> checks_for(const ops::Program& program, ops::KvTypes kv_types
   }
   const auto stack = std::ranges::find_if(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
   if (stack != program.matrices.end()) checks.push_back(experts(stack->tensor.type));
-  if (program.kv_layers > 0)
-    checks.push_back(
-        attention(kv_types, program.attention.head_size, program.rope.pairing == ops::Rope::Pairing::Adjacent));
-  if (const ops::DeltaNetShape& shape = program.delta_net; program.state_layers > 0) {
-    checks.push_back(recurrence(shape.key_size, shape.value_size, shape.taps));
+  std::set<std::pair<size_t, bool>> heads;
+  for (const ops::Step& step : program.steps) {
+    const auto* attend = std::get_if<ops::Attend>(&step);
+    if (attend == nullptr) continue;
+    heads.emplace(std::get<ops::AttentionShape>(program.caches[attend->cache]).head_size,
+                  program.ropes[attend->rope].pairing == ops::Rope::Pairing::Adjacent);
   }
+  for (const auto& [size, is_plain] : heads) checks.push_back(attention(kv_types, size, is_plain));
+  std::set<std::array<size_t, 3>> nets;
+  for (const auto& [id, net] : program.caches_of<ops::DeltaNetShape>())
+    nets.insert({net.key_size, net.value_size, net.taps});
+  for (const auto& [key_size, value_size, taps] : nets) checks.push_back(recurrence(key_size, value_size, taps));
   return checks;
 }
 

@@ -17,6 +17,9 @@ constexpr size_t kBlockQueries = 24;
 constexpr size_t kFewGroups = 4;
 constexpr size_t kPiecesInRound = 32;
 
+/// The most rows that attend together.
+size_t block_rows(const ops::AttentionShape& shape) { return ceil_div(kBlockQueries, shape.queries_per_kv_head()); }
+
 PartialAttention take_partial(Arena& arena, size_t queries, size_t size) {
   return {arena.take<float>(queries), arena.take<float>(queries), arena.take<float>(queries * size)};
 }
@@ -25,17 +28,22 @@ PartialAttention take_partial(Arena& arena, size_t queries, size_t size) {
 
 Attention::Attention(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels,
                      ThreadPool& threads, Arena& arena)
-    : kernels_(kernels),
-      threads_(threads),
-      shape_(program.attention),
-      sharing_(shape_.heads / shape_.kv_heads),
-      block_rows_(ceil_div(kBlockQueries, sharing_)),
-      layout_(program, capacity.kv_types),
-      rotations_(program.rope, capacity.rows, arena) {
+    : kernels_(kernels), threads_(threads), first_heads_(program.caches.size()) {
+  // All layers use one set of scratch buffers, sized for the largest.
+  size_t queries = 0, size = 0, head_bytes = 0;
+  for (const auto& [id, shape] : program.caches_of<ops::AttentionShape>()) {
+    const KvLayout& layout = layouts_.try_emplace(shape, shape, capacity.kv_types).first->second;
+    first_heads_[id] = heads_.size();
+    for (size_t i = 0; i < shape.kv_heads; ++i, page_bytes_ += layout.head_bytes())
+      heads_.push_back({&layout, page_bytes_});
+    queries = std::max(queries, block_rows(shape) * shape.queries_per_kv_head());
+    size = std::max(size, layout.padded_size());
+    head_bytes = std::max<size_t>(head_bytes, layout.head_bytes());
+  }
+  if (heads_.empty()) return;
+  for (const ops::Rope& rope : program.ropes) rotations_.emplace_back(rope, capacity.rows, arena);
   blocks_.reserve(capacity.rows);
   pieces_.reserve(kPiecesInRound * threads.size());
-  const size_t queries = block_rows_ * sharing_;
-  const size_t size = layout_.padded_size();
   const size_t longest_sum = std::max(size, kChunkKeys);
   for (size_t thread = 0; thread < threads.size(); ++thread) {
     scratch_.push_back({.queries = arena.take<float>(queries * size),
@@ -47,8 +55,8 @@ Attention::Attention(const ops::Program& program, const ops::Capacity& capacity,
                         .chunk = take_partial(arena, queries, size),
                         .segment = take_partial(arena, queries, size),
                         .whole = take_partial(arena, queries, size),
-                        .vector = arena.take<std::byte>(layout_.keys().scratch_bytes()),
-                        .branch_pages = arena.take<std::byte>(kChunkPages * layout_.head_bytes())});
+                        .vector = arena.take<std::byte>(KvSide::scratch_bytes(size)),
+                        .branch_pages = arena.take<std::byte>(kChunkPages * head_bytes)});
     for (size_t i = 0; i < kPiecesInRound; ++i) piece_results_.push_back(take_partial(arena, queries, size));
     for (size_t i = 0; i < kFewGroups; ++i) group_results_.push_back(take_partial(arena, queries, size));
   }
@@ -56,7 +64,11 @@ Attention::Attention(const ops::Program& program, const ops::Capacity& capacity,
 
 void Attention::begin_batch(std::span<const ops::RowPlace> places, std::byte* pool) {
   pool_ = pool;
-  if (layout_.page_bytes() > 0) rotations_.prepare(places, threads_);
+  for (Rotations& rotations : rotations_) rotations.prepare(places, threads_);
+}
+
+HeadPage Attention::page_of(const KvHead& head, const ops::Span& span, size_t slot) const {
+  return head.layout->head_at(pool_ + span.pages[slot / kPageTokens] * page_bytes_ + head.offset);
 }
 
 /// `joins(place)` says whether a row may join the block of the row before it in its span.
@@ -72,62 +84,67 @@ void Attention::cut_into_blocks(const ActiveRows& rows, const Joins& joins) {
   }
 }
 
-void Attention::prepare_head(const float* in, const ops::RmsNorm& norm, size_t batch_row, float* out) const {
+void Attention::prepare_head(const KvLayout& layout, const float* in, const ops::RmsNorm& norm, float* out) const {
+  const size_t size = layout.shape().head_size;
   if (norm.weights.empty()) {
-    std::copy_n(in, shape_.head_size, out);
+    std::copy_n(in, size, out);
   } else {
-    kernels_.normalise(in, norm.weights.data(), norm.epsilon, shape_.head_size, out);
+    kernels_.normalise(in, norm.weights.data(), norm.epsilon, size, out);
   }
-  std::fill(out + shape_.head_size, out + layout_.padded_size(), 0.0F);
-  rotations_.rotate(batch_row, out);
+  std::fill(out + size, out + layout.padded_size(), 0.0F);
 }
 
 void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
+  const KvHead* heads = &heads_[first_heads_[step.cache]];
+  const KvLayout& layout = *heads->layout;
+  const ops::AttentionShape& shape = layout.shape();
   cut_into_blocks(rows, [](const ops::RowPlace& place) { return place.slot % kPageTokens != 0; });
-  threads_.for_each(blocks_.size() * shape_.kv_heads, [&](size_t task, size_t thread) {
-    const Block block = blocks_[task / shape_.kv_heads];
-    const size_t kv_head = task % shape_.kv_heads;
-    const size_t column = kv_head * shape_.head_size;
-    const ops::RowPlace& start = rows[block.first];
-    const HeadPage page = layout_.head(pool_, start.span->pages[start.slot / kPageTokens], step.kv_layer, kv_head);
+  threads_.for_each(blocks_.size() * shape.kv_heads, [&](size_t task, size_t thread) {
+    const Block block = blocks_[task / shape.kv_heads];
+    const size_t kv_head = task % shape.kv_heads;
+    const size_t column = kv_head * shape.head_size;
+    const HeadPage page = page_of(heads[kv_head], *rows[block.first].span, rows[block.first].slot);
     float* head = scratch_[thread].queries;
     for (size_t row = block.first; row < block.first + block.count; ++row) {
       const auto write = [&](const KvSide& side, std::byte* memory) {
         side.mix(kernels_, head);
         side.write(kernels_, head, memory, rows[row].slot % kPageTokens, scratch_[thread].vector);
       };
-      prepare_head(buffers[step.keys].row(row) + column, step.key_norm, rows.indices[row], head);
-      for (size_t i = 0; i < shape_.head_size && !step.key_balance.empty(); ++i) head[i] *= step.key_balance[i];
-      write(layout_.keys(), page.keys);
-      std::fill(std::copy_n(buffers[step.values].row(row) + column, shape_.head_size, head),
-                head + layout_.padded_size(), 0.0F);
-      write(layout_.values(), page.values);
+      prepare_head(layout, buffers[step.keys].row(row) + column, step.key_norm, head);
+      rotations_[step.rope].rotate(rows.indices[row], head);
+      for (size_t i = 0; i < step.key_balance.size(); ++i) head[i] *= step.key_balance[i];
+      write(layout.keys(), page.keys);
+      std::fill(std::copy_n(buffers[step.values].row(row) + column, shape.head_size, head), head + layout.padded_size(),
+                0.0F);
+      write(layout.values(), page.values);
     }
   });
 }
 
 void Attention::straighten(const ops::Span& span, ops::Path path) {
   if (path.back() + 1 == path.size()) return;
-  threads_.for_each(layout_.page_bytes() / layout_.head_bytes(), [&](size_t head, size_t thread) {
-    const auto page_of = [&](size_t slot) {
-      return layout_.head(pool_, span.pages[slot / kPageTokens], head / shape_.kv_heads, head % shape_.kv_heads);
-    };
+  threads_.for_each(heads_.size(), [&](size_t index, size_t thread) {
+    const KvHead& head = heads_[index];
     for (size_t row = 0; row < path.size(); ++row) {
       const size_t from = span.past_length + path[row];
       const size_t to = span.past_length + row;
-      if (from != to)
-        layout_.copy(page_of(from), from % kPageTokens, page_of(to), to % kPageTokens, scratch_[thread].vector);
+      if (from == to) continue;
+      head.layout->copy(page_of(head, span, from), from % kPageTokens, page_of(head, span, to), to % kPageTokens,
+                        scratch_[thread].vector);
     }
   });
 }
 
 void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows) {
+  const KvLayout& layout = *heads_[first_heads_[step.cache]].layout;
+  const size_t queries_per_row = layout.shape().queries_per_kv_head();
+  const size_t most_rows = block_rows(layout.shape());
   // Rows on a span's chain see a prefix of what the later ones see. A row on a branch stands alone.
   cut_into_blocks(rows,
-                  [&](const ops::RowPlace& place) { return blocks_.back().count < block_rows_ && place.on_chain(); });
-  const size_t groups = shape_.kv_heads * blocks_.size();
+                  [&](const ops::RowPlace& place) { return blocks_.back().count < most_rows && place.on_chain(); });
+  const size_t groups = layout.shape().kv_heads * blocks_.size();
   const auto group_at = [&](size_t index) {
-    return Group{step, buffers, rows, blocks_[index % blocks_.size()], index / blocks_.size()};
+    return Group{step, buffers, rows, blocks_[index % blocks_.size()], index / blocks_.size(), layout, queries_per_row};
   };
   const auto is_long = [&](Block block) { return rows[block.first].position >= kChunkKeys; };
   if (threads_.size() > 1 && groups < group_results_.size() && std::ranges::any_of(blocks_, is_long)) {
@@ -187,18 +204,17 @@ void Attention::attend_in_pieces(size_t groups, const GroupAt& group_at) {
 
 void Attention::prepare_queries(const Group& group, const ThreadScratch& scratch) const {
   const ops::Attend& step = group.step;
-  const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_size));
-  for (size_t query = 0; query < group.block.count * sharing_; ++query) {
-    const size_t row = group.block.first + query / sharing_;
-    const size_t column = (group.kv_head * sharing_ + query % sharing_) * shape_.head_size;
-    float* head = scratch.queries + query * layout_.padded_size();
-    prepare_head(group.buffers[step.queries].row(row) + (step.gated ? 2 : 1) * column, step.query_norm,
-                 group.rows.indices[row], head);
-    for (size_t i = 0; i < shape_.head_size; ++i) head[i] *= scale;
-    if (!step.key_balance.empty()) {
-      for (size_t i = 0; i < shape_.head_size; ++i) head[i] /= step.key_balance[i];
-    }
-    layout_.keys().mix(kernels_, head);
+  const size_t size = group.layout.shape().head_size;
+  const float scale = 1 / std::sqrt(static_cast<float>(size));
+  for (size_t query = 0; query < group.queries(); ++query) {
+    const size_t row = group.row_of(query);
+    const size_t column = (step.gated ? 2 : 1) * group.head_of(query) * size;
+    float* head = scratch.queries + query * group.layout.padded_size();
+    prepare_head(group.layout, group.buffers[step.queries].row(row) + column, step.query_norm, head);
+    rotations_[step.rope].rotate(group.rows.indices[row], head);
+    for (size_t i = 0; i < size; ++i) head[i] *= scale;
+    for (size_t i = 0; i < step.key_balance.size(); ++i) head[i] /= step.key_balance[i];
+    group.layout.keys().mix(kernels_, head);
   }
 }
 
@@ -212,20 +228,19 @@ void Attention::attend_segment(const Group& group, size_t first_key, const Parti
 
 void Attention::attend_chunk(const Group& group, size_t first_key, const PartialAttention& out,
                              const ThreadScratch& scratch) const {
-  const size_t queries = group.block.count * sharing_;
-  for (size_t query = 0; query < queries; ++query) {
-    const size_t length = group.rows[group.block.first + query / sharing_].position + 1;
+  for (size_t query = 0; query < group.queries(); ++query) {
+    const size_t length = group.rows[group.row_of(query)].position + 1;
     scratch.visible[query] = static_cast<uint32_t>(std::clamp(length, first_key, first_key + kChunkKeys) - first_key);
   }
   std::array<HeadPage, 2 * kChunkPages> pages{};
   find_pages(group, first_key, scratch, pages);
   kernels_.attend({.queries = scratch.queries,
                    .visible = scratch.visible,
-                   .query_count = queries,
-                   .head_size = shape_.head_size,
-                   .padded_size = layout_.padded_size(),
-                   .key_format = &layout_.keys().format(),
-                   .value_format = &layout_.values().format(),
+                   .query_count = group.queries(),
+                   .head_size = group.layout.shape().head_size,
+                   .padded_size = group.layout.padded_size(),
+                   .key_format = &group.layout.keys().format(),
+                   .value_format = &group.layout.values().format(),
                    .pages = pages.data(),
                    .scores = scratch.scores,
                    .words = scratch.words,
@@ -237,9 +252,9 @@ void Attention::attend_chunk(const Group& group, size_t first_key, const Partial
 /// Adds what the keys from `first_key` on gave, for the queries that see any of them.
 void Attention::merge(const Group& group, size_t first_key, const PartialAttention& later,
                       const PartialAttention& sum) const {
-  const size_t size = layout_.padded_size();
-  for (size_t query = 0; query < group.block.count * sharing_; ++query) {
-    if (group.rows[group.block.first + query / sharing_].position < first_key) continue;
+  const size_t size = group.layout.padded_size();
+  for (size_t query = 0; query < group.queries(); ++query) {
+    if (group.rows[group.row_of(query)].position < first_key) continue;
     const float peak = std::max(sum.peak[query], later.peak[query]);
     const float old_share = std::exp(sum.peak[query] - peak);
     const float new_share = std::exp(later.peak[query] - peak);
@@ -251,17 +266,17 @@ void Attention::merge(const Group& group, size_t first_key, const PartialAttenti
 }
 
 void Attention::finish(const Group& group, const PartialAttention& whole) const {
-  for (size_t query = 0; query < group.block.count * sharing_; ++query) {
-    const size_t row = group.block.first + query / sharing_;
-    const size_t column = (group.kv_head * sharing_ + query % sharing_) * shape_.head_size;
-    float* sums = whole.out + query * layout_.padded_size();
-    layout_.values().unmix(kernels_, sums);
+  const size_t size = group.layout.shape().head_size;
+  for (size_t query = 0; query < group.queries(); ++query) {
+    const size_t row = group.row_of(query);
+    const size_t column = group.head_of(query) * size;
+    float* sums = whole.out + query * group.layout.padded_size();
+    group.layout.values().unmix(kernels_, sums);
     float* out = group.buffers[group.step.out].row(row) + column;
     const float share = 1 / whole.total[query];
-    for (size_t i = 0; i < shape_.head_size; ++i) out[i] = sums[i] * share;
+    for (size_t i = 0; i < size; ++i) out[i] = sums[i] * share;
     if (!group.step.gated) continue;
-    kernels_.scale_by_sigmoid(out, group.buffers[group.step.queries].row(row) + 2 * column + shape_.head_size,
-                              shape_.head_size);
+    kernels_.scale_by_sigmoid(out, group.buffers[group.step.queries].row(row) + 2 * column + size, size);
   }
 }
 
@@ -273,19 +288,19 @@ void Attention::find_pages(const Group& group, size_t first_key, const ThreadScr
   const std::span<const ops::RowPlace> places = group.rows.places;
   size_t row = group.rows.indices[group.block.first + group.block.count - 1];
   const ops::RowPlace& place = places[row];
-  const auto page_of = [&](size_t slot) {
-    return layout_.head(pool_, place.span->pages[slot / kPageTokens], group.step.kv_layer, group.kv_head);
-  };
-  for (size_t i = 0; i < pages.size(); ++i) pages[i] = page_of(std::min(first_key + i * kPageTokens, place.position));
+  const KvHead& head = heads_[first_heads_[group.step.cache] + group.kv_head];
+  for (size_t i = 0; i < pages.size(); ++i)
+    pages[i] = page_of(head, *place.span, std::min(first_key + i * kPageTokens, place.position));
   for (; row != ops::RowPlace::kNoParent && !places[row].on_chain(); row = places[row].parent) {
     const size_t position = places[row].position;
     if (position < first_key || position >= first_key + kChunkKeys) continue;
     const size_t index = (position - first_key) / kPageTokens;
-    const HeadPage copy = layout_.head_at(scratch.branch_pages + index * layout_.head_bytes());
-    if (pages[index].keys != copy.keys) std::copy_n(pages[index].keys, layout_.head_bytes(), copy.keys);
+    const HeadPage copy = group.layout.head_at(scratch.branch_pages + index * group.layout.head_bytes());
+    if (pages[index].keys != copy.keys) std::copy_n(pages[index].keys, group.layout.head_bytes(), copy.keys);
     pages[index] = copy;
     const size_t slot = places[row].slot;
-    layout_.copy(page_of(slot), slot % kPageTokens, copy, position % kPageTokens, scratch.vector);
+    group.layout.copy(page_of(head, *place.span, slot), slot % kPageTokens, copy, position % kPageTokens,
+                      scratch.vector);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -18,13 +19,13 @@ struct ActiveRows {
   const ops::RowPlace& operator[](size_t row) const { return places[indices[row]]; }
 };
 
-/// Runs the steps that write and read the KV pool.
+/// Runs the steps that write and read the KV pool, which is [page][cache][KV head].
 class Attention {
  public:
   Attention(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels, ThreadPool& threads,
             Arena& arena);
 
-  const KvLayout& layout() const { return layout_; }
+  uint64_t page_bytes() const { return page_bytes_; }
 
   void begin_batch(std::span<const ops::RowPlace> places, std::byte* pool);
   void run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows);
@@ -33,6 +34,12 @@ class Attention {
   void straighten(const ops::Span& span, ops::Path path);
 
  private:
+  /// One KV head of one cache.
+  struct KvHead {
+    const KvLayout* layout;
+    uint64_t offset;  ///< Within a page.
+  };
+
   /// Neighbouring buffer rows that are worked on together.
   struct Block {
     size_t first;
@@ -46,7 +53,12 @@ class Attention {
     const ActiveRows& rows;
     Block block;
     size_t kv_head;
+    const KvLayout& layout;
+    size_t queries_per_row;
 
+    size_t queries() const { return block.count * queries_per_row; }
+    size_t row_of(size_t query) const { return block.first + query / queries_per_row; }
+    size_t head_of(size_t query) const { return kv_head * queries_per_row + query % queries_per_row; }
     size_t keys() const { return rows[block.first + block.count - 1].position + 1; }
   };
 
@@ -71,7 +83,8 @@ class Attention {
 
   template <class Joins>
   void cut_into_blocks(const ActiveRows& rows, const Joins& joins);
-  void prepare_head(const float* in, const ops::RmsNorm& norm, size_t batch_row, float* out) const;
+  void prepare_head(const KvLayout& layout, const float* in, const ops::RmsNorm& norm, float* out) const;
+  HeadPage page_of(const KvHead& head, const ops::Span& span, size_t slot) const;
 
   template <class GroupAt>
   void attend_in_pieces(size_t groups, const GroupAt& group_at);
@@ -86,11 +99,11 @@ class Attention {
 
   const Kernels& kernels_;
   ThreadPool& threads_;
-  ops::AttentionShape shape_;
-  size_t sharing_;     ///< Query heads for each KV head.
-  size_t block_rows_;  ///< The most rows that attend together.
-  KvLayout layout_;
-  Rotations rotations_;
+  std::map<ops::AttentionShape, KvLayout> layouts_;
+  std::vector<KvHead> heads_;
+  std::vector<size_t> first_heads_;  ///< For each KV cache, where its heads begin in `heads_`.
+  uint64_t page_bytes_ = 0;
+  std::vector<Rotations> rotations_;  ///< For each rope.
   std::byte* pool_ = nullptr;
   std::vector<Block> blocks_;
   std::vector<ThreadScratch> scratch_;

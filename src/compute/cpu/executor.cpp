@@ -20,7 +20,7 @@ Executor::Executor(const ops::Program& program, const ops::Capacity& capacity, c
       scratch_(scratch_bytes, "scratch memory"),
       arena_(scratch_.data()),
       workspace_(program, capacity, kernels, threads, arena_),
-      kv_pool_(allocation.pages * workspace_.attention.layout().page_bytes(), "the KV cache"),
+      kv_pool_(allocation.pages * workspace_.attention.page_bytes(), "the KV cache"),
       states_(allocation.state_slots * workspace_.recurrence.state_bytes(), "recurrent state"),
       weights_(program, allocation.resident, threads) {
   places_.reserve(capacity.rows);
@@ -105,12 +105,12 @@ std::span<const float> Executor::logits(size_t index) const {
 }
 
 void Executor::read_page(ops::PageId page, std::span<std::byte> out) const {
-  TANDEM_CHECK(page < allocation_.pages && out.size() == workspace_.attention.layout().page_bytes());
+  TANDEM_CHECK(page < allocation_.pages && out.size() == workspace_.attention.page_bytes());
   std::copy_n(kv_pool_.data() + page * out.size(), out.size(), out.data());
 }
 
 void Executor::write_page(ops::PageId page, std::span<const std::byte> bytes) {
-  TANDEM_CHECK(page < allocation_.pages && bytes.size() == workspace_.attention.layout().page_bytes());
+  TANDEM_CHECK(page < allocation_.pages && bytes.size() == workspace_.attention.page_bytes());
   std::ranges::copy(bytes, kv_pool_.data() + page * bytes.size());
 }
 

@@ -6,21 +6,18 @@
 
 namespace tandem::cpu {
 
-/// Where keys and values lie in the pool: [page][layer][KV head], each a HeadPage.
+/// How a page holds one layer's keys and values: [KV head], each a HeadPage.
 class KvLayout {
  public:
-  KvLayout(const ops::Program& program, ops::KvTypes types);
+  KvLayout(const ops::AttentionShape& shape, ops::KvTypes types);
 
+  const ops::AttentionShape& shape() const { return shape_; }
   const KvSide& keys() const { return keys_; }
   const KvSide& values() const { return values_; }
   size_t padded_size() const { return padded_size_; }
   uint64_t head_bytes() const { return keys_.bytes() + values_.bytes(); }
-  uint64_t page_bytes() const { return layers_ * kv_heads_ * head_bytes(); }
 
   HeadPage head_at(std::byte* memory) const { return {memory, memory + keys_.bytes()}; }
-  HeadPage head(std::byte* pool, ops::PageId page, size_t layer, size_t kv_head) const {
-    return head_at(pool + page * page_bytes() + (layer * kv_heads_ + kv_head) * head_bytes());
-  }
 
   void copy(HeadPage from, size_t from_token, HeadPage to, size_t to_token, std::byte* scratch) const {
     keys_.copy(from.keys, from_token, to.keys, to_token, scratch);
@@ -28,7 +25,8 @@ class KvLayout {
   }
 
  private:
-  size_t layers_, kv_heads_, padded_size_;
+  ops::AttentionShape shape_;
+  size_t padded_size_;
   KvSide keys_, values_;
 };
 

@@ -19,7 +19,7 @@ class KvSide {
   uint64_t bytes() const { return bytes_; }
   const KvFormat& format() const { return format_; }
   /// For write() and copy().
-  size_t scratch_bytes() const { return padded_size_ * sizeof(float); }
+  static size_t scratch_bytes(size_t padded_size) { return padded_size * sizeof(float); }
 
   /// These apply and undo what ops::mixing_signs() describes, and do nothing for a float type.
   void mix(const Kernels& kernels, float* vector) const;

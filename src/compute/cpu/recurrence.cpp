@@ -25,33 +25,41 @@ float decay_of(const ops::DeltaHead& head, float alpha) {
 
 Recurrence::Recurrence(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels,
                        ThreadPool& threads, Arena& arena)
-    : kernels_(kernels),
-      threads_(threads),
-      shape_(program.delta_net),
-      layers_(program.state_layers),
-      padded_value_size_(round_up(shape_.value_size, kPanelRows)),
-      history_floats_(round_up((shape_.taps - 1) * shape_.channels(), kPanelRows)),
-      head_floats_(shape_.key_size * padded_value_size_),
-      layer_floats_(history_floats_ + shape_.value_heads * head_floats_) {
-  if (layers_ == 0) return;
-  // With these weights, an RMS norm gives unit length, and for queries the further 1 / sqrt(size).
-  const auto size = static_cast<float>(shape_.key_size);
-  key_scales_.assign(shape_.key_size, 1 / std::sqrt(size));
-  query_scales_.assign(shape_.key_size, 1 / size);
-  for (size_t thread = 0; thread < threads.size(); ++thread) {
-    scratch_.push_back({.queries = arena.take<float>(kRunTokens * shape_.key_size),
-                        .keys = arena.take<float>(kRunTokens * shape_.key_size),
-                        .values = arena.take<float>(kRunTokens * padded_value_size_),
-                        .decays = arena.take<float>(kRunTokens),
-                        .betas = arena.take<float>(kRunTokens),
-                        .gate = arena.take<float>(padded_value_size_),
-                        .piece = arena.take<float>(std::max(history_floats_, head_floats_))});
-  }
+    : kernels_(kernels), threads_(threads) {
   const auto log_of = [&](ops::BufferId id) {
     return Buffer::take(arena, capacity.draft_rows, program.buffer_widths[id]);
   };
-  for (const ops::RecurrentLayer& layer : program.recurrent_layers())
-    logs_.push_back({layer, log_of(layer.net->channels), log_of(layer.net->betas), log_of(layer.net->alphas)});
+  size_t key_size = 0, value_size = 0, piece_floats = 0;  // The largest of any layer.
+  for (const ops::RecurrentLayer& steps : program.recurrent_layers()) {
+    const ops::DeltaNetShape& shape = steps.shape;
+    const size_t padded = round_up(shape.value_size, kPanelRows);
+    const size_t history_floats = round_up((shape.taps - 1) * shape.channels(), kPanelRows);
+    // With these weights, an RMS norm gives unit length, and for queries the further 1 / sqrt(size).
+    const auto size = static_cast<float>(shape.key_size);
+    layers_[steps.net->cache] = {steps,
+                                 padded,
+                                 shape.key_size * padded,
+                                 state_floats_,
+                                 state_floats_ + history_floats,
+                                 std::vector(shape.key_size, 1 / std::sqrt(size)),
+                                 std::vector(shape.key_size, 1 / size),
+                                 log_of(steps.net->channels),
+                                 log_of(steps.net->betas),
+                                 log_of(steps.net->alphas)};
+    state_floats_ += history_floats + shape.value_heads * shape.key_size * padded;
+    key_size = std::max(key_size, shape.key_size);
+    value_size = std::max(value_size, padded);
+    piece_floats = std::max({piece_floats, history_floats, shape.key_size * padded});
+  }
+  for (size_t thread = 0; thread < threads.size() && !layers_.empty(); ++thread) {
+    scratch_.push_back({.queries = arena.take<float>(kRunTokens * key_size),
+                        .keys = arena.take<float>(kRunTokens * key_size),
+                        .values = arena.take<float>(kRunTokens * value_size),
+                        .decays = arena.take<float>(kRunTokens),
+                        .betas = arena.take<float>(kRunTokens),
+                        .gate = arena.take<float>(value_size),
+                        .piece = arena.take<float>(piece_floats)});
+  }
   counting_.resize(capacity.rows);
   std::iota(counting_.begin(), counting_.end(), 0);
 }
@@ -60,7 +68,7 @@ void Recurrence::begin_batch(std::span<const ops::Span> spans, std::span<const o
                              std::byte* states) {
   spans_ = spans;
   states_ = states;
-  if (layers_ > 0) branches_.find(places);
+  if (!layers_.empty()) branches_.find(places);
 }
 
 template <class Advance>
@@ -92,33 +100,34 @@ void Recurrence::walk(const ops::Span& span, size_t first_float, size_t floats, 
 
 void Recurrence::run(const ops::Convolve& step, std::span<const Buffer> buffers) {
   const Buffer& channels = buffers[step.channels];
-  const Buffer& log = logs_[step.state_layer].channels;
+  const Layer& layer = layers_.at(step.cache);
+  const Buffer& log = layer.channels;
+  const size_t taps = layer.shape.taps;
   threads_.for_each(spans_.size() * step.filters.size(), [&](size_t task, size_t thread) {
     const ops::Span& span = spans_[task % spans_.size()];
     const ops::Filter& filter = step.filters[task / spans_.size()];
-    const size_t count = filter.taps.size() / shape_.taps;
+    const size_t count = filter.taps.size() / taps;
     for (size_t row = span.first_row; span.is_draft && row < span.first_row + span.row_count; ++row)
       std::copy_n(channels.row(row) + filter.column, count, log.row(row) + filter.column);
-    walk(span, step.state_layer * layer_floats_ + (shape_.taps - 1) * filter.first_channel, (shape_.taps - 1) * count,
-         thread, [&](float* history, ops::Path rows) {
+    walk(span, layer.history_offset + (taps - 1) * filter.first_channel, (taps - 1) * count, thread,
+         [&](float* history, ops::Path rows) {
            for (const uint32_t row : rows) {
              float* values = channels.row(row) + filter.column;
              if (span.is_draft) std::copy_n(log.row(row) + filter.column, count, values);  // Branches share rows.
-             kernels_.convolve(values, history, filter.taps.data(), shape_.taps, count);
+             kernels_.convolve(values, history, filter.taps.data(), taps, count);
            }
          });
   });
 }
 
 void Recurrence::run(const ops::DeltaNet& step, std::span<const Buffer> buffers) {
-  const Log& log = logs_[step.state_layer];
-  std::copy_n(buffers[step.betas].data, branches_.end_row * log.betas.stride, log.betas.data);
-  std::copy_n(buffers[step.alphas].data, branches_.end_row * log.alphas.stride, log.alphas.data);
+  const Layer& layer = layers_.at(step.cache);
+  std::copy_n(buffers[step.betas].data, branches_.end_row * layer.betas.stride, layer.betas.data);
+  std::copy_n(buffers[step.alphas].data, branches_.end_row * layer.alphas.stride, layer.alphas.data);
   threads_.for_each(spans_.size() * step.heads.size(), [&](size_t task, size_t thread) {
     const size_t index = task / spans_.size();
-    walk(spans_[task % spans_.size()], step.state_layer * layer_floats_ + history_floats_ + index * head_floats_,
-         head_floats_, thread,
-         [&](float* state, ops::Path rows) { advance_head(step, buffers, index, state, rows, scratch_[thread]); });
+    walk(spans_[task % spans_.size()], layer.heads_offset + index * layer.head_floats, layer.head_floats, thread,
+         [&](float* state, ops::Path rows) { advance_head(layer, buffers, index, state, rows, scratch_[thread]); });
   });
 }
 
@@ -128,38 +137,40 @@ void Recurrence::replay(const ops::Span& span, ops::Path path, std::span<const B
   chain.row_count = path.size();
   chain.is_draft = false;
   spans_ = {&chain, 1};
-  for (const auto& [steps, channels, betas, alphas] : logs_) {
+  for (const auto& [cache, layer] : layers_) {
     const auto restore = [&](const Buffer& log, ops::BufferId id) {
       for (size_t row = 0; row < path.size(); ++row)
         std::copy_n(log.row(span.first_row + path[row]), log.width, buffers[id].row(row));
     };
-    restore(channels, steps.net->channels);
-    restore(betas, steps.net->betas);
-    restore(alphas, steps.net->alphas);
-    run(*steps.convolve, buffers);
-    run(*steps.net, buffers);
+    restore(layer.channels, layer.net->channels);
+    restore(layer.betas, layer.net->betas);
+    restore(layer.alphas, layer.net->alphas);
+    run(*layer.convolve, buffers);
+    run(*layer.net, buffers);
   }
   spans_ = {};
 }
 
-void Recurrence::advance_head(const ops::DeltaNet& step, std::span<const Buffer> buffers, size_t index, float* state,
+void Recurrence::advance_head(const Layer& layer, std::span<const Buffer> buffers, size_t index, float* state,
                               ops::Path rows, const ThreadScratch& scratch) const {
+  const ops::DeltaNet& step = *layer.net;
   const ops::DeltaHead& head = step.heads[index];
-  const size_t size = shape_.key_size;
+  const size_t size = layer.shape.key_size;
   const float epsilon = kLengthEpsilon / static_cast<float>(size);
   for (size_t t = 0; t < rows.size(); ++t) {
     const size_t row = rows[t];
     const float* channels = buffers[step.channels].row(row);
-    kernels_.normalise(channels + head.query, query_scales_.data(), epsilon, size, scratch.queries + t * size);
-    kernels_.normalise(channels + head.key, key_scales_.data(), epsilon, size, scratch.keys + t * size);
-    float* values = scratch.values + t * padded_value_size_;
-    std::fill(std::copy_n(channels + head.value, shape_.value_size, values), values + padded_value_size_, 0.0F);
+    kernels_.normalise(channels + head.query, layer.query_scales.data(), epsilon, size, scratch.queries + t * size);
+    kernels_.normalise(channels + head.key, layer.key_scales.data(), epsilon, size, scratch.keys + t * size);
+    float* values = scratch.values + t * layer.padded_value_size;
+    std::fill(std::copy_n(channels + head.value, layer.shape.value_size, values), values + layer.padded_value_size,
+              0.0F);
     scratch.decays[t] = decay_of(head, buffers[step.alphas].row(row)[head.alpha]);
     scratch.betas[t] = 1 / (1 + std::exp(-buffers[step.betas].row(row)[head.beta]));
   }
   kernels_.apply_delta_rule({.state = state,
                              .key_size = size,
-                             .padded_value_size = padded_value_size_,
+                             .padded_value_size = layer.padded_value_size,
                              .tokens = rows.size(),
                              .queries = scratch.queries,
                              .keys = scratch.keys,
@@ -167,11 +178,11 @@ void Recurrence::advance_head(const ops::DeltaNet& step, std::span<const Buffer>
                              .betas = scratch.betas,
                              .values = scratch.values});
   for (size_t t = 0; t < rows.size(); ++t) {
-    float* values = scratch.values + t * padded_value_size_;
-    kernels_.normalise(values, step.norm.weights.data(), step.norm.epsilon, shape_.value_size, values);
-    std::copy_n(buffers[step.gates].row(rows[t]) + head.gate, shape_.value_size, scratch.gate);
-    kernels_.gate(scratch.gate, values, padded_value_size_);
-    std::copy_n(scratch.gate, shape_.value_size, buffers[step.out].row(rows[t]) + index * shape_.value_size);
+    float* values = scratch.values + t * layer.padded_value_size;
+    kernels_.normalise(values, step.norm.weights.data(), step.norm.epsilon, layer.shape.value_size, values);
+    std::copy_n(buffers[step.gates].row(rows[t]) + head.gate, layer.shape.value_size, scratch.gate);
+    kernels_.gate(scratch.gate, values, layer.padded_value_size);
+    std::copy_n(scratch.gate, layer.shape.value_size, buffers[step.out].row(rows[t]) + index * layer.shape.value_size);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,7 @@ class Recurrence {
   Recurrence(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels, ThreadPool& threads,
              Arena& arena);
 
-  uint64_t state_bytes() const { return layers_ * layer_floats_ * sizeof(float); }
+  uint64_t state_bytes() const { return state_floats_ * sizeof(float); }
 
   void begin_batch(std::span<const ops::Span> spans, std::span<const ops::RowPlace> places, std::byte* states);
   void run(const ops::Convolve& step, std::span<const Buffer> buffers);
@@ -32,25 +33,25 @@ class Recurrence {
     float *queries, *keys, *values, *decays, *betas, *gate, *piece;
   };
 
-  struct Log {
-    ops::RecurrentLayer steps;
-    Buffer channels, betas, alphas;
+  struct Layer : ops::RecurrentLayer {
+    size_t padded_value_size, head_floats;
+    size_t history_offset, heads_offset;  ///< Within a state, in floats.
+    std::vector<float> key_scales, query_scales;
+    Buffer channels, betas, alphas;  ///< The logs of draft rows' inputs.
   };
 
   /// Calls `advance(piece, rows)` for all rows of a span, and copies the piece of its state to each snapshot
   /// on the way.
   template <class Advance>
   void walk(const ops::Span& span, size_t first_float, size_t floats, size_t thread, const Advance& advance) const;
-  void advance_head(const ops::DeltaNet& step, std::span<const Buffer> buffers, size_t index, float* state,
-                    ops::Path rows, const ThreadScratch& scratch) const;
+  void advance_head(const Layer& layer, std::span<const Buffer> buffers, size_t index, float* state, ops::Path rows,
+                    const ThreadScratch& scratch) const;
 
   const Kernels& kernels_;
   ThreadPool& threads_;
-  ops::DeltaNetShape shape_;
-  size_t layers_, padded_value_size_, history_floats_, head_floats_, layer_floats_;
-  std::vector<float> key_scales_, query_scales_;
+  std::map<ops::CacheId, Layer> layers_;
+  size_t state_floats_ = 0;
   std::vector<ThreadScratch> scratch_;
-  std::vector<Log> logs_;
   std::vector<uint32_t> counting_;  ///< 0, 1, 2 and so on, for chains.
   ops::Branches branches_;
   std::span<const ops::Span> spans_;

@@ -38,18 +38,26 @@ bool fits_halves(ops::KvType type) { return type == ops::KvType::F16 || is_quant
 
 Attention::Attention(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena)
     : program_(program), constants_(constants) {
-  if (program.kv_layers == 0) return;
-  const auto [queries, kv, size] = program.attention;
-  const size_t padded = round_up(size, kWarp);
-  heads_ = {count_of(queries),
-            count_of(kv),
-            count_of(size),
-            count_of(padded),
-            count_of(ops::mixed_block(padded)),
-            constants.upload(ops::mixing_signs(padded))};
-  layer_.keys = lay_out(capacity.kv_types.keys, true, heads_.padded_size, layer_.head_bytes, constants);
-  layer_.values = lay_out(capacity.kv_types.values, false, heads_.padded_size, layer_.head_bytes, constants);
-  layer_.page_bytes = program.kv_layers * kv * layer_.head_bytes;
+  for (const auto& [id, shape] : program.caches_of<ops::AttentionShape>()) groups_[shape].caches.push_back(id);
+  if (groups_.empty()) return;
+  size_t most_heads = 0, most_values = 0;
+  for (auto& [shape, group] : groups_) {
+    const uint32_t padded = count_of(round_up(shape.head_size, kWarp));
+    group.heads = {count_of(shape.heads),
+                   count_of(shape.kv_heads),
+                   count_of(shape.head_size),
+                   padded,
+                   count_of(ops::mixed_block(padded)),
+                   constants.upload(ops::mixing_signs(padded))};
+    group.layer.keys = lay_out(capacity.kv_types.keys, true, padded, group.layer.head_bytes, constants);
+    group.layer.values = lay_out(capacity.kv_types.values, false, padded, group.layer.head_bytes, constants);
+    group.offset = page_bytes_;
+    page_bytes_ += group.caches.size() * shape.kv_heads * group.layer.head_bytes;
+    group.tiles.reserve(capacity.rows * (1 + shape.queries_per_kv_head() / QueryTile::kQueries));
+    group.device_tiles = arena.take<QueryTile>(group.tiles.capacity());
+    most_heads = std::max(most_heads, shape.heads);
+    most_values = std::max(most_values, shape.heads * padded);
+  }
   takes_halves_ = fits_halves(capacity.kv_types.keys) && fits_halves(capacity.kv_types.values);
   for (const ops::Step& any : program.steps) {
     if (const auto* store = std::get_if<ops::StoreKv>(&any)) {
@@ -60,45 +68,50 @@ Attention::Attention(const ops::Program& program, const ops::Capacity& capacity,
       constants.keep(attend->key_balance);
     }
   }
-  const size_t pairs = program.rope.frequencies.size();
-  angles_ = {nullptr, constants.upload(program.rope.frequencies), program.rope.magnitude, count_of(pairs),
-             arena.take<float>(capacity.rows * 2 * pairs)};
+  for (const ops::Rope& rope : program.ropes) {
+    const size_t pairs = rope.frequencies.size();
+    angles_.push_back({nullptr, constants.upload(rope.frequencies), rope.magnitude, count_of(pairs),
+                       arena.take<float>(capacity.rows * 2 * pairs)});
+  }
   partial_rows_ = std::max<size_t>(capacity.rows, kMostSplits);
-  partials_ = {arena.take<Softmax>(partial_rows_ * queries), arena.take<float>(partial_rows_ * queries * padded)};
-  tiles_.reserve(capacity.rows * (1 + queries / kv / QueryTile::kQueries));
-  device_tiles_ = arena.take<QueryTile>(tiles_.capacity());
+  partials_ = {arena.take<Softmax>(partial_rows_ * most_heads), arena.take<float>(partial_rows_ * most_values)};
 }
 
 void Attention::begin_batch(std::span<const ops::Span> spans, const Frame& frame, StagingBuffer& staging_buffer) {
-  if (program_.kv_layers == 0) return;
-  angles_.rows = frame.batch.rows;
-  frame.gpu.launch(angles_, {.x = frame.rows});
-  tiles_.clear();
-  if (frame.has_few_rows() || !takes_halves_) return;
-  for (const ops::Span& span : spans) {
-    const uint32_t queries = count_of(span.row_count) * (heads_.queries / heads_.kv);
-    for (uint32_t first = 0; first < queries; first += QueryTile::kQueries) {
-      tiles_.push_back({count_of(span.first_row), first, std::min(QueryTile::kQueries, queries - first)});
-    }
+  for (FindAngles& angles : angles_) {
+    angles.rows = frame.batch.rows;
+    frame.gpu.launch(angles, {.x = frame.rows});
   }
-  staging_buffer.send<QueryTile>(device_tiles_, tiles_);
+  for (auto& [shape, group] : groups_) {
+    group.tiles.clear();
+    if (frame.has_few_rows() || !takes_halves_) continue;
+    for (const ops::Span& span : spans) {
+      const uint32_t queries = count_of(span.row_count * shape.queries_per_kv_head());
+      for (uint32_t first = 0; first < queries; first += QueryTile::kQueries) {
+        group.tiles.push_back({count_of(span.first_row), first, std::min(QueryTile::kQueries, queries - first)});
+      }
+    }
+    staging_buffer.send<QueryTile>(group.device_tiles, group.tiles);
+  }
 }
 
-KvLayer Attention::layer(size_t index) const {
-  KvLayer one = layer_;
-  one.pool += index * heads_.kv * layer_.head_bytes;
-  return one;
+KvLayer Attention::layer_of(const Group& group, ops::CacheId cache) const {
+  const auto index = static_cast<uint64_t>(std::ranges::lower_bound(group.caches, cache) - group.caches.begin());
+  KvLayer layer = group.layer;
+  layer.pool = pool_ + group.offset + index * group.heads.kv * layer.head_bytes;
+  layer.page_bytes = page_bytes_;
+  return layer;
 }
 
-HeadInput Attention::head_input(const float* values, const ops::RmsNorm& norm,
-                                const std::vector<float>& balance) const {
+template <class Step>
+HeadInput Attention::head_input(const Step& step, const float* values, const ops::RmsNorm& norm) const {
   return {.values = values,
-          .stride = heads_.size,
+          .stride = group_of(step.cache).heads.size,
           .norm = constants_.find(norm),
-          .angles = angles_.out,
-          .pairs = angles_.pairs,
-          .pairs_are_adjacent = program_.rope.pairing == ops::Rope::Pairing::Adjacent,
-          .balance = constants_.find(balance)};
+          .angles = angles_[step.rope].out,
+          .pairs = angles_[step.rope].pairs,
+          .pairs_are_adjacent = program_.ropes[step.rope].pairing == ops::Rope::Pairing::Adjacent,
+          .balance = constants_.find(step.key_balance)};
 }
 
 uint32_t Attention::splits_for(uint64_t busy, uint64_t without_splits, uint32_t rows) const {
@@ -107,43 +120,49 @@ uint32_t Attention::splits_for(uint64_t busy, uint64_t without_splits, uint32_t 
 }
 
 void Attention::run(const ops::StoreKv& step, const Frame& frame) const {
-  const HeadInput keys = head_input(frame.buffers[step.keys].data, step.key_norm, step.key_balance);
-  frame.gpu.launch(StoreKv{frame.batch, heads_, layer(step.kv_layer), keys, frame.buffers[step.values].data},
-                   {.x = frame.rows, .y = heads_.kv, .threads = 2 * kWarp});
+  const Group& group = group_of(step.cache);
+  const HeadInput keys = head_input(step, frame.buffers[step.keys].data, step.key_norm);
+  frame.gpu.launch(
+      StoreKv{frame.batch, group.heads, layer_of(group, step.cache), keys, frame.buffers[step.values].data},
+      {.x = frame.rows, .y = group.heads.kv, .threads = 2 * kWarp});
 }
 
 void Attention::straighten(const ops::Span& span, ops::Path path, Gpu& gpu) const {
-  for (size_t row = 0; row < path.size() && program_.kv_layers > 0; ++row) {
+  for (size_t row = 0; row < path.size(); ++row) {
     const size_t from = span.past_length + path[row];
     const size_t to = span.past_length + row;
     if (from == to) continue;
-    gpu.launch(MoveKv{heads_, layer_, span.pages[from / kPageTokens], count_of(from % kPageTokens),
-                      span.pages[to / kPageTokens], count_of(to % kPageTokens)},
-               {.x = count_of(program_.kv_layers) * heads_.kv, .threads = 2 * kWarp});
+    for (const auto& [shape, group] : groups_) {
+      gpu.launch(MoveKv{group.heads, layer_of(group, group.caches.front()), span.pages[from / kPageTokens],
+                        count_of(from % kPageTokens), span.pages[to / kPageTokens], count_of(to % kPageTokens)},
+                 {.x = count_of(group.caches.size() * shape.kv_heads), .threads = 2 * kWarp});
+    }
   }
 }
 
 void Attention::run(const ops::Attend& step, const Frame& frame) const {
+  const Group& group = group_of(step.cache);
+  const Heads& heads = group.heads;
   const float* queries = frame.buffers[step.queries].data;
-  Attending attending{frame.batch, heads_, layer(step.kv_layer), head_input(queries, step.query_norm, step.key_balance),
+  Attending attending{frame.batch, heads, layer_of(group, step.cache), head_input(step, queries, step.query_norm),
                       partials_};
   if (step.gated) attending.queries.stride *= 2;
   uint32_t& splits = attending.partials.splits;
-  if (!tiles_.empty() && frame.batch.selected == nullptr) {
-    splits = splits_for(kBusyBlocks, tiles_.size() * heads_.kv, frame.rows);
-    frame.gpu.launch(heads_.padded_size <= 128 ? Launch(AttendTiles<128>{attending, device_tiles_})
-                                               : AttendTiles<256>{attending, device_tiles_},
-                     {count_of(tiles_.size()), heads_.kv, splits, AttendTiles<128>::kThreads});
+  if (!group.tiles.empty() && frame.batch.selected == nullptr) {
+    splits = splits_for(kBusyBlocks, group.tiles.size() * heads.kv, frame.rows);
+    frame.gpu.launch(heads.padded_size <= 128 ? Launch(AttendTiles<128>{attending, group.device_tiles})
+                                              : AttendTiles<256>{attending, group.device_tiles},
+                     {count_of(group.tiles.size()), heads.kv, splits, AttendTiles<128>::kThreads});
   } else {
-    const uint32_t groups = heads_.kv * count_of(ceil_div(heads_.queries / heads_.kv, AttendFew::kQueries));
-    splits = splits_for(kBusyWarps, uint64_t{frame.rows} * groups, frame.rows);
+    const uint32_t bundles = heads.kv * count_of(ceil_div(heads.queries / heads.kv, AttendFew::kQueries));
+    splits = splits_for(kBusyWarps, uint64_t{frame.rows} * bundles, frame.rows);
     const uint32_t warps = std::min(splits, AttendFew::kMostWarps);
     splits -= splits % warps;
-    frame.gpu.launch(AttendFew{attending}, {frame.rows, groups, splits / warps, warps * kWarp});
+    frame.gpu.launch(AttendFew{attending}, {frame.rows, bundles, splits / warps, warps * kWarp});
   }
-  frame.gpu.launch(MergeSplits{heads_, attending.partials, layer_.values.bits > 0, step.gated ? queries : nullptr,
+  frame.gpu.launch(MergeSplits{heads, attending.partials, group.layer.values.bits > 0, step.gated ? queries : nullptr,
                                frame.buffers[step.out].data},
-                   {.x = frame.rows, .y = heads_.queries});
+                   {.x = frame.rows, .y = heads.queries});
 }
 
 }  // namespace tandem::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "compute/cuda/constants.h"
@@ -8,13 +9,13 @@
 
 namespace tandem::cuda {
 
-/// Launches the steps that write and read the KV pool, whose pages are [layer][KV head][keys, values].
+/// Launches the steps that write and read the KV pool, whose pages are [shape][cache][KV head][keys, values].
 class Attention {
  public:
   Attention(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena);
 
-  uint64_t page_bytes() const { return layer_.page_bytes; }
-  void set_pool(std::byte* pool) { layer_.pool = pool; }
+  uint64_t page_bytes() const { return page_bytes_; }
+  void set_pool(std::byte* pool) { pool_ = pool; }
 
   void begin_batch(std::span<const ops::Span> spans, const Frame& frame, StagingBuffer& staging_buffer);
   void run(const ops::StoreKv& step, const Frame& frame) const;
@@ -23,21 +24,34 @@ class Attention {
   void straighten(const ops::Span& span, ops::Path path, Gpu& gpu) const;
 
  private:
-  KvLayer layer(size_t index) const;
-  HeadInput head_input(const float* values, const ops::RmsNorm& norm, const std::vector<float>& balance) const;
+  /// The caches of one shape. They are adjacent in a page, so that one launch moves a token in all of them.
+  struct Group {
+    Heads heads;
+    KvLayer layer;  ///< Its pool and page size are set by layer_of().
+    std::vector<ops::CacheId> caches;
+    uint64_t offset;  ///< Within a page.
+    QueryTile* device_tiles;
+    std::vector<QueryTile> tiles;
+  };
+
+  const Group& group_of(ops::CacheId cache) const {
+    return groups_.at(std::get<ops::AttentionShape>(program_.caches[cache]));
+  }
+  KvLayer layer_of(const Group& group, ops::CacheId cache) const;
+  template <class Step>
+  HeadInput head_input(const Step& step, const float* values, const ops::RmsNorm& norm) const;
   /// As many as keep a large GPU busy. It depends on no length, so that a graph serves every step.
   uint32_t splits_for(uint64_t busy, uint64_t without_splits, uint32_t rows) const;
 
   const ops::Program& program_;
   const Constants& constants_;
-  Heads heads_{};
-  KvLayer layer_{};
+  std::map<ops::AttentionShape, Group> groups_;
+  std::byte* pool_ = nullptr;
+  uint64_t page_bytes_ = 0;
   bool takes_halves_ = false;
   size_t partial_rows_ = 0;
-  FindAngles angles_{};
+  std::vector<FindAngles> angles_;  ///< For each rope.
   Partials partials_{};
-  QueryTile* device_tiles_ = nullptr;
-  std::vector<QueryTile> tiles_;
 };
 
 }  // namespace tandem::cuda

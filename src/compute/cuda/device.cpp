@@ -23,11 +23,13 @@ std::string Device::description() const { return fmt::format("{} ({})", name(), 
 std::string Device::arithmetic() const { return fmt::format("cuda-{}", kLayoutVersion); }
 
 std::string Device::why_mixers_unsupported(const ops::Program& program) const {
-  if (program.attention.head_size > kLargestHead)
-    return fmt::format("its attention heads are larger than {}", kLargestHead);
-  if (program.delta_net.key_size > kLargestDeltaKey)
-    return fmt::format("its DeltaNet keys are larger than {}", kLargestDeltaKey);
-  if (program.delta_net.taps > kMostTaps) return fmt::format("its convolution has more than {} taps", kMostTaps);
+  for (const auto& [id, shape] : program.caches_of<ops::AttentionShape>()) {
+    if (shape.head_size > kLargestHead) return fmt::format("its attention heads are larger than {}", kLargestHead);
+  }
+  for (const auto& [id, shape] : program.caches_of<ops::DeltaNetShape>()) {
+    if (shape.key_size > kLargestDeltaKey) return fmt::format("its DeltaNet keys are larger than {}", kLargestDeltaKey);
+    if (shape.taps > kMostTaps) return fmt::format("its convolution has more than {} taps", kMostTaps);
+  }
   return "";
 }
 
@@ -46,7 +48,7 @@ ops::Footprint Device::footprint(const ops::Program& program, const ops::Capacit
                            .constants = constants.bytes(),
                            .embeddings = workspace.matrices.table_bytes(),
                            .expert_slot = workspace.matrices.slot_bytes(),
-                           .page_entry = program.kv_layers > 0 ? sizeof(ops::PageId) : 0,
+                           .page_entry = workspace.attention.page_bytes() > 0 ? sizeof(ops::PageId) : 0,
                            .host_scratch = StagingBuffer::kBytes + workspace.logits_bytes};
   for (const ops::Matrix& matrix : program.matrices) footprint.matrices.push_back(Matrices::resident_bytes(matrix));
   return footprint;

@@ -10,51 +10,52 @@ Run whole_run(const ops::Span& span) {
 }  // namespace
 
 Recurrence::Recurrence(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena)
-    : shape_(program.delta_net),
-      constants_(constants),
-      layers_(program.state_layers),
-      history_floats_((shape_.taps - 1) * shape_.channels()),
-      matrix_floats_(shape_.value_heads * shape_.value_size * shape_.key_size) {
-  if (layers_.empty()) return;
+    : constants_(constants) {
   const auto log_of = [&](ops::BufferId id) {
     return arena.take<float>(capacity.draft_rows * program.buffer_widths[id]);
   };
   for (const ops::RecurrentLayer& steps : program.recurrent_layers()) {
-    layers_[steps.net->state_layer] = {.steps = steps,
-                                       .channels = log_of(steps.net->channels),
-                                       .betas = log_of(steps.net->betas),
-                                       .alphas = log_of(steps.net->alphas)};
-    add_filters(*steps.convolve, constants);
-    add_heads(*steps.net, constants);
+    const ops::DeltaNetShape& shape = steps.shape;
+    Layer& layer = layers_[steps.net->cache] = {steps,
+                                                state_floats_,
+                                                (shape.taps - 1) * shape.channels(),
+                                                shape.value_heads * shape.value_size * shape.key_size,
+                                                log_of(steps.net->channels),
+                                                log_of(steps.net->betas),
+                                                log_of(steps.net->alphas)};
+    state_floats_ += layer.history_floats + layer.matrix_floats;
+    add_filters(layer, constants);
+    add_heads(layer, constants);
   }
+  if (layers_.empty()) return;
   runs_.reserve(capacity.rows);
   device_runs_ = arena.take<Run>(capacity.rows);
   device_paths_ = arena.take<uint32_t>(ops::Branches::most_rows(capacity.draft_rows));
 }
 
-void Recurrence::add_filters(const ops::Convolve& step, Constants& constants) {
-  std::vector<uint32_t> columns(shape_.channels());
-  std::vector<float> taps(shape_.taps * columns.size());
-  for (const ops::Filter& filter : step.filters) {
-    const size_t count = filter.taps.size() / shape_.taps;
+void Recurrence::add_filters(Layer& layer, Constants& constants) {
+  std::vector<uint32_t> columns(layer.shape.channels());
+  std::vector<float> taps(layer.shape.taps * columns.size());
+  for (const ops::Filter& filter : layer.convolve->filters) {
+    const size_t count = filter.taps.size() / layer.shape.taps;
     for (size_t i = 0; i < count; ++i) columns[filter.first_channel + i] = count_of(filter.column + i);
-    for (size_t tap = 0; tap < shape_.taps; ++tap) {
+    for (size_t tap = 0; tap < layer.shape.taps; ++tap) {
       std::copy_n(&filter.taps[tap * count], count, &taps[tap * columns.size() + filter.first_channel]);
     }
   }
-  layers_[step.state_layer].columns = constants.upload(columns);
-  layers_[step.state_layer].taps = constants.upload(taps);
+  layer.columns = constants.upload(columns);
+  layer.taps = constants.upload(taps);
 }
 
-void Recurrence::add_heads(const ops::DeltaNet& step, Constants& constants) {
+void Recurrence::add_heads(Layer& layer, Constants& constants) {
   std::vector<DeltaHead> heads;
-  heads.reserve(step.heads.size());
-  for (const ops::DeltaHead& h : step.heads) {
+  heads.reserve(layer.net->heads.size());
+  for (const ops::DeltaHead& h : layer.net->heads) {
     heads.push_back({count_of(h.query), count_of(h.key), count_of(h.value), count_of(h.gate), count_of(h.beta),
                      count_of(h.alpha), h.rate, h.bias});
   }
-  layers_[step.state_layer].heads = constants.upload(heads);
-  constants.keep(step.norm.weights);
+  layer.heads = constants.upload(heads);
+  constants.keep(layer.net->norm.weights);
 }
 
 /// A few rows are launched as if each were a span, since a graph cannot know. The runs beyond the spans are empty.
@@ -94,19 +95,19 @@ void Recurrence::replay(const ops::Span& span, ops::Path path, Frame frame, Stag
                      (end - first) * width * sizeof(float));
     }
   };
-  for (const Layer& layer : layers_) {
-    restore(layer.channels, layer.steps.net->channels);
-    restore(layer.betas, layer.steps.net->betas);
-    restore(layer.alphas, layer.steps.net->alphas);
-    run(*layer.steps.convolve, frame);
-    run(*layer.steps.net, frame);
+  for (const auto& [cache, layer] : layers_) {
+    restore(layer.channels, layer.net->channels);
+    restore(layer.betas, layer.net->betas);
+    restore(layer.alphas, layer.net->alphas);
+    run(*layer.convolve, frame);
+    run(*layer.net, frame);
   }
   spans_ = {};
 }
 
 template <class Arguments>
 void Recurrence::advance(Arguments arguments, Grid grid, size_t first_float, size_t floats, const Frame& frame) const {
-  Runs& runs = arguments.runs = {device_runs_, {}, states_ + first_float, state_bytes() / sizeof(float), device_paths_};
+  Runs& runs = arguments.runs = {device_runs_, {}, states_ + first_float, state_floats_, device_paths_};
   grid.x = frame.has_few_rows() ? frame.rows : count_of(runs_.size());
   frame.gpu.launch(arguments, grid);
   runs.list = nullptr;
@@ -131,39 +132,39 @@ void Recurrence::advance(Arguments arguments, Grid grid, size_t first_float, siz
 
 void Recurrence::run(const ops::Convolve& step, const Frame& frame) const {
   const Buffer& values = frame.buffers[step.channels];
-  const Layer& layer = layers_[step.state_layer];
+  const Layer& layer = layers_.at(step.cache);
   log(step.channels, layer.channels, frame);
   advance(Convolve{{},
                    values.data,
                    values.width,
-                   count_of(shape_.channels()),
-                   count_of(shape_.taps),
+                   count_of(layer.shape.channels()),
+                   count_of(layer.shape.taps),
                    layer.columns,
                    layer.taps,
                    layer.channels},
-          along_y(1, shape_.channels()), step.state_layer * (history_floats_ + matrix_floats_), history_floats_, frame);
+          along_y(1, layer.shape.channels()), layer.first_float, layer.history_floats, frame);
 }
 
 void Recurrence::run(const ops::DeltaNet& step, const Frame& frame) const {
   const auto source = [&](ops::BufferId id) { return Source{frame.buffers[id].data, frame.buffers[id].width}; };
-  const DeltaHead* heads = layers_[step.state_layer].heads;
-  const uint32_t count = count_of(shape_.value_heads);
-  const uint32_t size = count_of(shape_.value_size);
+  const Layer& layer = layers_.at(step.cache);
+  const uint32_t count = count_of(layer.shape.value_heads);
+  const uint32_t size = count_of(layer.shape.value_size);
   float* out = frame.buffers[step.out].data;
-  log(step.betas, layers_[step.state_layer].betas, frame);
-  log(step.alphas, layers_[step.state_layer].alphas, frame);
+  log(step.betas, layer.betas, frame);
+  log(step.alphas, layer.alphas, frame);
   advance(ApplyDeltaRule{{},
-                         heads,
+                         layer.heads,
                          count,
-                         count_of(shape_.key_size),
+                         count_of(layer.shape.key_size),
                          size,
                          source(step.channels),
                          source(step.betas),
                          source(step.alphas),
                          out},
           {1, count, count_of(ceil_div(size, ApplyDeltaRule::kColumns)), ApplyDeltaRule::kThreads},
-          step.state_layer * (history_floats_ + matrix_floats_) + history_floats_, matrix_floats_, frame);
-  frame.gpu.launch(GateHeads{heads, count, size, source(step.gates), constants_.find(step.norm), out},
+          layer.first_float + layer.history_floats, layer.matrix_floats, frame);
+  frame.gpu.launch(GateHeads{layer.heads, count, size, source(step.gates), constants_.find(step.norm), out},
                    {frame.rows, count});
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "compute/cuda/constants.h"
@@ -14,7 +15,7 @@ class Recurrence {
  public:
   Recurrence(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena);
 
-  uint64_t state_bytes() const { return layers_.size() * (history_floats_ + matrix_floats_) * sizeof(float); }
+  uint64_t state_bytes() const { return state_floats_ * sizeof(float); }
   void set_states(std::byte* states) { states_ = reinterpret_cast<float*>(states); }
 
   /// Whether the batch in hand does, which no graph foresees.
@@ -27,26 +28,25 @@ class Recurrence {
   void replay(const ops::Span& span, ops::Path path, Frame frame, StagingBuffer& staging_buffer);
 
  private:
-  struct Layer {
+  struct Layer : ops::RecurrentLayer {
+    size_t first_float, history_floats, matrix_floats;  ///< The layer's part of a state.
+    float *channels, *betas, *alphas;                   ///< The logs of draft rows' inputs.
     const uint32_t* columns;
     const float* taps;
     const DeltaHead* heads;
-    ops::RecurrentLayer steps;
-    float *channels, *betas, *alphas;  ///< The logs.
   };
 
-  void add_filters(const ops::Convolve& step, Constants& constants);
-  void add_heads(const ops::DeltaNet& step, Constants& constants);
+  static void add_filters(Layer& layer, Constants& constants);
+  static void add_heads(Layer& layer, Constants& constants);
   void log(ops::BufferId id, float* to, const Frame& frame) const;
 
   /// Advances one piece of every span's state. A span that wants snapshots goes alone, and stops for each copy.
   template <class Arguments>
   void advance(Arguments arguments, Grid grid, size_t first_float, size_t floats, const Frame& frame) const;
 
-  ops::DeltaNetShape shape_;
   const Constants& constants_;
-  std::vector<Layer> layers_;
-  size_t history_floats_, matrix_floats_;
+  std::map<ops::CacheId, Layer> layers_;
+  size_t state_floats_ = 0;
   float* states_ = nullptr;
   Run* device_runs_ = nullptr;
   uint32_t* device_paths_ = nullptr;

@@ -11,10 +11,12 @@ void check_batch(const Batch& batch, std::span<const RowPlace> places, const Pro
                  const Allocation& allocation) {
   TANDEM_CHECK(batch.rows.size() <= capacity.rows);
   TANDEM_CHECK(std::cmp_less_equal(std::ranges::count_if(batch.rows, &Row::wants_logits), capacity.logit_rows));
+  const auto is_recurrent = [](const Cache& cache) { return std::holds_alternative<DeltaNetShape>(cache); };
+  const bool has_state = std::ranges::any_of(program.caches, is_recurrent);
   for (const Span& span : batch.spans) {
     for (const PageId page : span.pages) TANDEM_CHECK(page < allocation.pages);
     TANDEM_CHECK(!span.is_draft || span.first_row + span.row_count <= capacity.draft_rows);
-    if (program.state_layers == 0) continue;
+    if (!has_state) continue;
     TANDEM_CHECK(span.state_slot < allocation.state_slots);
     TANDEM_CHECK(span.is_draft ? span.snapshots.empty() : places[span.first_row + span.row_count - 1].on_chain());
     TANDEM_CHECK(std::ranges::is_sorted(span.snapshots, {}, &Snapshot::rows));

@@ -18,13 +18,11 @@ Operands operands_of(Step& step) {
         return operands;
       },
       [](GatedUp& s) -> Operands { return {{s.in}, {s.out}, {&s.gate.matrix, &s.up.matrix}}; },
-      [](StoreKv& s) -> Operands { return {.inputs = {s.keys, s.values}, .kv_layer = &s.kv_layer}; },
-      [](Attend& s) -> Operands { return {.inputs = {s.queries}, .outputs = {s.out}, .kv_layer = &s.kv_layer}; },
-      [](Convolve& s) -> Operands {
-        return {.inputs = {s.channels}, .outputs = {s.channels}, .state_layer = &s.state_layer};
-      },
+      [](StoreKv& s) -> Operands { return {.inputs = {s.keys, s.values}, .cache = &s.cache}; },
+      [](Attend& s) -> Operands { return {.inputs = {s.queries}, .outputs = {s.out}, .cache = &s.cache}; },
+      [](Convolve& s) -> Operands { return {.inputs = {s.channels}, .outputs = {s.channels}, .cache = &s.cache}; },
       [](DeltaNet& s) -> Operands {
-        return {.inputs = {s.channels, s.gates, s.betas, s.alphas}, .outputs = {s.out}, .state_layer = &s.state_layer};
+        return {.inputs = {s.channels, s.gates, s.betas, s.alphas}, .outputs = {s.out}, .cache = &s.cache};
       },
       [](Gate& s) -> Operands { return {{s.values, s.gate}, {s.values}}; },
       [](Route& s) -> Operands { return {{s.logits}, {s.out}}; },

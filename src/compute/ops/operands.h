@@ -11,8 +11,7 @@ struct Operands {
   std::vector<BufferId> inputs;
   std::vector<BufferId> outputs;  ///< One that is changed in place is an input too.
   std::vector<MatrixId*> matrices;
-  size_t* kv_layer = nullptr;
-  size_t* state_layer = nullptr;
+  CacheId* cache = nullptr;
 };
 
 Operands operands_of(Step& step);

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -46,6 +48,9 @@ struct AttentionShape {
   size_t heads = 0;
   size_t kv_heads = 0;
   size_t head_size = 0;
+
+  size_t queries_per_kv_head() const { return heads / kv_heads; }
+  auto operator<=>(const AttentionShape&) const = default;
 };
 
 struct DeltaNetShape {
@@ -57,6 +62,9 @@ struct DeltaNetShape {
 
   size_t channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
 };
+
+/// What one layer keeps of each sequence: keys and values in the KV pages, or a part of the recurrent state.
+using Cache = std::variant<AttentionShape, DeltaNetShape>;
 
 /// Neighbouring channels of a convolution.
 struct Filter {
@@ -73,6 +81,8 @@ struct DeltaHead {
 };
 
 using MatrixId = size_t;  ///< Indexes Program::matrices.
+using RopeId = size_t;    ///< Indexes Program::ropes.
+using CacheId = size_t;   ///< Indexes Program::caches.
 using BufferId = size_t;  ///< Indexes Program::buffer_widths. A buffer holds one vector of floats for each row.
 
 struct Projection {
@@ -120,7 +130,8 @@ struct GatedUp {
 struct StoreKv {
   BufferId keys, values;
   RmsNorm key_norm;
-  size_t kv_layer;
+  RopeId rope;
+  CacheId cache;
   std::vector<float> key_balance;  ///< If not empty, it multiplies the rotated keys, and Attend divides the queries.
 };
 
@@ -128,7 +139,8 @@ struct StoreKv {
 struct Attend {
   BufferId queries;
   RmsNorm query_norm;
-  size_t kv_layer;
+  RopeId rope;
+  CacheId cache;
   BufferId out;
   bool gated = false;  ///< Each query head is followed by as many values, whose sigmoids scale its output.
   std::vector<float> key_balance;
@@ -138,7 +150,7 @@ struct Attend {
 struct Convolve {
   BufferId channels;
   std::vector<Filter> filters;
-  size_t state_layer;
+  CacheId cache;
 };
 
 /// For each head and token, with its query q and key k at unit length and its state S:
@@ -147,7 +159,7 @@ struct DeltaNet {
   BufferId channels, gates, betas, alphas;
   std::vector<DeltaHead> heads;
   RmsNorm norm;
-  size_t state_layer;
+  CacheId cache;
   BufferId out;
 };
 
@@ -210,7 +222,9 @@ struct HiddenOutput {
   BufferId buffer;
 };
 
+/// The two steps that advance one recurrent cache.
 struct RecurrentLayer {
+  DeltaNetShape shape;
   const Convolve* convolve;
   const DeltaNet* net;
 };
@@ -221,11 +235,8 @@ struct Program {
   std::vector<size_t> buffer_widths;  ///< 0 for those that a part never uses.
   std::vector<Step> steps;
   std::vector<size_t> cuts;  ///< Where each segment but the first begins. Other devices work between segments.
-  AttentionShape attention;
-  size_t kv_layers = 0;
-  Rope rope;
-  DeltaNetShape delta_net;
-  size_t state_layers = 0;
+  std::vector<Rope> ropes;
+  std::vector<Cache> caches;
   BufferId logits = 0;
   std::optional<BufferId> input;  ///< The caller fills it, and the tokens mean nothing.
   std::optional<HiddenOutput> hidden_output;
@@ -233,6 +244,16 @@ struct Program {
   size_t vocabulary_size() const { return buffer_widths[logits]; }
   std::span<const Step> segment(size_t index) const;
   std::vector<RecurrentLayer> recurrent_layers() const;
+
+  /// The caches of one kind.
+  template <class Shape>
+  std::map<CacheId, Shape> caches_of() const {
+    std::map<CacheId, Shape> found;
+    for (CacheId id = 0; id < caches.size(); ++id) {
+      if (const auto* shape = std::get_if<Shape>(&caches[id])) found[id] = *shape;
+    }
+    return found;
+  }
 };
 
 }  // namespace tandem::ops

@@ -7,8 +7,8 @@
 namespace tandem::ops {
 namespace {
 
-/// Calls `on_matrix(matrix, experts used, for_logits)` and `on_attend(for_logits)`, where `for_logits` says that only
-/// the rows that want logits get that far.
+/// Calls `on_matrix(matrix, experts used, for_logits)` and `on_attend(shape, for_logits)`, where `for_logits` says that
+/// only the rows that want logits get that far.
 template <class OnMatrix, class OnAttend>
 void walk(const Program& program, const OnMatrix& on_matrix, const OnAttend& on_attend) {
   bool for_logits = false;
@@ -27,7 +27,7 @@ void walk(const Program& program, const OnMatrix& on_matrix, const OnAttend& on_
       },
       [&](const ExpertsUp& step) { use(step.matrix, program.buffer_widths[step.choices] / 2); },
       [&](const ExpertsDown& step) { use(step.matrix, program.buffer_widths[step.choices] / 2); },
-      [&](const Attend&) { on_attend(for_logits); },
+      [&](const Attend& step) { on_attend(std::get<AttentionShape>(program.caches[step.cache]), for_logits); },
       [&](const SelectRows&) { for_logits = true; },
       [](const auto&) {},
   };
@@ -44,17 +44,17 @@ double TokenWork::macs(size_t rows, size_t past, bool wants_logits) const {
 }
 
 TokenWork work_per_token(const Program& program) {
-  const DeltaNetShape& net = program.delta_net;
-  TokenWork work{.row_macs =
-                     static_cast<double>(3 * program.state_layers * net.value_heads * net.key_size * net.value_size)};
+  TokenWork work;
+  for (const auto& [id, net] : program.caches_of<DeltaNetShape>())
+    work.row_macs += static_cast<double>(3 * net.value_heads * net.key_size * net.value_size);
   walk(
       program,
       [&](const Matrix& matrix, double used, bool for_logits) {
         (for_logits ? work.logit_macs : work.row_macs) += static_cast<double>(matrix.columns * matrix.rows) * used;
       },
-      [&](bool for_logits) {
+      [&](const AttentionShape& shape, bool for_logits) {
         (for_logits ? work.logit_macs_per_key : work.row_macs_per_key) +=
-            static_cast<double>(2 * program.attention.heads * program.attention.head_size);
+            static_cast<double>(2 * shape.heads * shape.head_size);
       });
   return work;
 }
@@ -69,7 +69,7 @@ double weight_bytes_read(const Program& program, size_t rows, bool wants_logits)
         const double passed_over = std::pow(1 - used / static_cast<double>(matrix.experts), static_cast<double>(users));
         bytes += static_cast<double>(matrix.bytes()) * (1 - passed_over);
       },
-      [](bool) {});
+      [](const AttentionShape&, bool) {});
   return bytes;
 }
 

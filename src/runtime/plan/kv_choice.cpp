@@ -13,7 +13,7 @@ ops::KvTypes choose_kv_types(ops::KvTypes asked, std::span<const ops::AttentionS
   constexpr size_t kFragileSharing = 6;
   ops::KvTypes types = asked;
   size_t sharing = 1;
-  for (const ops::AttentionShape& shape : shapes) sharing = std::max(sharing, shape.heads / shape.kv_heads);
+  for (const ops::AttentionShape& shape : shapes) sharing = std::max(sharing, shape.queries_per_kv_head());
   if (!forced && is_turbo(asked.keys) && asked.keys == asked.values && sharing >= kFragileSharing) {
     types.keys = KvType::Q8_0;
     log::warn("keys are kept as q8_0 and not {}, since {} query heads share each; --force-cache-types overrides this",

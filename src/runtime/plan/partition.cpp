@@ -18,10 +18,7 @@ class Partitioner {
         widths_(program.buffer_widths),
         holders_(widths_.size()),
         has_selected_(sites.devices) {
-    result_.parts.assign(sites.devices, {.attention = program.attention,
-                                         .rope = program.rope,
-                                         .delta_net = program.delta_net,
-                                         .logits = program.logits});
+    result_.parts.assign(sites.devices, {.ropes = program.ropes, .logits = program.logits});
     for (size_t index = 0; index < program.steps.size(); ++index) {
       std::visit([&](const auto& kind) { place(kind); }, program.steps[index]);
       if (!program.hidden_output || program.hidden_output->steps != index + 1) continue;
@@ -30,16 +27,18 @@ class Partitioner {
     }
     if (!holders_[program.logits].empty()) result_.logits_device = maker_of(program.logits);
     for (ops::Program& part : result_.parts) part.buffer_widths.resize(widths_.size());
-    if (kv_layers_.empty()) result_.parts[kHost].kv_layers = program.kv_layers;
+    for (ops::CacheId id = 0; id < program.caches.size(); ++id) {
+      if (!caches_.contains(id)) result_.parts[kHost].caches.push_back(program.caches[id]);  // No step uses it.
+    }
   }
 
   Partition take() { return std::move(result_); }
 
  private:
-  /// Where a layer's KV or state is, and its number among that device's.
-  struct Seat {
+  /// A cache's device, and its id in that device's part.
+  struct PlacedCache {
     size_t device;
-    size_t index;
+    ops::CacheId id;
   };
 
   struct Sharing {
@@ -103,14 +102,10 @@ class Partitioner {
   void place(const ops::Gate& step) { emit(step, maker_of(step.values)); }
   void place(const ops::Route& step) { emit(step, maker_of(step.logits)); }
 
-  void place(const ops::StoreKv& step) {
-    emit(step, seat(kv_layers_, &ops::Program::kv_layers, step.kv_layer, step.keys));
-  }
-  void place(const ops::Attend& step) { emit(step, kv_layers_.at(step.kv_layer).device); }
-  void place(const ops::Convolve& step) {
-    emit(step, seat(state_layers_, &ops::Program::state_layers, step.state_layer, step.channels));
-  }
-  void place(const ops::DeltaNet& step) { emit(step, state_layers_.at(step.state_layer).device); }
+  void place(const ops::StoreKv& step) { emit(step, place_cache(step.cache, step.keys)); }
+  void place(const ops::Attend& step) { emit(step, caches_.at(step.cache).device); }
+  void place(const ops::Convolve& step) { emit(step, place_cache(step.cache, step.channels)); }
+  void place(const ops::DeltaNet& step) { emit(step, caches_.at(step.cache).device); }
 
   void place(const ops::SelectRows& step) {
     join();
@@ -123,9 +118,10 @@ class Partitioner {
     is_for_logits_ = true;
   }
 
-  size_t seat(std::map<size_t, Seat>& seats, size_t ops::Program::* count, size_t layer, ops::BufferId input) {
+  size_t place_cache(ops::CacheId id, ops::BufferId input) {
     const size_t device = sites_.keeps_kv_on_host ? kHost : maker_of(input);
-    seats[layer] = {device, (result_.parts[device].*count)++};
+    caches_[id] = {device, result_.parts[device].caches.size()};
+    result_.parts[device].caches.push_back(whole_.caches[id]);
     return result_.mixers[layer_] = device;
   }
 
@@ -207,8 +203,7 @@ class Partitioner {
       part.matrices.back().is_borrowed = is_borrowed;
       *id = part.matrices.size() - 1;
     }
-    if (operands.kv_layer != nullptr) *operands.kv_layer = kv_layers_.at(*operands.kv_layer).index;
-    if (operands.state_layer != nullptr) *operands.state_layer = state_layers_.at(*operands.state_layer).index;
+    if (operands.cache != nullptr) *operands.cache = caches_.at(*operands.cache).id;
     part.buffer_widths.resize(widths_.size());
     for (const auto* ids : {&operands.inputs, &operands.outputs}) {
       for (const ops::BufferId id : *ids) part.buffer_widths[id] = widths_[id];
@@ -223,7 +218,7 @@ class Partitioner {
   std::vector<std::vector<size_t>>
       holders_;  ///< For each buffer, the devices with its present values, its maker first.
   std::map<std::pair<size_t, size_t>, ops::BufferId> spares_;
-  std::map<size_t, Seat> kv_layers_, state_layers_;
+  std::map<ops::CacheId, PlacedCache> caches_;
   std::vector<bool> has_selected_;
   std::optional<Sharing> sharing_;
   size_t layer_ = 0;

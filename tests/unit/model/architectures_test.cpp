@@ -43,7 +43,7 @@ TEST(Architectures, NamesAMissingTensor) {
 TEST(Architectures, ChecksOverrides) {
   const TinyModel model(kMoe);
   const auto spec = model::read_model(model.open("qwen3moe.expert_used_count=int:6"));
-  EXPECT_EQ(std::get<model::Moe>(spec.layers[0].feed_forward).experts_used, 6U);
+  EXPECT_EQ(std::get<model::Moe>(spec.layers[0].feed_forward.body).experts_used, 6U);
   for (const char* change : {"expert_used_count=int:0", "expert_used_count=int:7", "expert_used_count=float:2",
                              "expert_count=int:0", "expert_count=int:5", "block_count=int:3", "block_count=int:0",
                              "attention.head_count_kv=int:4", "attention.key_length=int:21", "rope.freq_base=float:0",

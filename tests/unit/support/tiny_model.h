@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -35,6 +36,15 @@ struct TinyShape {
   size_t value_size = 19;
   size_t taps = 4;
 
+  /// If set, it changes a layer's head counts and sizes. The metadata has the unchanged ones.
+  std::function<void(TinyShape&, size_t layer)> vary;
+
+  TinyShape of_layer(size_t layer) const {
+    TinyShape own = *this;
+    if (vary) vary(own, layer);
+    return own;
+  }
+
   bool is_hybrid() const { return architecture.starts_with("qwen35") || architecture == "qwen3next"; }
   bool is_recurrent(size_t layer) const { return is_hybrid() && layer % 2 == 0; }
   size_t rotated() const { return is_hybrid() ? head_size / 4 * 2 : head_size; }
@@ -61,8 +71,12 @@ class TinyModel {
     add_matrix("token_embd", {shape.width, kVocabulary}, 1);
     if (!shape.tied) add_matrix("output", {shape.width, kVocabulary});
     add_vector("output_norm.weight", shape.width, 1);
-    for (size_t layer = 0; layer < shape.layers; ++layer)
+    const TinyShape whole = shape;
+    for (size_t layer = 0; layer < whole.layers; ++layer) {
+      shape = whole.of_layer(layer);
       add_layer("blk." + std::to_string(layer) + ".", shape.is_recurrent(layer));
+    }
+    shape = whole;
   }
 
   void set(const std::string& key, formats::Value value) {

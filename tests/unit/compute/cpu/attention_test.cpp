@@ -47,7 +47,7 @@ TEST(KvTypes, KeepTheSizeAndTheErrorThatTheirNamesPromise) {
   std::mt19937 random(1);
   for (const auto& [type, bits, squared_error] : kPromises) {
     for (const size_t size : {32U, 64U, 128U, 256U}) {
-      const cpu::KvLayout layout({.attention = {1, 1, size}, .kv_layers = 1}, {type, type});
+      const cpu::KvLayout layout({1, 1, size}, {type, type});
       const size_t peers_size = is_turbo(type) ? round_up(size, 128) : size;
       EXPECT_LE(static_cast<double>(8 * layout.head_bytes()), bits * static_cast<double>(peers_size * 2 * 32));
       double error = 0;
@@ -85,15 +85,16 @@ class Chunk {
   Chunk(const cpu::Kernels& kernels, ops::KvTypes types, size_t size)
       : kernels_(kernels),
         size_(size),
-        layout_({.attention = {1, 1, size}, .kv_layers = 1}, types),
-        pool_(2 * cpu::kChunkPages * layout_.page_bytes(), std::byte{0xFF}) {
-    for (ops::PageId page = 2 * cpu::kChunkPages; page-- > 0;) pages_.push_back(layout_.head(pool_.data(), page, 0, 0));
+        layout_({1, 1, size}, types),
+        pool_(2 * cpu::kChunkPages * layout_.head_bytes(), std::byte{0xFF}) {
+    for (ops::PageId page = 2 * cpu::kChunkPages; page-- > 0;)
+      pages_.push_back(layout_.head_at(&pool_[page * layout_.head_bytes()]));
   }
 
   size_t padded_size() const { return layout_.padded_size(); }
 
   void add(const Floats& key, const Floats& value) {
-    std::vector<std::byte> scratch(layout_.keys().scratch_bytes());
+    std::vector<std::byte> scratch(cpu::KvSide::scratch_bytes(padded_size()));
     const cpu::HeadPage& page = pages_[keys_.size() / 32];
     layout_.keys().write(kernels_, key.data(), page.keys, keys_.size() % 32, scratch.data());
     layout_.values().write(kernels_, value.data(), page.values, keys_.size() % 32, scratch.data());

@@ -38,9 +38,11 @@ Vector gated(Vector gate, const Vector& up) {
 }
 
 struct Oracle {
-  TinyShape shape;
-  OracleRope rope;
+  TinyShape whole;
+  std::vector<OracleRope> ropes;
   bool renormalise;
+  TinyShape shape;  ///< The current layer's, as is the rope.
+  OracleRope rope;
   std::map<std::string, std::vector<float>> weights;
   std::map<std::string, std::vector<Vector>> past;  ///< Keys, values, inputs or states, by tensor and head.
 
@@ -64,9 +66,10 @@ struct Oracle {
   Vector positioned(const std::string& stem, Vector head, size_t position) {
     if (shape.architecture.starts_with("qwen3")) head = norm(stem + "_norm", head);
     const size_t pairs = rope.frequencies.size();
+    const bool adjacent = rope.adjacent || shape.architecture == "llama";
     for (size_t i = 0; i < pairs; ++i) {
-      double& a = head[shape.architecture == "llama" ? 2 * i : i];
-      double& b = head[shape.architecture == "llama" ? 2 * i + 1 : i + pairs];
+      double& a = head[adjacent ? 2 * i : i];
+      double& b = head[adjacent ? 2 * i + 1 : i + pairs];
       const double angle = static_cast<double>(position) * rope.frequencies[i];
       std::tie(a, b) = std::pair(rope.magnitude * (a * std::cos(angle) - b * std::sin(angle)),
                                  rope.magnitude * (a * std::sin(angle) + b * std::cos(angle)));
@@ -182,9 +185,11 @@ struct Oracle {
   }
 
   Vector logits(Token token, size_t position) {
-    const float* row = &weights.at("token_embd.weight")[static_cast<size_t>(token) * shape.width];
-    Vector x(row, row + shape.width);
-    for (size_t layer = 0; layer < shape.layers; ++layer) {
+    const float* row = &weights.at("token_embd.weight")[static_cast<size_t>(token) * whole.width];
+    Vector x(row, row + whole.width);
+    for (size_t layer = 0; layer < whole.layers; ++layer) {
+      shape = whole.of_layer(layer);
+      rope = ropes[layer];
       const std::string block = "blk." + std::to_string(layer) + ".";
       const Vector input = norm(block + "attn_norm", x);
       add_scaled(x.data(), shape.is_recurrent(layer) ? delta_net(block, input) : attention(block, input, position), 1);
@@ -198,14 +203,15 @@ struct Oracle {
 }  // namespace
 
 std::vector<Vector> oracle_logits(const TinyModel& model, const std::vector<Token>& tokens, OracleRope rope,
-                                  bool renormalise) {
+                                  bool renormalise, const std::map<size_t, OracleRope>& layer_ropes) {
   if (rope.frequencies.empty()) {
     const auto size = static_cast<double>(model.shape.rotated());
     for (size_t i = 0; i < model.shape.rotated(); i += 2) {
       rope.frequencies.push_back(std::pow(TinyModel::kRopeBase, -static_cast<double>(i) / size));
     }
   }
-  Oracle oracle{model.shape, rope, renormalise};
+  Oracle oracle{model.shape, std::vector(model.shape.layers, rope), renormalise};
+  for (const auto& [layer, own] : layer_ropes) oracle.ropes.at(layer) = own;
   for (const auto& [name, tensor] : model.tensors) oracle.weights[name] = decoded(tensor.type, tensor.bytes);
   std::vector<Vector> logits;
   logits.reserve(tokens.size());

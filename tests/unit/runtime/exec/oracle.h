@@ -9,11 +9,13 @@ namespace tandem::test {
 struct OracleRope {
   std::vector<double> frequencies;  ///< Empty: unscaled.
   double magnitude = 1;
+  bool adjacent = false;  ///< Pairs are neighbours, as they always are for Llama.
 };
 
 /// The logits after each token, by the textbook, in double precision. It shares only the block decoders with the
-/// engine.
+/// engine. Layers that are in `layer_ropes` do not use `rope`.
 std::vector<std::vector<double>> oracle_logits(const TinyModel& model, const std::vector<Token>& tokens,
-                                               OracleRope rope = {}, bool renormalise = true);
+                                               OracleRope rope = {}, bool renormalise = true,
+                                               const std::map<size_t, OracleRope>& layer_ropes = {});
 
 }  // namespace tandem::test

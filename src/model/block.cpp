@@ -1,0 +1,88 @@
+#include "model/block.h"
+
+#include <fmt/format.h>
+
+namespace tandem::model {
+namespace {
+
+Dense read_dense(const Block& block, const std::string& suffix, size_t hidden) {
+  return {block.projection("ffn_gate" + suffix, block.spec.width, hidden),
+          block.projection("ffn_up" + suffix, block.spec.width, hidden),
+          block.projection("ffn_down" + suffix, hidden, block.spec.width)};
+}
+
+size_t expert_width(const Reader& reader, FeedForwardLength length, size_t used) {
+  if (const auto width = reader.find_count("expert_feed_forward_length", 1, kWidest)) return *width;
+  return reader.count("feed_forward_length", kWidest) / (length == FeedForwardLength::AllUsedExperts ? used : 1);
+}
+
+}  // namespace
+
+ops::AttentionShape read_attention_shape(const Reader& reader, size_t width) {
+  ops::AttentionShape shape;
+  shape.heads = reader.count("attention.head_count", kMostHeads);
+  shape.kv_heads = reader.find_count("attention.head_count_kv", 1, shape.heads).value_or(shape.heads);
+  if (shape.heads % shape.kv_heads != 0) {
+    reader.reject("attention.head_count_kv",
+                  fmt::format("is {}, which does not divide the {} query heads", shape.kv_heads, shape.heads));
+  }
+  shape.head_size = reader.find_count("attention.key_length", 2, kLargestHead).value_or(width / shape.heads);
+  if (shape.head_size < 2 || shape.head_size > kLargestHead) {
+    reader.reject("attention.head_count", fmt::format("is {}, which gives heads of {}", shape.heads, shape.head_size));
+  }
+  if (reader.find_count("attention.value_length", 1, kLargestHead).value_or(shape.head_size) != shape.head_size) {
+    reader.reject("attention.value_length", fmt::format("must equal the key length, {}", shape.head_size));
+  }
+  return shape;
+}
+
+size_t full_attention_interval(const Reader& reader) {
+  return reader.find_count("full_attention_interval", 1, kMostLayers).value_or(4);
+}
+
+std::string Block::tensor(std::string_view name) const { return fmt::format("blk.{}.{}", index, name); }
+
+Attention Block::attention(AttentionType type) const {
+  const auto [heads, kv_heads, size] = spec.attention_shapes.at(type.shape);
+  return {type, projection("attn_q", spec.width, (type.gated ? 2 : 1) * heads * size),
+          projection("attn_k", spec.width, kv_heads * size), projection("attn_v", spec.width, kv_heads * size),
+          projection("attn_output", heads * size, spec.width)};
+}
+
+Attention Block::attention_with_qk_norm(AttentionType type) const {
+  Attention result = attention(type);
+  result.query_norm = reader.norm(tensor("attn_q_norm"), spec.attention_shapes[type.shape].head_size);
+  result.key_norm = reader.norm(tensor("attn_k_norm"), spec.attention_shapes[type.shape].head_size);
+  return result;
+}
+
+Dense Block::dense() const { return read_dense(*this, "", reader.count("feed_forward_length", kWidest)); }
+
+bool Block::has_experts() const { return reader.find_count("expert_count", 0, kMostExperts).value_or(0) > 0; }
+
+Moe Block::moe(FeedForwardLength length) const {
+  const size_t experts = reader.count("expert_count", kMostExperts);
+  Moe result{.router = projection("ffn_gate_inp", spec.width, experts),
+             .experts_used = reader.count("expert_used_count", experts),
+             .renormalise = reader.metadata().boolean(reader.key("expert_weights_norm")).value_or(true)};
+  const size_t hidden = expert_width(reader, length, result.experts_used);
+  if (const std::string fused = tensor("ffn_gate_up_exps.weight"); reader.has(fused)) {
+    result.gate = reader.matrix(fused, spec.width, 2 * hidden, experts);
+    result.gate.rows = hidden;
+    result.up = result.gate;
+    result.up.first_row = hidden;
+  } else {
+    result.gate = reader.matrix(tensor("ffn_gate_exps.weight"), spec.width, hidden, experts);
+    result.up = reader.matrix(tensor("ffn_up_exps.weight"), spec.width, hidden, experts);
+  }
+  result.down = reader.matrix(tensor("ffn_down_exps.weight"), hidden, spec.width, experts);
+  return result;
+}
+
+SharedExpert Block::shared_expert() const {
+  const size_t hidden = reader.find_count("expert_shared_feed_forward_length", 1, kWidest)
+                            .value_or(reader.outer_size(tensor("ffn_gate_shexp.weight")));
+  return {projection("ffn_gate_inp_shexp", spec.width, 1), read_dense(*this, "_shexp", hidden)};
+}
+
+}  // namespace tandem::model

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "model/reader.h"
+
+namespace tandem::model {
+
+/// The head counts and head size from the "attention.*" keys.
+ops::AttentionShape read_attention_shape(const Reader& reader, size_t width);
+
+/// In a hybrid model, every layer whose number from 1 is a multiple of this attends, and the others are recurrent.
+size_t full_attention_interval(const Reader& reader);
+
+/// What "feed_forward_length" gives in a MoE file that has no "expert_feed_forward_length".
+enum class FeedForwardLength { OneExpert, AllUsedExperts };
+
+/// Reads the parts of one layer from the tensors "blk.INDEX.*". A family puts the parts together. A projection has a
+/// bias wherever the file has one.
+struct Block {
+  Reader& reader;
+  const ModelSpec& spec;  ///< Its width, attention shapes and ropes are already set.
+  size_t index;
+  bool is_mtp_head = false;
+
+  /// "attn_q" becomes "blk.3.attn_q". The functions below take the short form.
+  std::string tensor(std::string_view name) const;
+
+  ops::RmsNorm norm(std::string_view name) const { return reader.norm(tensor(name), spec.width); }
+  Projection projection(std::string_view name, size_t columns, size_t rows) const {
+    return reader.projection(tensor(name), columns, rows);
+  }
+
+  Attention attention(AttentionType type = {}) const;
+  Attention attention_with_qk_norm(AttentionType type = {}) const;
+
+  Dense dense() const;
+  /// Whether the metadata counts any experts, for an architecture whose name does not tell.
+  bool has_experts() const;
+  Moe moe(FeedForwardLength length) const;
+  SharedExpert shared_expert() const;
+};
+
+}  // namespace tandem::model

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+
+#include "model/block.h"
+#include "model/rope.h"
+
+namespace tandem::model {
+
+/// What sets one architecture apart. read_model() reads the rest: the embeddings, the layer count and the output.
+struct Family {
+  std::string_view architecture;  ///< As in the key "general.architecture".
+  /// Fills ModelSpec::attention_shapes and ModelSpec::ropes.
+  void (*read_attention_types)(Reader& reader, const RopeOptions& options, ModelSpec& spec);
+  Layer (*read_layer)(const Block& block);
+};
+
+/// Family::read_attention_types for a family with one head shape and one RoPE.
+template <ops::Rope::Pairing Pairing>
+void one_attention_type(Reader& reader, const RopeOptions& options, ModelSpec& spec) {
+  spec.attention_shapes = {read_attention_shape(reader, spec.width)};
+  spec.ropes = {read_rope(reader, options, Pairing, spec.attention_shapes[0].head_size, spec.trained_context)};
+}
+
+extern const Family kLlama, kQwen2, kQwen3, kQwen3Moe, kQwen3Next, kQwen35, kQwen35Moe;
+inline constexpr std::array kFamilies{&kLlama, &kQwen2, &kQwen3, &kQwen3Moe, &kQwen3Next, &kQwen35, &kQwen35Moe};
+
+}  // namespace tandem::model
