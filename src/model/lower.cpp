@@ -18,8 +18,8 @@ class Lowering {
   }
 
   ops::Program model(bool outputs_hidden, LayerRange range) {
+    program_.input = residual_;
     if (range.first == 0) emit(ops::Embed{spec_.embedding, residual_});
-    if (range.first > 0) program_.input = residual_;
     for (size_t layer = range.first; layer < std::min(range.end, spec_.layers.size()); ++layer)
       add(spec_.layers[layer], layer + 1 == spec_.layers.size() && !outputs_hidden);
     if (range.end < spec_.layers.size()) {

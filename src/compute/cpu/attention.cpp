@@ -146,7 +146,7 @@ void Attention::run(const ops::Attend& step, std::span<const Buffer> buffers, co
   const auto group_at = [&](size_t index) {
     return Group{step, buffers, rows, blocks_[index % blocks_.size()], index / blocks_.size(), layout, queries_per_row};
   };
-  const auto is_long = [&](Block block) { return rows[block.first].position >= kChunkKeys; };
+  const auto is_long = [&](Block block) { return rows[block.first].index >= kChunkKeys; };
   if (threads_.size() > 1 && groups < group_results_.size() && std::ranges::any_of(blocks_, is_long)) {
     return attend_in_pieces(groups, group_at);
   }
@@ -229,7 +229,7 @@ void Attention::attend_segment(const Group& group, size_t first_key, const Parti
 void Attention::attend_chunk(const Group& group, size_t first_key, const PartialAttention& out,
                              const ThreadScratch& scratch) const {
   for (size_t query = 0; query < group.queries(); ++query) {
-    const size_t length = group.rows[group.row_of(query)].position + 1;
+    const size_t length = group.rows[group.row_of(query)].index + 1;
     scratch.visible[query] = static_cast<uint32_t>(std::clamp(length, first_key, first_key + kChunkKeys) - first_key);
   }
   std::array<HeadPage, 2 * kChunkPages> pages{};
@@ -254,7 +254,7 @@ void Attention::merge(const Group& group, size_t first_key, const PartialAttenti
                       const PartialAttention& sum) const {
   const size_t size = group.layout.padded_size();
   for (size_t query = 0; query < group.queries(); ++query) {
-    if (group.rows[group.row_of(query)].position < first_key) continue;
+    if (group.rows[group.row_of(query)].index < first_key) continue;
     const float peak = std::max(sum.peak[query], later.peak[query]);
     const float old_share = std::exp(sum.peak[query] - peak);
     const float new_share = std::exp(later.peak[query] - peak);
@@ -290,9 +290,9 @@ void Attention::find_pages(const Group& group, size_t first_key, const ThreadScr
   const ops::RowPlace& place = places[row];
   const KvHead& head = heads_[first_heads_[group.step.cache] + group.kv_head];
   for (size_t i = 0; i < pages.size(); ++i)
-    pages[i] = page_of(head, *place.span, std::min(first_key + i * kPageTokens, place.position));
+    pages[i] = page_of(head, *place.span, std::min(first_key + i * kPageTokens, place.index));
   for (; row != ops::RowPlace::kNoParent && !places[row].on_chain(); row = places[row].parent) {
-    const size_t position = places[row].position;
+    const size_t position = places[row].index;
     if (position < first_key || position >= first_key + kChunkKeys) continue;
     const size_t index = (position - first_key) / kPageTokens;
     const HeadPage copy = group.layout.head_at(scratch.branch_pages + index * group.layout.head_bytes());

@@ -59,7 +59,7 @@ class Attention {
     size_t queries() const { return block.count * queries_per_row; }
     size_t row_of(size_t query) const { return block.first + query / queries_per_row; }
     size_t head_of(size_t query) const { return kv_head * queries_per_row + query % queries_per_row; }
-    size_t keys() const { return rows[block.first + block.count - 1].position + 1; }
+    size_t keys() const { return rows[block.first + block.count - 1].index + 1; }
   };
 
   /// One chunk of keys for one group, which is counted as in run().

@@ -122,10 +122,13 @@ void Executor::write_state(size_t slot, std::span<const std::byte> snapshot) {
 /// The table stays in the file, since a run uses few of its rows.
 void Executor::embed(const ops::Embed& step) {
   const ops::Matrix& table = step.table;
-  for (const ops::Row& row : batch_->rows) TANDEM_CHECK(static_cast<size_t>(row.token) < table.rows);
+  for (const ops::Row& row : batch_->rows)
+    TANDEM_CHECK(row.token == ops::Row::kFromInputs || static_cast<size_t>(row.token) < table.rows);
   threads_.for_each(active_.size(), [&](size_t row, size_t thread) {
+    const Token token = batch_->rows[active_[row]].token;
+    if (token == ops::Row::kFromInputs) return;
     const std::span bytes(workspace_.embedding_rows + thread * table.row_bytes(), table.row_bytes());
-    table.tensor.file->read(table.file_offset(0, static_cast<size_t>(batch_->rows[active_[row]].token)), bytes);
+    table.tensor.file->read(table.file_offset(0, static_cast<size_t>(token)), bytes);
     quant::decode(table.tensor.type, bytes.data(), {workspace_.buffers[step.out].row(row), table.columns});
   });
 }

@@ -27,7 +27,7 @@ void Rotations::prepare(std::span<const ops::RowPlace> places, ThreadPool& threa
   threads.for_each(places.size(), [&](size_t row, size_t /*thread*/) {
     for (size_t i = 0; i < rope_.frequencies.size(); ++i) {
       // In single precision, an angle at position one million would be out by up to 0.03 radians.
-      const double angle = static_cast<double>(places[row].position) * rope_.frequencies[i];
+      const double angle = static_cast<double>(places[row].rope_position) * rope_.frequencies[i];
       cosines_.row(row)[i] = static_cast<float>(std::cos(angle) * rope_.magnitude);
       sines_.row(row)[i] = static_cast<float>(std::sin(angle) * rope_.magnitude);
     }

@@ -8,6 +8,8 @@ namespace {
 /// Each further size costs a graph for each segment, and saves less, since the kernels take longer.
 constexpr size_t kMostGraphRows = 8;
 
+static_assert(static_cast<uint32_t>(ops::Row::kFromInputs) == RowInfo::kFromInputs);
+
 }  // namespace
 
 Executor::Executor(std::unique_ptr<Gpu> gpu, const ops::Program& program, const ops::Capacity& capacity,
@@ -72,8 +74,9 @@ void Executor::send_rows(const ops::Batch& batch) {
     for (size_t index = span.first_row; index < span.first_row + span.row_count; ++index) {
       const ops::Row& row = batch.rows[index];
       rows_.push_back({.token = static_cast<uint32_t>(row.token),
-                       .position = count_of(places_[index].position),
+                       .index = count_of(places_[index].index),
                        .slot = count_of(places_[index].slot),
+                       .rope_position = count_of(places_[index].rope_position),
                        .past = count_of(span.past_length),
                        .first_row = count_of(span.first_row),
                        .subtree_end = count_of(span.first_row + row.subtree_end),

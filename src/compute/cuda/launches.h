@@ -27,8 +27,11 @@ struct Grid {
 
 // The batch.
 
+/// An ops::Row with its ops::RowPlace.
 struct RowInfo {
-  uint32_t token, position, slot;
+  static constexpr uint32_t kFromInputs = UINT32_MAX;
+
+  uint32_t token, index, slot, rope_position;
   uint32_t past;         ///< Its span's length before the batch.
   uint32_t first_row;    ///< Its span's.
   uint32_t subtree_end;  ///< Counted within the batch.

@@ -28,9 +28,11 @@ void place_rows(const Batch& batch, std::vector<RowPlace>& places) {
       size_t parent = i == 0 ? RowPlace::kNoParent : places.size() - 1;
       while (parent != RowPlace::kNoParent && batch.rows[parent].subtree_end <= i) parent = places[parent].parent;
       const bool is_root = parent == RowPlace::kNoParent;
-      const size_t end = batch.rows[places.size()].subtree_end;
-      TANDEM_CHECK(i < end && end <= (is_root ? span.row_count : batch.rows[parent].subtree_end));
-      places.push_back({&span, is_root ? span.past_length : places[parent].position + 1, span.past_length + i, parent});
+      const Row& row = batch.rows[places.size()];
+      TANDEM_CHECK(i < row.subtree_end &&
+                   row.subtree_end <= (is_root ? span.row_count : batch.rows[parent].subtree_end));
+      const size_t index = is_root ? span.past_length : places[parent].index + 1;
+      places.push_back({&span, index, span.past_length + i, parent, row.rope_position ? *row.rope_position : index});
     }
   }
   TANDEM_CHECK(places.size() == batch.rows.size());
@@ -43,7 +45,7 @@ void Branches::find(std::span<const RowPlace> places) {
   for (size_t leaf = 0; leaf < places.size(); ++leaf) {
     const RowPlace& place = places[leaf];
     if (!place.span->is_draft || (leaf + 1 < places.size() && places[leaf + 1].parent == leaf)) continue;
-    list.push_back({place.span, rows.size(), place.position - place.span->past_length + 1});
+    list.push_back({place.span, rows.size(), place.index - place.span->past_length + 1});
     rows.resize(rows.size() + list.back().count);
     size_t index = rows.size();
     for (size_t row = leaf; row != RowPlace::kNoParent; row = places[row].parent)

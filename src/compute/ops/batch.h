@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,10 +14,16 @@ namespace tandem::ops {
 inline constexpr size_t kPageTokens = 32;
 using PageId = uint32_t;
 
+/// One token's place in a batch. Its content and its rotary position are its own to set. Its KV slot and what it may
+/// attend to follow from its place in its span, whatever those two are.
 struct Row {
+  /// In place of a token: the row's embedding is in Batch::inputs.
+  static constexpr Token kFromInputs = -1;
+
   Token token = 0;
   size_t subtree_end = 0;  ///< One past the last row that descends from this one, counted within the span.
   bool wants_logits = false;
+  std::optional<uint32_t> rope_position;  ///< Empty: the row's index in its sequence.
 };
 
 /// Asks for a copy of a span's recurrent state as it is after its first `rows` rows.
@@ -26,7 +33,7 @@ struct Snapshot {
 };
 
 /// One sequence's share of a batch. Its rows are a tree in pre-order: row i sees the past, and each row j of the span
-/// with j <= i < subtree_end[j]. Its position is past_length plus its depth, and its KV goes to slot past_length + i.
+/// with j <= i < subtree_end[j]. Its index is past_length plus its depth, and its KV goes to slot past_length + i.
 struct Span {
   size_t first_row = 0;
   size_t row_count = 0;
@@ -48,7 +55,7 @@ enum class Logits { None, Last, All };
 struct Batch {
   std::vector<Row> rows;
   std::vector<Span> spans;
-  std::span<float> inputs;         ///< Each row's values for Program::input.
+  std::span<float> inputs;         ///< Every row's values for Program::input. Empty if all rows are tokens.
   std::span<float> hidden_states;  ///< If not empty, it receives the rows of Program::hidden_output.
 
   void clear();
@@ -62,12 +69,13 @@ struct RowPlace {
   static constexpr size_t kNoParent = SIZE_MAX;
 
   const Span* span = nullptr;
-  size_t position = 0;
-  size_t slot = 0;
+  size_t index = 0;           ///< How many tokens precede the row in its sequence. The causal mask goes by this.
+  size_t slot = 0;            ///< Where its KV is stored. Beyond the index only on a branch of a draft tree.
   size_t parent = kNoParent;  ///< Counted within the batch.
+  size_t rope_position = 0;
 
   /// Whether the row sees exactly the slots up to its own.
-  bool on_chain() const { return position == slot; }
+  bool on_chain() const { return index == slot; }
 };
 
 /// Fills `places` with an entry for each row.

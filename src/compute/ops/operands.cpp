@@ -6,7 +6,7 @@ namespace tandem::ops {
 
 Operands operands_of(Step& step) {
   const Overloaded visitor{
-      [](Embed& s) -> Operands { return {{}, {s.out}}; },
+      [](Embed& s) -> Operands { return {{s.out}, {s.out}}; },
       [](Normalise& s) -> Operands { return {{s.in}, {s.out}}; },
       [](Linear& s) {
         Operands operands{.inputs = {s.in}};

@@ -96,7 +96,7 @@ struct RmsNorm {
   std::string tensor;  ///< Its name, for placement.
 };
 
-/// out = the table's row for each token.
+/// out = the table's row for each token. A row that has no token keeps its values from Batch::inputs.
 struct Embed {
   Matrix table;
   BufferId out;
@@ -238,7 +238,7 @@ struct Program {
   std::vector<Rope> ropes;
   std::vector<Cache> caches;
   BufferId logits = 0;
-  std::optional<BufferId> input;  ///< The caller fills it, and the tokens mean nothing.
+  std::optional<BufferId> input;  ///< Receives Batch::inputs.
   std::optional<HiddenOutput> hidden_output;
 
   size_t vocabulary_size() const { return buffer_widths[logits]; }

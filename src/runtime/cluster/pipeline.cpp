@@ -57,14 +57,18 @@ Message Pipeline::describe(const ops::Batch& batch, const MicroBatch& pieces) {
   std::vector<SpanNote> notes;
   std::vector<ops::PageId> pages;
   std::vector<Mark> marks;
+  std::vector<float> inputs;
+  const size_t width = batch.inputs.size() / batch.rows.size();
   last_spans_.clear();
   for (const auto& [index, first, count] : pieces) {
     const ops::Span& span = batch.spans[index];
     last_spans_.push_back(span.first_row);
     for (const ops::Row& row : std::span(batch.rows).subspan(span.first_row + first, count)) {
       TANDEM_CHECK(span.is_draft || row.subtree_end == span.row_count);
-      rows.push_back({row.token, std::min(row.subtree_end, count), row.wants_logits});
+      rows.push_back({row.token, std::min(row.subtree_end, count), row.wants_logits, row.rope_position});
     }
+    std::ranges::copy(batch.inputs.subspan((span.first_row + first) * width, count * width),
+                      std::back_inserter(inputs));
     const auto used = span.pages.first(ceil_div(span.past_length + first + count, ops::kPageTokens));
     pages.insert(pages.end(), used.begin(), used.end());
     const size_t marks_before = marks.size();
@@ -76,7 +80,7 @@ Message Pipeline::describe(const ops::Batch& batch, const MicroBatch& pieces) {
                      marks.size() - marks_before});
   }
   Message message{Topic::Batch};
-  message.put(rows).put(notes).put(pages).put(marks);
+  message.put(rows).put(notes).put(pages).put(marks).put(inputs);
   return message;
 }
 

@@ -33,7 +33,7 @@ bool Stage::run(Message& message, const std::function<bool()>& abandon) {
     mark += marks;
   }
   const size_t description_bytes = message.read_bytes;
-  std::vector<float> inputs = link_.rank() > 0 ? message.take<std::vector<float>>() : std::vector<float>();
+  auto inputs = message.take<std::vector<float>>();
   batch_.inputs = inputs;
   batch_.hidden_states = runner_.hidden_memory();
   if (!runner_.executor().run(batch_, abandon)) return false;

@@ -17,7 +17,7 @@ TANDEM_DEVICE uint32_t batch_row(const BatchView& batch, uint32_t row) {
 
 TANDEM_DEVICE bool sees(const BatchView& batch, const RowInfo& row, uint32_t slot) {
   if (slot > row.slot) return false;
-  if (slot < row.past || row.position == row.slot) return true;
+  if (slot < row.past || row.index == row.slot) return true;
   return batch.rows[row.first_row + slot - row.past].subtree_end > row.first_row + row.slot - row.past;
 }
 

@@ -98,6 +98,7 @@ struct Code<Embed> : Limits<256> {
   static constexpr const char* kName = "embed";
 
   TANDEM_DEVICE static void run(const Embed& a, Shared& /*shared*/) {
+    if (a.rows[block_x()].token == RowInfo::kFromInputs) return;
     const PanelRow row(a.table, 0, a.rows[block_x()].token);
     const uint32_t width = a.table.columns;
     for (uint32_t first = thread_index() * kGroupColumns; first < width; first += block_threads() * kGroupColumns) {

@@ -183,7 +183,7 @@ TEST(Forward, RotationsKeepTheirPrecisionAtPositionOneMillion) {
   const Region memory(4096, "rotations");
   Arena arena(memory.data());
   cpu::Rotations rotations(rope, 1, arena);
-  rotations.prepare(std::array{ops::RowPlace{.position = 1'048'575}}, threads);
+  rotations.prepare(std::array{ops::RowPlace{.rope_position = 1'048'575}}, threads);
   std::array<float, 2> pair{1, 0};
   rotations.rotate(0, pair.data());
   EXPECT_NEAR(pair[0], static_cast<double>(std::cos(0.9L * 1'048'575)), 1e-7);
