@@ -14,7 +14,7 @@ add_compile_options(-idirafter /usr/include -isystem ${gtest}/include)
 include_directories(${root}/src ${root}/tests/unit)
 
 file(GLOB library CONFIGURE_DEPENDS ${root}/src/weights/quant/*.cpp)
-foreach(name error log os/control_groups os/memory text)
+foreach(name error log os/control_groups os/cpu_features os/memory text)
   list(APPEND library ${root}/src/base/${name}.cpp)
 endforeach()
 foreach(name cpu/isa cpu/kv_pages cpu/kv_side cpu/layout cpu/products cpu/self_test ops/kv_codec)

@@ -1,17 +1,17 @@
 #include "compute/cpu/isa.h"
 
 #include <algorithm>
-#include <string>
+
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/cpu_features.h"
 #include "base/text.h"
 #include "compute/cpu/self_test.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 namespace tandem::cpu {
@@ -59,7 +59,7 @@ std::vector<const Kernels*> runnable_kernels() {
   if (has_avx_vnni()) sets.push_back(&avxvnni::kKernels);
   if (has_avx2()) sets.push_back(&avx2::kKernels);
 #elif defined(__aarch64__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(&neon::kKernels);
+  if (has_arm_dot_products()) sets.push_back(&neon::kKernels);
 #endif
   sets.push_back(&portable::kKernels);
   return sets;
@@ -68,9 +68,9 @@ std::vector<const Kernels*> runnable_kernels() {
 const Kernels& choose_kernels(std::string_view name, const std::vector<const Kernels*>& sets) {
   auto set = name == "auto" ? sets.begin() : std::ranges::find(sets, name, &Kernels::name);
   if (set == sets.end()) {
-    std::string names = "auto";
-    for (const Kernels* other : sets) names += fmt::format(", {}", other->name);
-    fail<UsageError>("--isa: this processor has no kernel set {}; choose from {}", quote(name), names);
+    std::vector<std::string_view> names{"auto"};
+    for (const Kernels* other : sets) names.emplace_back(other->name);
+    fail<UsageError>("--isa: this processor has no kernel set {}; choose from {}", quote(name), fmt::join(names, ", "));
   }
   for (; *set != sets.back() && !agree(**set, *sets.back()); ++set) {
     log::warn("the {} kernels give wrong results on this machine, so the {} ones take their place", (*set)->name,

@@ -7,27 +7,11 @@
 
 namespace tandem::exec {
 
-uint64_t SplitExecutor::scratch_bytes(const Partition& partition, const ops::Capacity& capacity) {
-  size_t widest = 0;
-  for (const Action& action : partition.actions) {
-    size_t width = 0;
-    if (const auto* transfer = std::get_if<Transfer>(&action.what)) {
-      for (const ops::BufferId id : transfer->buffers) width += partition.parts[transfer->to].buffer_widths[id];
-    } else if (const auto* share = std::get_if<ShareExperts>(&action.what)) {
-      const ops::Program& host = partition.parts[kHost];
-      const auto& step = std::get<ops::Experts>(host.segment(share->host_segment).front());
-      width = host.buffer_widths[step.in] + 2 * host.buffer_widths[step.choices];
-    }
-    widest = std::max(widest, width);
-  }
-  return capacity.rows * widest * sizeof(float);
-}
-
 SplitExecutor::SplitExecutor(const Partition& partition, const ops::Capacity& capacity, std::vector<Member> members,
                              size_t rows_to_stream)
     : partition_(partition),
       members_(std::move(members)),
-      scratch_(scratch_bytes(partition, capacity), "transfers between devices"),
+      scratch_(partition.transfer_bytes(capacity.rows), "transfers between devices"),
       batches_(members_.size()),
       sharings_(members_.size()) {
   for (const ops::Matrix& matrix : partition.parts[kHost].matrices) {

@@ -25,9 +25,6 @@ class SplitExecutor final : public ops::Executor {
     SlotPlan slots;
   };
 
-  /// The host's memory through which buffers pass.
-  static uint64_t scratch_bytes(const Partition& partition, const ops::Capacity& capacity);
-
   SplitExecutor(const Partition& partition, const ops::Capacity& capacity, std::vector<Member> members,
                 size_t rows_to_stream);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 #include "runtime/placement/layers.h"
 #include "runtime/placement/tensor_names.h"
@@ -210,12 +212,11 @@ class Fitter {
   [[noreturn]] void refuse(const GpuFit& fit, const Layers& layers) const {
     const GpuPlan& gpu =
         *std::ranges::find_if(fit.gpus, [](const GpuPlan& plan) { return plan.needed() > plan.available; });
-    std::string remedies;
-    const auto offer = [&](const std::string& remedy) { remedies += (remedies.empty() ? "" : ", or ") + remedy; };
+    std::vector<std::string> remedies;
     const size_t steps = (fit.context - 1) / 256;
     if (const auto fewer =
             first_passing(1, steps, [&](size_t n) { return fits(evaluate(layers, (steps + 1 - n) * 256)); })) {
-      offer(fmt::format("-c {}", (steps + 1 - *fewer) * 256));
+      remedies.push_back(fmt::format("-c {}", (steps + 1 - *fewer) * 256));
     }
     FitRequest other = request_;
     const auto fits_with_host_experts = [&](size_t count) {
@@ -227,20 +228,20 @@ class Fitter {
       return fits(Fitter(other).evaluate(layers, fit.context));
     };
     if (const auto count = first_passing(1, layers_, fits_with_host_experts)) {
-      offer(fmt::format("--n-cpu-moe {}{}", *count, options_.pins.empty() ? "" : " ahead of other rules"));
+      remedies.push_back(fmt::format("--n-cpu-moe {}{}", *count, options_.pins.empty() ? "" : " ahead of other rules"));
     }
     const size_t asked = layers_ + 1 - layers.count_on(kHost);
     if (const auto fewer =
             first_passing(1, asked, [&](size_t n) { return fits(evaluate(last(asked - n, true), fit.context)); })) {
-      offer(fmt::format("-ngl {}", asked - *fewer));
+      remedies.push_back(fmt::format("-ngl {}", asked - *fewer));
     }
-    offer("leaving out the placement flags");
+    remedies.emplace_back("leaving out the placement flags");
     fail<NoRoom>(
         "{} needs {} (weights {}, KV {} for {} tokens, state {}, scratch {}) and has {}, {} too little; what would "
         "fit: {}",
         request_.devices[gpu.device]->name(), format_bytes(gpu.needed()), format_bytes(gpu.weights + gpu.drafter.bytes),
         format_bytes(gpu.kv), fit.context, format_bytes(gpu.state), format_bytes(gpu.scratch + gpu.headroom),
-        format_bytes(gpu.available), format_bytes(gpu.needed() - gpu.available), remedies);
+        format_bytes(gpu.available), format_bytes(gpu.needed() - gpu.available), fmt::join(remedies, ", or "));
   }
 
   const FitRequest& request_;

@@ -4,11 +4,20 @@
 #include <span>
 
 #include "compute/ops/device.h"
-#include "runtime/exec/expert_sharing.h"
 #include "runtime/plan/memory_plan.h"
 #include "runtime/plan/partition.h"
 
 namespace tandem::exec {
+
+/// How a GPU's expert slots are used: first two uploads' worth for streaming, if it streams, and then the cache.
+struct SlotPlan {
+  uint64_t slot_bytes = 0;
+  size_t streamed_at_once = 0;
+  size_t cached = 0;
+
+  size_t slots() const { return 2 * streamed_at_once + cached; }
+  size_t experts_in_upload() const { return streamed_at_once > 0 ? streamed_at_once : cached > 0 ? 1 : 0; }
+};
 
 /// What one GPU holds, in bytes.
 struct GpuPlan {

@@ -227,6 +227,22 @@ class Partitioner {
 
 }  // namespace
 
+uint64_t Partition::transfer_bytes(size_t rows) const {
+  size_t widest = 0;
+  for (const Action& action : actions) {
+    size_t width = 0;
+    if (const auto* transfer = std::get_if<Transfer>(&action.what)) {
+      for (const ops::BufferId id : transfer->buffers) width += parts[transfer->to].buffer_widths[id];
+    } else if (const auto* share = std::get_if<ShareExperts>(&action.what)) {
+      const ops::Program& host = parts[kHost];
+      const auto& step = std::get<ops::Experts>(host.segment(share->host_segment).front());
+      width = host.buffer_widths[step.in] + 2 * host.buffer_widths[step.choices];
+    }
+    widest = std::max(widest, width);
+  }
+  return rows * widest * sizeof(float);
+}
+
 Partition partition(const ops::Program& program, const Sites& sites) { return Partitioner(program, sites).take(); }
 
 std::string placed_name(const ops::Matrix& matrix) {

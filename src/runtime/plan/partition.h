@@ -57,6 +57,9 @@ struct Partition {
   size_t logits_device = kHost;
   std::map<std::string, size_t> tensors;  ///< The device of each matrix and norm.
   std::map<size_t, size_t> mixers;        ///< For each layer, the device of its KV or recurrent state.
+
+  /// The host memory through which a batch of `rows` rows passes between devices.
+  uint64_t transfer_bytes(size_t rows) const;
 };
 
 struct Sites {

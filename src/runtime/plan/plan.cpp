@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "runtime/exec/split_executor.h"
 
 namespace tandem::exec {
 namespace {
@@ -75,8 +74,8 @@ Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOption
                    : fit_on_gpus({program, devices, capacity, options.placement, memory.context, longest,
                                   memory.sequences, options.drafter});
 
-  GpuShare share{.host_scratch = SplitExecutor::scratch_bytes(fit.partition, capacity) +
-                                 hidden_bytes(program, capacity) + options.other_scratch};
+  GpuShare share{.host_scratch = fit.partition.transfer_bytes(capacity.rows) + hidden_bytes(program, capacity) +
+                                 options.other_scratch};
   memory.drafter = options.drafter[kHost];
   for (const GpuPlan& gpu : fit.gpus) {
     if (gpu.drafter.page_bytes > 0) memory.cache.keeps_pages = false;

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 #include "compute/ops/work.h"
 #include "runtime/placement/tensor_names.h"
@@ -15,15 +17,15 @@ uint64_t read_per_token(const Plan& plan, size_t device) {
 
 /// "0-2, 14-61"
 std::string in_ranges(const std::set<size_t>& numbers) {
-  std::string text;
+  std::vector<std::string> ranges;
   for (const size_t number : numbers) {
     if (number == 0 || !numbers.contains(number - 1)) {
-      text += fmt::format("{}{}", text.empty() ? "" : ", ", number);
+      ranges.push_back(fmt::to_string(number));
     } else if (!numbers.contains(number + 1)) {
-      text += fmt::format("-{}", number);
+      ranges.back() += fmt::format("-{}", number);
     }
   }
-  return text;
+  return fmt::to_string(fmt::join(ranges, ", "));
 }
 
 std::string contents_of(const Partition& partition, size_t device) {
@@ -35,20 +37,17 @@ std::string contents_of(const Partition& partition, size_t device) {
   for (const auto& [layer, place] : partition.mixers) {
     if (place == device) mixers.insert(layer);
   }
-  std::string text;
-  const auto add = [&](bool is_there, const std::string& what) {
-    text += !is_there ? "" : text.empty() ? what : "; " + what;
-  };
+  std::vector<std::string> items;
   const auto holds = [&](std::string_view tensor) {
     const auto found = partition.tensors.find(std::string(tensor));
     return found != partition.tensors.end() && found->second == device;
   };
-  add(holds(placement::kEmbeddings), "embeddings");
-  add(!dense.empty(), "dense weights of layers " + in_ranges(dense));
-  add(!experts.empty(), "experts of layers " + in_ranges(experts));
-  add(!mixers.empty(), "KV or state of layers " + in_ranges(mixers));
-  add(holds(placement::kOutput), "output");
-  return text.empty() ? "nothing" : text;
+  if (holds(placement::kEmbeddings)) items.emplace_back("embeddings");
+  if (!dense.empty()) items.push_back("dense weights of layers " + in_ranges(dense));
+  if (!experts.empty()) items.push_back("experts of layers " + in_ranges(experts));
+  if (!mixers.empty()) items.push_back("KV or state of layers " + in_ranges(mixers));
+  if (holds(placement::kOutput)) items.emplace_back("output");
+  return items.empty() ? "nothing" : fmt::to_string(fmt::join(items, "; "));
 }
 
 std::string summary_of(const GpuPlan& gpu, const MemoryPlan& host) {
