@@ -44,22 +44,6 @@ class Lowering {
   }
 
  private:
-  /// Layers share the buffer that has the same role and width.
-  enum class Role {
-    Queries,
-    Keys,
-    Values,
-    Channels,
-    Gates,
-    Betas,
-    Alphas,
-    Attended,
-    Hidden,
-    RouterLogits,
-    Choices,
-    SharedGate
-  };
-
   /// All that a sublayer's body knows of the residual stream.
   struct Branch {
     ops::BufferId in;
@@ -74,7 +58,8 @@ class Lowering {
     return program_.buffer_widths.size() - 1;
   }
 
-  ops::BufferId buffer(Role role, size_t width) {
+  /// Layers share the buffer that has the same role and width.
+  ops::BufferId buffer(std::string_view role, size_t width) {
     if (!shared_.contains({role, width})) shared_[{role, width}] = buffer(width);
     return shared_[{role, width}];
   }
@@ -86,7 +71,7 @@ class Lowering {
 
   ops::Projection bind(const Projection& projection) { return {bind(projection.matrix), projection.bias}; }
 
-  ops::Linear::Product product(const Projection& projection, Role role) {
+  ops::Linear::Product product(const Projection& projection, std::string_view role) {
     return {bind(projection), buffer(role, projection.matrix.rows)};
   }
 
@@ -130,16 +115,16 @@ class Lowering {
     const std::vector<float> balance =
         balances_keys_ ? key_balance(attention, spec_.ropes.at(rope)) : std::vector<float>();
     const ops::CacheId kv = cache(spec_.attention_shapes.at(shape));
-    const auto query = product(attention.query, Role::Queries);
-    const auto key = product(attention.key, Role::Keys);
-    const auto value = product(attention.value, Role::Values);
+    const auto query = product(attention.query, "queries");
+    const auto key = product(attention.key, "keys");
+    const auto value = product(attention.value, "values");
     emit(ops::Linear{branch.in, branch.selects_rows ? std::vector{key, value} : std::vector{query, key, value}});
     emit(ops::StoreKv{key.out, value.out, attention.key_norm, rope, kv, balance});
     if (branch.selects_rows) {
       emit(ops::SelectRows{{branch.sum, branch.in}});
       emit(ops::Linear{branch.in, {query}});
     }
-    const ops::BufferId attended = buffer(Role::Attended, attention.output.matrix.columns);
+    const ops::BufferId attended = buffer("attended", attention.output.matrix.columns);
     emit(ops::Attend{query.out, attention.query_norm, rope, kv, attended, gated, balance});
     add_output(attended, attention.output, branch);
   }
@@ -147,14 +132,14 @@ class Lowering {
   void add(const DeltaNet& net, Branch branch) {
     const ops::CacheId state = cache(net.shape);
     ops::Linear inputs{branch.in, {}};
-    const auto project = [&](const Projection& projection, Role role) {
+    const auto project = [&](const Projection& projection, std::string_view role) {
       return inputs.products.emplace_back(product(projection, role)).out;
     };
-    const ops::BufferId channels = project(net.channels, Role::Channels);
-    const ops::BufferId gates = net.gates ? project(*net.gates, Role::Gates) : channels;
-    const ops::BufferId betas = project(net.betas, Role::Betas);
-    const ops::BufferId alphas = net.alphas ? project(*net.alphas, Role::Alphas) : betas;
-    const ops::BufferId mixed = buffer(Role::Attended, net.output.matrix.columns);
+    const ops::BufferId channels = project(net.channels, "channels");
+    const ops::BufferId gates = net.gates ? project(*net.gates, "gates") : channels;
+    const ops::BufferId betas = project(net.betas, "betas");
+    const ops::BufferId alphas = net.alphas ? project(*net.alphas, "alphas") : betas;
+    const ops::BufferId mixed = buffer("attended", net.output.matrix.columns);
     emit(std::move(inputs));
     emit(ops::Convolve{channels, net.filters, state});
     emit(ops::DeltaNet{channels, gates, betas, alphas, net.heads, net.norm, state, mixed});
@@ -163,16 +148,16 @@ class Lowering {
   }
 
   void add(const Dense& dense, Branch branch, std::optional<ops::BufferId> gate = {}) {
-    const ops::BufferId hidden = buffer(Role::Hidden, dense.gate.matrix.rows);
+    const ops::BufferId hidden = buffer("hidden", dense.gate.matrix.rows);
     emit(ops::GatedUp{branch.in, bind(dense.gate), bind(dense.up), hidden});
     if (gate) emit(ops::Gate{*gate, hidden});
     add_output(hidden, dense.down, branch);
   }
 
   void add(const Moe& moe, Branch branch) {
-    std::vector routers{product(moe.router, Role::RouterLogits)};
-    if (moe.shared) routers.push_back(product(moe.shared->gate, Role::SharedGate));
-    const ops::BufferId choices = buffer(Role::Choices, 2 * moe.experts_used);
+    std::vector routers{product(moe.router, "router logits")};
+    if (moe.shared) routers.push_back(product(moe.shared->gate, "shared gate"));
+    const ops::BufferId choices = buffer("choices", 2 * moe.experts_used);
     emit(ops::Linear{branch.in, routers});
     emit(ops::Route{routers.front().out, moe.experts_used, moe.renormalise, choices});
     emit(ops::Experts{branch.in, choices, bind(moe.gate), bind(moe.up), bind(moe.down), branch.sum});
@@ -182,7 +167,7 @@ class Lowering {
   const ModelSpec& spec_;
   bool balances_keys_;
   ops::Program program_;
-  std::map<std::pair<Role, size_t>, ops::BufferId> shared_;
+  std::map<std::pair<std::string_view, size_t>, ops::BufferId> shared_;
   ops::BufferId residual_ = 0;
   ops::BufferId normed_ = 0;
 };

@@ -161,9 +161,7 @@ std::vector<Check> checks_for(const ops::Program& program, ops::KvTypes kv_types
   const auto stack = std::ranges::find_if(program.matrices, [](const ops::Matrix& m) { return m.experts > 1; });
   if (stack != program.matrices.end()) checks.push_back(experts(stack->tensor.type));
   std::set<std::pair<size_t, bool>> heads;
-  for (const ops::Step& step : program.steps) {
-    const auto* attend = std::get_if<ops::Attend>(&step);
-    if (attend == nullptr) continue;
+  for (const auto* attend : program.steps_of<ops::Attend>()) {
     heads.emplace(std::get<ops::AttentionShape>(program.caches[attend->cache]).head_size,
                   program.ropes[attend->rope].pairing == ops::Rope::Pairing::Adjacent);
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compute/cpu/buffer.h"
-#include "compute/cpu/kv_pages.h"
+#include "compute/cpu/kv_layout.h"
 #include "compute/cpu/rotations.h"
 #include "compute/ops/device.h"
 

@@ -10,6 +10,21 @@
 
 namespace tandem::cpu {
 
+Workspace::Workspace(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels,
+                     ThreadPool& threads, Arena& arena)
+    : products(program, capacity.rows, kernels, threads, arena),
+      mixture(program, capacity.rows, kernels, threads, products, arena),
+      attention(program, capacity, kernels, threads, arena),
+      recurrence(program, capacity, kernels, threads, arena) {
+  for (ops::BufferId id = 0; id < program.buffer_widths.size(); ++id) {
+    const size_t rows = id == program.logits ? capacity.logit_rows : capacity.rows;
+    buffers.push_back(Buffer::take(arena, rows, program.buffer_widths[id]));
+  }
+  uint64_t row_bytes = 0;
+  for (const auto* step : program.steps_of<ops::Embed>()) row_bytes = std::max(row_bytes, step->table.row_bytes());
+  embedding_rows = arena.take<std::byte>(threads.size() * row_bytes);
+}
+
 Executor::Executor(const ops::Program& program, const ops::Capacity& capacity, const ops::Allocation& allocation,
                    const Kernels& kernels, ThreadPool& threads, uint64_t scratch_bytes)
     : program_(program),

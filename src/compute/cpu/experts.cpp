@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/overloaded.h"
-
 namespace tandem::cpu {
 namespace {
 
@@ -36,15 +34,11 @@ Mixture::Mixture(const ops::Program& program, size_t max_rows, const Kernels& ke
     bytes = std::max(bytes, Activations::bytes(matrix, is_down ? pairs : kChunkTokens));
     next_pair_.resize(std::max(next_pair_.size(), matrix.experts));
   };
-  const Overloaded reserve_for{
-      [&](const ops::Experts& step) {
-        for (const ops::MatrixId id : {step.gate, step.up, step.down}) reserve(step.choices, id, id == step.down);
-      },
-      [&](const ops::ExpertsUp& step) { reserve(step.choices, step.matrix, false); },
-      [&](const ops::ExpertsDown& step) { reserve(step.choices, step.matrix, true); },
-      [](const auto&) {},
-  };
-  for (const ops::Step& step : program.steps) std::visit(reserve_for, step);
+  for (const auto* step : program.steps_of<ops::Experts>()) {
+    for (const ops::MatrixId id : {step->gate, step->up, step->down}) reserve(step->choices, id, id == step->down);
+  }
+  for (const auto* step : program.steps_of<ops::ExpertsUp>()) reserve(step->choices, step->matrix, false);
+  for (const auto* step : program.steps_of<ops::ExpertsDown>()) reserve(step->choices, step->matrix, true);
   groups_.reserve(next_pair_.size() + pairs / kChunkTokens);
   pair_rows_ = arena.take<uint32_t>(pairs);
   pair_ranks_ = arena.take<uint32_t>(pairs);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/overloaded.h"
 #include "weights/quant/panel.h"
 
 namespace tandem::cpu {
@@ -68,11 +67,8 @@ Products::Products(const ops::Program& program, size_t max_rows, const Kernels& 
     if (encoding_for(program.matrices[gate].tensor.type) == encoding_for(program.matrices[up].tensor.type)) return;
     input_bytes[1] = std::max(input_bytes[1], Activations::bytes(program.matrices[up], max_rows));
   };
-  for (const ops::Step& any : program.steps) {
-    std::visit(Overloaded{[&](const ops::GatedUp& step) { reserve_second(step.gate.matrix, step.up.matrix); },
-                          [&](const ops::Experts& step) { reserve_second(step.gate, step.up); }, [](const auto&) {}},
-               any);
-  }
+  for (const auto* step : program.steps_of<ops::GatedUp>()) reserve_second(step->gate.matrix, step->up.matrix);
+  for (const auto* step : program.steps_of<ops::Experts>()) reserve_second(step->gate, step->up);
   inputs_ = {arena.take<std::byte>(input_bytes[0]), arena.take<std::byte>(input_bytes[1])};
   for (size_t thread = 0; thread < threads.size(); ++thread) {
     scratch_.push_back({{arena.take<float>(kChunkTokens * kPanelRows), arena.take<float>(kChunkTokens * kPanelRows)},

@@ -59,14 +59,13 @@ Attention::Attention(const ops::Program& program, const ops::Capacity& capacity,
     most_values = std::max(most_values, shape.heads * padded);
   }
   takes_halves_ = fits_halves(capacity.kv_types.keys) && fits_halves(capacity.kv_types.values);
-  for (const ops::Step& any : program.steps) {
-    if (const auto* store = std::get_if<ops::StoreKv>(&any)) {
-      constants.keep(store->key_norm.weights);
-      constants.keep(store->key_balance);
-    } else if (const auto* attend = std::get_if<ops::Attend>(&any)) {
-      constants.keep(attend->query_norm.weights);
-      constants.keep(attend->key_balance);
-    }
+  for (const auto* step : program.steps_of<ops::StoreKv>()) {
+    constants.keep(step->key_norm.weights);
+    constants.keep(step->key_balance);
+  }
+  for (const auto* step : program.steps_of<ops::Attend>()) {
+    constants.keep(step->query_norm.weights);
+    constants.keep(step->key_balance);
   }
   for (const ops::Rope& rope : program.ropes) {
     const size_t pairs = rope.frequencies.size();

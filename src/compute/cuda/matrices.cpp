@@ -65,10 +65,9 @@ void upload(Gpu& gpu, const ops::Matrix& matrix, std::byte* out, ThreadPool& thr
 Matrices::Matrices(const ops::Program& program, Constants& constants)
     : program_(program), slot_offsets_(program.matrices.size()) {
   for (const ops::Matrix& matrix : program.matrices) weights_.push_back(describe(matrix, constants));
-  for (const ops::Step& any : program.steps) {
-    if (const auto* embed = std::get_if<ops::Embed>(&any)) table_ = &embed->table;
-    const auto* step = std::get_if<ops::Experts>(&any);
-    if (step == nullptr || !program.matrices[step->down].is_borrowed) continue;
+  for (const auto* step : program.steps_of<ops::Embed>()) table_ = &step->table;
+  for (const auto* step : program.steps_of<ops::Experts>()) {
+    if (!program.matrices[step->down].is_borrowed) continue;
     uint64_t offset = 0;
     for (const ops::MatrixId id : {step->gate, step->up, step->down}) {
       slot_offsets_[id] = offset;

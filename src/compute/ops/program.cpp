@@ -39,11 +39,9 @@ std::span<const Step> Program::segment(size_t index) const {
 std::vector<RecurrentLayer> Program::recurrent_layers() const {
   std::vector<RecurrentLayer> layers;
   std::map<CacheId, const Convolve*> convolutions;
-  for (const Step& step : steps) {
-    if (const auto* convolve = std::get_if<Convolve>(&step)) convolutions[convolve->cache] = convolve;
-    if (const auto* net = std::get_if<DeltaNet>(&step))
-      layers.push_back({std::get<DeltaNetShape>(caches[net->cache]), convolutions.at(net->cache), net});
-  }
+  for (const Convolve* convolve : steps_of<Convolve>()) convolutions[convolve->cache] = convolve;
+  for (const DeltaNet* net : steps_of<DeltaNet>())
+    layers.push_back({std::get<DeltaNetShape>(caches[net->cache]), convolutions.at(net->cache), net});
   return layers;
 }
 

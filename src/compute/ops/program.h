@@ -245,6 +245,15 @@ struct Program {
   std::span<const Step> segment(size_t index) const;
   std::vector<RecurrentLayer> recurrent_layers() const;
 
+  template <class Kind>
+  std::vector<const Kind*> steps_of() const {
+    std::vector<const Kind*> found;
+    for (const Step& step : steps) {
+      if (const auto* one = std::get_if<Kind>(&step)) found.push_back(one);
+    }
+    return found;
+  }
+
   /// The caches of one kind.
   template <class Shape>
   std::map<CacheId, Shape> caches_of() const {

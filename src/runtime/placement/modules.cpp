@@ -1,11 +1,9 @@
-#include "runtime/placement/modules.h"
-
 #include <algorithm>
 #include <array>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "runtime/placement/near_names.h"
+#include "runtime/placement/rules.h"
 #include "runtime/placement/tensor_names.h"
 
 namespace tandem::placement {

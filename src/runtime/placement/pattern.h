@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,5 +22,8 @@ class Pattern {
   std::string text_;
   std::shared_ptr<const Compiled> compiled_;
 };
+
+/// For a pattern that matches nothing: "; near names: A, B, C", or nothing if no name is like it.
+std::string suggest_names(std::string_view pattern, std::span<const std::string> names);
 
 }  // namespace tandem::placement

@@ -3,8 +3,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "runtime/placement/modules.h"
-#include "runtime/placement/near_names.h"
 #include "runtime/placement/tensor_names.h"
 
 namespace tandem::placement {

@@ -40,4 +40,9 @@ std::vector<Rule> parse_tensor_rules(std::string_view text, const std::string& f
 /// Gives each tensor the device of the first rule that matches it, and warns of rules that match none.
 Pins apply_rules(std::span<const Rule> rules, std::span<const std::string> tensors);
 
+/// Walks the tree of modules that transformers would build for these tensors, as KTransformers does: each module takes
+/// the first rule that matches it, and passes nothing to its children unless the walk stops there. A pattern may also
+/// match a tensor's GGUF name. Warns of rules that match nothing.
+Pins apply_module_rules(const RuleFile& rules, std::span<const std::string> tensors);
+
 }  // namespace tandem::placement

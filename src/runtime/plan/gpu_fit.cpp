@@ -34,10 +34,9 @@ void size_for(GpuPlan& gpu, size_t context, size_t sequences) {
 /// Counts the experts of one layer, and of all.
 std::pair<size_t, size_t> count_borrowed(const ops::Program& part) {
   std::pair<size_t, size_t> counts;
-  for (const ops::Step& any : part.steps) {
-    const auto* step = std::get_if<ops::Experts>(&any);
-    if (step == nullptr || !part.matrices[step->down].is_borrowed) continue;
-    counts = {part.matrices[step->down].experts, counts.second + part.matrices[step->down].experts};
+  for (const auto* step : part.steps_of<ops::Experts>()) {
+    const ops::Matrix& down = part.matrices[step->down];
+    if (down.is_borrowed) counts = {down.experts, counts.second + down.experts};
   }
   return counts;
 }

@@ -5,7 +5,7 @@
 
 #include "base/os/memory.h"
 #include "base/sizes.h"
-#include "compute/cpu/kv_pages.h"
+#include "compute/cpu/kv_layout.h"
 #include "compute/cpu/tested_kernels.h"
 #include "support/random_weights.h"
 #include "weights/quant/half.h"

@@ -1,5 +1,3 @@
-#include "compute/checks/check.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,6 +5,7 @@
 
 #include "base/os/memory_file.h"
 #include "base/sizes.h"
+#include "compute/checks/checks.h"
 #include "weights/quant/random.h"
 
 namespace tandem::checks {

@@ -1,10 +1,10 @@
-#include "compute/cpu/kv_side.h"
+#include "compute/cpu/kv_layout.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "compute/ops/batch.h"
+#include "base/sizes.h"
 
 namespace tandem::cpu {
 namespace {
@@ -147,5 +147,12 @@ void KvSide::copy(const std::byte* from, size_t from_token, std::byte* to, size_
   std::memcpy(&coded.scale, from + format_.scale_offset + from_token * sizeof coded.scale, sizeof coded.scale);
   put(coded, to, to_token);
 }
+
+KvLayout::KvLayout(const ops::AttentionShape& shape, ops::KvTypes types)
+    : shape_(shape),
+      padded_size_(round_up(shape.head_size,
+                            is_quantised(types.keys) || is_quantised(types.values) ? kGroupColumns : kPanelRows)),
+      keys_(KvSide::Role::Keys, types.keys, shape.head_size, padded_size_),
+      values_(KvSide::Role::Values, types.values, shape.head_size, padded_size_) {}
 
 }  // namespace tandem::cpu
