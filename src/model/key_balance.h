@@ -9,8 +9,8 @@ namespace tandem::model {
 /// For each channel of a head, a factor to multiply keys by and divide queries by. Scores stay as they were, but suffer
 /// less from the rounding of keys, whose error follows the largest channels.
 ///
-/// It evens out the heads' norms, in which Qwen3 has a few huge weights, and is empty without them. The lengths of the
-/// projections' rows are no substitute: on SmolLM2 they raise the divergence by a third.
+/// The factors even out the QK-norm's weights, of which Qwen3 has a few huge ones, and there are none without that
+/// norm. The lengths of the projections' rows are no substitute: on SmolLM2 they raise the KL divergence by a third.
 std::vector<float> key_balance(const Attention& attention, const ops::Rope& rope);
 
 }  // namespace tandem::model

@@ -6,7 +6,7 @@ namespace tandem::model {
 
 enum class RopeScaling { None, Linear, Yarn };
 
-/// Settings that replace the file's.
+/// The --rope-* and --yarn-* flags. Each one that is set replaces the file's value.
 struct RopeOptions {
   std::optional<RopeScaling> scaling;
   std::optional<double> base;

@@ -91,7 +91,7 @@ double tolerance_for(ops::KvType type) {
   return type == ops::KvType::F32 ? kFloats : type == ops::KvType::F16 ? kHalves : 4 * kHalves;
 }
 
-/// `is_plain` gives Llama's kind, and otherwise it is the hybrids'.
+/// `is_plain` gives Llama's attention. Otherwise it is Qwen3.5's: gated, with QK-norm and partial RoPE.
 Check attention(ops::KvTypes types, size_t size, bool is_plain) {
   constexpr size_t kHeads = 6;
   constexpr size_t kKvHeads = 2;

@@ -9,22 +9,22 @@
 /// Compares a device's kernels with another's, on small random problems.
 namespace tandem::checks {
 
-/// A few steps, each with inputs of its own, so that their errors do not add up.
+/// A small program of a few steps. Each has inputs of its own, so that their errors do not add up.
 struct Check {
   struct Result {
     std::string name;
     ops::BufferId buffer;
-    double tolerance;  ///< For the error of any row, relative to the row's length.
+    double tolerance;  ///< The largest error allowed in any row, relative to the row's Euclidean norm.
   };
 
-  /// Rows that follow those of the earlier passes.
+  /// One batch, which continues the sequence of the earlier passes.
   struct Pass {
     size_t rows;
-    bool is_comb = false;  ///< All but the first are its children, and it is kept with the last.
-    bool selects = false;  ///< Only every third wants logits.
+    bool is_draft = false;  ///< A draft tree: the first row is the parent of the rest. The last is accepted.
+    bool selects = false;   ///< Only every third row wants logits.
   };
 
-  static constexpr size_t kTokens = 37;  ///< An embedding table needs as many rows.
+  static constexpr size_t kTokens = 37;  ///< The vocabulary size.
 
   ops::Program program{.buffer_widths = {0}};
   ops::KvTypes kv_types;
@@ -32,7 +32,7 @@ struct Check {
   std::vector<Pass> passes;
   std::mt19937 random{1};
 
-  /// Every pass fills it with random values.
+  /// Adds a buffer, which every pass fills with random values. result() adds one that is also compared.
   ops::BufferId buffer(size_t width);
   ops::BufferId result(std::string name, size_t width, double tolerance);
   ops::Matrix random_matrix(quant::Type type, size_t rows, size_t columns, size_t experts = 1);
@@ -42,21 +42,22 @@ struct Check {
 
 struct Finding {
   std::string name;
-  double error = 0;  ///< The worst, which may be NaN.
+  double error = 0;  ///< The worst error of any row. May be NaN.
   double tolerance = 0;
 
   bool passes() const { return error <= tolerance; }
 };
 
+/// Runs a check on both devices, and gives a finding for each of its results.
 std::vector<Finding> compare(const Check& check, ops::Device& trusted, ops::Device& tested);
 
-/// Every step, weight type and KV type.
+/// Checks of every step, weight type and KV type, for `tandem doctor`.
 std::vector<Check> all_checks();
 
-/// Those for the steps, types and head sizes of one program.
+/// Checks of only the steps, types and head sizes that one program uses.
 std::vector<Check> checks_for(const ops::Program& program, ops::KvTypes kv_types);
 
-/// Runs the latter. A kernel that disagrees is a DeviceFault.
+/// Runs checks_for() on `tested`. A kernel that disagrees with `trusted` is a DeviceFault.
 void self_test(const ops::Program& program, ops::KvTypes kv_types, ops::Device& trusted, ops::Device& tested);
 
 }  // namespace tandem::checks

@@ -17,9 +17,9 @@ ops::Batch make_batch(const Check::Pass& pass, size_t past, std::span<const ops:
   std::vector<Token> tokens(pass.rows);
   for (size_t i = 0; i < pass.rows; ++i) tokens[i] = static_cast<Token>((past + i) * 11 % Check::kTokens);
   ops::Batch batch;
-  batch.add_chain(tokens, past, pages, ops::Logits::All).is_draft = pass.is_comb;
+  batch.add_chain(tokens, past, pages, ops::Logits::All).is_draft = pass.is_draft;
   for (size_t i = 1; i < pass.rows; ++i) {
-    if (pass.is_comb) batch.rows[i].subtree_end = i + 1;
+    if (pass.is_draft) batch.rows[i].subtree_end = i + 1;
     if (pass.selects) batch.rows[i].wants_logits = i % 3 == 0;
   }
   return batch;
@@ -44,7 +44,7 @@ std::vector<Rows> run(const Check& check, ops::Device& device) {
   size_t past = 0;
   for (const Check::Pass& pass : check.passes) {
     const ops::Batch batch = make_batch(pass, past, pages);
-    past += pass.is_comb ? 2 : pass.rows;
+    past += pass.is_draft ? 2 : pass.rows;
     part->begin(batch);
     for (ops::BufferId id = 0; id < program.buffer_widths.size(); ++id) {
       Rows values = quant::random_floats(random, pass.rows * program.buffer_widths[id]);
@@ -60,7 +60,7 @@ std::vector<Rows> run(const Check& check, ops::Device& device) {
     }
     part->read(destinations);
     part->finish();
-    if (pass.is_comb) part->keep(batch.spans[0], std::array{0U, static_cast<uint32_t>(pass.rows - 1)});
+    if (pass.is_draft) part->keep(batch.spans[0], std::array{0U, static_cast<uint32_t>(pass.rows - 1)});
   }
   return results;
 }

@@ -10,7 +10,7 @@ namespace {
 
 using ops::kPageTokens;
 
-/// With this many queries, reading KV costs little beside the arithmetic, and their scores still fit the first cache.
+/// With this many queries, reading KV costs little beside the arithmetic, and their scores still fit the L1 cache.
 constexpr size_t kBlockQueries = 24;
 
 // With fewer groups than this for each thread, threads share groups, and take this many pieces each between merges.
@@ -121,7 +121,7 @@ void Attention::run(const ops::StoreKv& step, std::span<const Buffer> buffers, c
   });
 }
 
-void Attention::straighten(const ops::Span& span, ops::Path path) {
+void Attention::compact_path(const ops::Span& span, ops::Path path) {
   if (path.back() + 1 == path.size()) return;
   threads_.for_each(heads_.size(), [&](size_t index, size_t thread) {
     const KvHead& head = heads_[index];
@@ -249,7 +249,7 @@ void Attention::attend_chunk(const Group& group, size_t first_key, const Partial
                    .result = out});
 }
 
-/// Adds what the keys from `first_key` on gave, for the queries that see any of them.
+/// Merges the result for the keys from `first_key` on into `sum`, for the queries that see any of them.
 void Attention::merge(const Group& group, size_t first_key, const PartialAttention& later,
                       const PartialAttention& sum) const {
   const size_t size = group.layout.padded_size();
@@ -280,9 +280,9 @@ void Attention::finish(const Group& group, const PartialAttention& whole) const 
   }
 }
 
-/// Gives the pages from `first_key` on as the group's last row sees them. Where its ancestors are not in the slots of
-/// their positions, they are copied there in private pages, so that it sums the same keys in the same order as in plain
-/// decoding.
+/// Finds the pages from `first_key` on as the group's last row sees them. On a branch of a draft tree, the row's
+/// ancestors are copied into private pages at their indices, so that it sums the same keys in the same order as in
+/// plain decoding.
 void Attention::find_pages(const Group& group, size_t first_key, const ThreadScratch& scratch,
                            std::span<HeadPage> pages) const {
   const std::span<const ops::RowPlace> places = group.rows.places;

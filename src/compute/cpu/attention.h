@@ -11,7 +11,7 @@
 
 namespace tandem::cpu {
 
-/// The rows that steps work on.
+/// The rows that steps work on: all of a batch's, or after ops::SelectRows only those that want logits.
 struct ActiveRows {
   std::span<const ops::RowPlace> places;  ///< For every row of the batch.
   std::span<const size_t> indices;        ///< For each row of the buffers, its row of the batch.
@@ -30,8 +30,8 @@ class Attention {
   void begin_batch(std::span<const ops::RowPlace> places, std::byte* pool);
   void run(const ops::StoreKv& step, std::span<const Buffer> buffers, const ActiveRows& rows);
   void run(const ops::Attend& step, std::span<const Buffer> buffers, const ActiveRows& rows);
-  /// Moves the KV of a path's rows to the slots of their positions.
-  void straighten(const ops::Span& span, ops::Path path);
+  /// Moves the KV of accepted draft tokens to the slots that follow the past.
+  void compact_path(const ops::Span& span, ops::Path path);
 
  private:
   /// One KV head of one cache.
@@ -62,7 +62,7 @@ class Attention {
     size_t keys() const { return rows[block.first + block.count - 1].index + 1; }
   };
 
-  /// One chunk of keys for one group, which is counted as in run().
+  /// A task of flash decoding: one chunk of keys for one group.
   struct Piece {
     size_t group;
     size_t first_key;
@@ -78,7 +78,7 @@ class Attention {
     PartialAttention chunk, segment, whole;
     std::byte* vector;
     std::byte* branch_pages;
-    size_t prepared_group = 0;  ///< Whose queries it holds, while threads share groups.
+    size_t prepared_group = 0;  ///< The group whose queries are in `queries`, while threads share groups.
   };
 
   template <class Joins>

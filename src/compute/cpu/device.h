@@ -9,15 +9,15 @@
 
 namespace tandem::cpu {
 
-/// What this machine can do at best, measured on the spot.
+/// This machine's peak memory bandwidth and arithmetic rate, as measured.
 struct Ceilings {
   double bytes_per_second = 0;  ///< Reading memory.
   double macs_per_second = 0;   ///< 8-bit multiply-adds between registers, summed in 16 bits.
 };
 
+/// Where the CPU's threads and weights go: --numa and --mlock.
 struct Placement {
-  std::vector<NumaNode>
-      nodes;  ///< Each gets some threads, and a slice of every matrix's rows. None: the system decides.
+  std::vector<NumaNode> nodes;  ///< Each gets some threads and a slice of every matrix. May be empty.
   bool locks_weights = false;
 };
 
@@ -36,7 +36,8 @@ class Device final : public ops::Device {
   const Kernels& kernels() const { return kernels_; }
   const ThreadPool& threads() const { return *threads_; }
 
-  /// Takes a fraction of a second, and `bytes` of memory meanwhile, which should be several times the caches.
+  /// Takes a fraction of a second. It reads `bytes` of new memory, which should be several times the processor's
+  /// caches.
   Ceilings measure_ceilings(uint64_t bytes);
 
  private:

@@ -9,7 +9,7 @@
 
 namespace tandem::cpu {
 
-/// All scratch memory of a program, and the parts that use it.
+/// A program's scratch memory, and the objects that run its steps. Built on an empty arena, it only measures.
 struct Workspace {
   Workspace(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels, ThreadPool& threads,
             Arena& arena);
@@ -22,6 +22,7 @@ struct Workspace {
   Recurrence recurrence;
 };
 
+/// A program loaded on the CPU. Steps run at once, each on all threads.
 class Executor final : public ops::Part, public ops::ExpertOffloadHost {
  public:
   Executor(const ops::Program& program, const ops::Capacity& capacity, const ops::Allocation& allocation,

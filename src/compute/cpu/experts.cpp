@@ -53,16 +53,16 @@ Mixture::Mixture(const ops::Program& program, size_t max_rows, const Kernels& ke
 void Mixture::run(const ops::Route& step, std::span<const Buffer> buffers, size_t rows) {
   const Buffer& logits = buffers[step.logits];
   threads_.for_each(rows, [&](size_t row, size_t /*thread*/) {
-    const std::span<float> odds(logits.row(row), logits.width);
+    const std::span<float> probabilities(logits.row(row), logits.width);
     float* indices = buffers[step.out].row(row);
     float* weights = indices + step.used;
-    const float total = kernels_.exponentiate(odds.data(), odds.size());
+    const float total = kernels_.exponentiate(probabilities.data(), probabilities.size());
     float chosen_total = 0;
     for (size_t i = 0; i < step.used; ++i) {
       // A taken expert is negative. NaN is not, so even a broken model's choices are distinct and in range.
-      auto best = std::ranges::find_if_not(odds, [](float odd) { return odd < 0; });
-      best = std::max_element(best, odds.end());
-      indices[i] = static_cast<float>(best - odds.begin());
+      auto best = std::ranges::find_if_not(probabilities, [](float probability) { return probability < 0; });
+      best = std::max_element(best, probabilities.end());
+      indices[i] = static_cast<float>(best - probabilities.begin());
       weights[i] = std::exchange(*best, -1.0F);
       chosen_total += weights[i];
     }

@@ -14,7 +14,7 @@ struct PanelProduct {
   const std::byte* panel;
   size_t columns;
   const std::byte* activations;  ///< The tokens' first slabs, side by side.
-  size_t slab_stride;            ///< Bytes from there to their second slabs.
+  size_t slab_stride;            ///< Bytes from a token's slab to its next.
   size_t tokens;
   float* sums;  ///< Receives kPanelRows values for each token.
   Upcoming upcoming;
@@ -26,7 +26,7 @@ struct HeadPage {
   std::byte* values;
 };
 
-/// Softmax attention over some of the keys: `out` is not yet divided by `total`.
+/// Softmax attention over some of the keys, as in flash attention: `out` is not yet divided by `total`.
 struct PartialAttention {
   float* peak;   ///< For each query, its highest score.
   float* total;  ///< For each query, the sum of exp(score - peak).
@@ -44,16 +44,16 @@ struct AttentionChunk {
   const KvFormat* value_format;
   const HeadPage* pages;  ///< The chunk's kChunkPages, and as many more that are only prefetched.
 
-  // Scratch. A sum is as long as the larger of kChunkKeys and padded_size.
+  // Scratch memory. Below, N is the larger of kChunkKeys and padded_size.
   float* scores;        ///< kChunkKeys for each query.
-  int16_t* words;       ///< A sum for each query.
+  int16_t* words;       ///< N for each query.
   float* units;         ///< One for each query.
-  std::byte* unpacked;  ///< A sum of 16-bit values for each of kPanelRows.
+  std::byte* unpacked;  ///< N 16-bit values for each of kPanelRows.
 
   PartialAttention result;
 };
 
-/// Some tokens of one head of a Gated DeltaNet.
+/// The delta rule's arguments, for some tokens of one head of a Gated DeltaNet.
 struct DeltaRun {
   float* state;  ///< [strip of 16 value channels][key channel][16]
   size_t key_size;
@@ -100,7 +100,7 @@ struct Kernels {
   void (*convolve)(float* values, float* history, const float* taps, size_t tap_count, size_t count);
   void (*apply_delta_rule)(const DeltaRun& run);
 
-  /// For measuring ceilings. The first reads memory; the second returns how many 8-bit multiply-adds it did.
+  /// For measuring peak rates. multiply_in_registers returns how many 8-bit multiply-adds it did.
   uint32_t (*read_memory)(const std::byte* bytes, size_t count);
   uint64_t (*multiply_in_registers)(uint64_t rounds);
 };

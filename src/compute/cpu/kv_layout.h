@@ -9,24 +9,25 @@
 
 namespace tandem::cpu {
 
-/// How a page holds one head's keys, or its values. layout.h has the layouts.
+/// Writes and copies one side of a KV head in a page: its keys, or its values. KvFormat in layout.h has the layouts.
 class KvSide {
  public:
   enum class Role { Keys, Values };
 
   KvSide(Role role, ops::KvType type, size_t head_size, size_t padded_size);
 
-  /// For the 32 tokens of a page.
+  /// The size of this side of one head in one page.
   uint64_t bytes() const { return bytes_; }
   const KvFormat& format() const { return format_; }
-  /// For write() and copy().
+  /// The scratch memory that write() and copy() need.
   static size_t scratch_bytes(size_t padded_size) { return padded_size * sizeof(float); }
 
-  /// These apply and undo what ops::mixing_signs() describes, and do nothing for a float type.
+  /// Apply and undo the Hadamard rotation of ops::mixing_signs(). They do nothing for a float type.
   void mix(const Kernels& kernels, float* vector) const;
   void unmix(const Kernels& kernels, float* vector) const;
 
-  /// Takes a mixed vector of the padded size. Quantised tokens of one page share bytes, so they need one writer.
+  /// Stores a token's vector, which is padded and mixed. Quantised tokens of one page share bytes, so only one thread
+  /// may write to a side at a time.
   void write(const Kernels& kernels, const float* vector, std::byte* side, size_t token, std::byte* scratch) const;
   void copy(const std::byte* from, size_t from_token, std::byte* to, size_t to_token, std::byte* scratch) const;
 

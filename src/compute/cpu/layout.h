@@ -7,7 +7,9 @@
 #include "compute/ops/kv_type.h"
 #include "weights/quant/panel.h"
 
-/// How weights, activations and KV lie in memory. The layouts are the same for every instruction set.
+/// How weights, activations and KV lie in memory. The layouts are the same for every instruction set. A panel is 16
+/// rows of a matrix, interleaved. A slab is 256 columns, and a group 32. A strip is a panel of keys or of value
+/// channels.
 ///
 /// Kernels put one output in each vector lane and walk along the summed dimension. No sum crosses lanes, so an
 /// output's float operations come in one order whatever the batch size, the tile shape or the number of threads.
@@ -20,10 +22,11 @@ using quant::kSlabGroups;
 
 inline constexpr size_t kStreams = 4;
 
-/// What a thread will probably multiply after a panel, and should prefetch meanwhile.
+/// The weights that a thread will probably multiply after a panel, and should prefetch meanwhile.
 struct Upcoming {
   const std::byte* panel = nullptr;
-  /// If not null, the first of kStreams pieces that are together as large as a panel, and are better to fetch.
+  /// If not null, prefetch kStreams pieces instead, from here on and `stream_gap` apart. Together they are as large as
+  /// a panel.
   const std::byte* streams = nullptr;
   size_t stream_gap = 0;
 };
@@ -55,8 +58,8 @@ struct alignas(32) GroupScaled {
 Encoding encoding_for(quant::Type type);
 size_t slab_bytes(Encoding encoding);
 
-/// Attention is computed in chunks of keys, which are merged in order into segments, and those in order too. Both start
-/// at multiples of their size.
+/// Attention is computed in chunks of keys, which are merged in order into segments, and the segments in order too.
+/// Both start at multiples of their size, so the bits do not depend on the batch or the threads.
 inline constexpr size_t kChunkKeys = 256;
 inline constexpr size_t kSegmentKeys = 1024;
 inline constexpr size_t kChunkPages = kChunkKeys / ops::kPageTokens;
@@ -74,7 +77,7 @@ struct KvFormat {
   size_t fine_group = 0;    ///< The channels that share a fine scale, or 0 if there are none.
   size_t fine_offset = 0;   ///< Of the fine scales: [group of channels][token], signed bytes.
   size_t scale_offset = 0;  ///< Of the tokens' scales, as bf16.
-  uint8_t levels[16] = {};  ///< The first of KvCodec::levels.
+  uint8_t levels[16] = {};  ///< The first 16 of KvCodec::levels().
 };
 
 }  // namespace tandem::cpu

@@ -12,10 +12,11 @@
 
 namespace tandem::cpu {
 
-/// The most tokens that meet a panel at once. More share each unpacking; fewer keep activations in the cache.
+/// The most tokens that are multiplied with a panel at once. More share each unpacking; fewer keep activations in the
+/// cache.
 inline constexpr size_t kChunkTokens = 128;
 
-/// Encoded rows, as [slab][row].
+/// Rows of activations, quantised as a weight type needs them, and laid out as [slab][row].
 struct Activations {
   std::byte* data = nullptr;
   Encoding encoding = Encoding::Float;
@@ -26,10 +27,10 @@ struct Activations {
   Activations() = default;
   Activations(std::byte* memory, Encoding form, size_t column_count, size_t row_count);
 
-  /// What `rows` rows need, in the encoding that `matrix` takes.
+  /// The size of `rows` rows, in the encoding that `matrix` takes.
   static uint64_t bytes(const ops::Matrix& matrix, size_t rows);
 
-  /// Up to kChunkTokens rows, from `first` on.
+  /// A view of up to `count` rows, from `first` on.
   Activations chunk(size_t first, size_t count = kChunkTokens) const;
 
   /// Copies the named rows to `memory`.
@@ -57,7 +58,7 @@ class Products {
   /// Writes or adds a chunk's products to the rows of `out` from `first_row` on.
   void multiply_into(const Panel& panel, const Activations& chunk, size_t thread, const Buffer& out, size_t first_row,
                      bool accumulate = false) const;
-  /// Writes silu(gate) * up there.
+  /// Writes silu(gate) * up for a chunk to the rows of `out` from `first_row` on.
   void multiply_gated(const Panel& gate, const Panel& up, const std::array<Activations, 2>& chunks, size_t thread,
                       const Buffer& out, size_t first_row) const;
 

@@ -11,11 +11,12 @@
 
 namespace tandem::cpu {
 
-/// Runs the steps that advance recurrent state. They go token by token in prompts too, since the chunked form saves no
+/// Runs the steps that advance recurrent state. They go token by token in prefill too, since the chunked form saves no
 /// arithmetic on a CPU and would make the bits depend on where batches end.
 ///
-/// A state is floats: for each layer, each filter's last inputs, then each value head's matrix. Tentative rows run
-/// on copies of it, piece by piece, and log their inputs, which are far smaller than a state, for replay().
+/// A state is floats: for each layer, each filter's last inputs, then each value head's matrix. Draft rows run on a
+/// copy of the state, and log their inputs, which are far smaller than a state. replay() advances the state over the
+/// accepted ones.
 class Recurrence {
  public:
   Recurrence(const ops::Program& program, const ops::Capacity& capacity, const Kernels& kernels, ThreadPool& threads,
@@ -40,8 +41,8 @@ class Recurrence {
     Buffer channels, betas, alphas;  ///< The logs of draft rows' inputs.
   };
 
-  /// Calls `advance(piece, rows)` for all rows of a span, and copies the piece of its state to each snapshot
-  /// on the way.
+  /// Calls `advance(piece, rows)` for all rows of a span, where `piece` is `floats` floats of its state, and copies
+  /// that piece to each snapshot on the way.
   template <class Advance>
   void walk(const ops::Span& span, size_t first_float, size_t floats, size_t thread, const Advance& advance) const;
   void advance_head(const Layer& layer, std::span<const Buffer> buffers, size_t index, float* state, ops::Path rows,
@@ -52,7 +53,7 @@ class Recurrence {
   std::map<ops::CacheId, Layer> layers_;
   size_t state_floats_ = 0;
   std::vector<ThreadScratch> scratch_;
-  std::vector<uint32_t> counting_;  ///< 0, 1, 2 and so on, for chains.
+  std::vector<uint32_t> counting_;  ///< 0, 1, 2 and so on: the path of any chain.
   ops::Branches branches_;
   std::span<const ops::Span> spans_;
   std::byte* states_ = nullptr;

@@ -9,7 +9,7 @@
 
 namespace tandem::cpu {
 
-/// The cosines and sines of a batch's positions, which all layers and heads share.
+/// One RoPE's cosines and sines at a batch's rotary positions, computed once for all layers and heads that use it.
 class Rotations {
  public:
   Rotations(const ops::Rope& rope, size_t max_rows, Arena& arena);

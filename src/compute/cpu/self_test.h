@@ -4,8 +4,8 @@
 
 namespace tandem::cpu {
 
-/// Whether two sets agree, but for rounding, on a tiny problem. Emulators, hypervisors and compilers have all been
-/// known to get new instructions wrong.
+/// Whether two kernel sets agree, but for rounding, on a tiny problem. Emulators, hypervisors and compilers have all
+/// been known to get new instructions wrong.
 bool agree(const Kernels& one, const Kernels& other);
 
 }  // namespace tandem::cpu

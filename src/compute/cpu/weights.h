@@ -21,7 +21,7 @@ class PackedMatrix {
     std::byte* memory = nullptr;
   };
 
-  /// Every part of a resident matrix must be loaded before it is used.
+  /// If `resident`, every part must be loaded with load() before the matrix is used.
   PackedMatrix(const ops::Matrix& source, bool resident, const ThreadPool& threads);
 
   static uint64_t panel_bytes(const ops::Matrix& matrix) { return kPanelRows * matrix.row_bytes(); }
@@ -36,7 +36,7 @@ class PackedMatrix {
   const Part& part(size_t team) const { return parts_[team]; }
   uint64_t part_bytes(size_t team) const { return round_up(source_->experts * parts_[team].count * panel_bytes_, 64); }
 
-  /// `scratch` must hold panel_bytes().
+  /// A panel's packed bytes. A mapped matrix is packed into `scratch`, which must hold panel_bytes().
   const std::byte* panel(size_t expert, size_t index, std::byte* scratch) const;
 
   /// Where a panel's bytes will be read from, for prefetching. `index` may be one too many.
@@ -47,7 +47,7 @@ class PackedMatrix {
 
  private:
   const ops::Matrix* source_;
-  const std::byte* mapping_;  ///< Null if it is resident.
+  const std::byte* mapping_;  ///< The mapped file. Null if the matrix is resident.
   std::vector<Part> parts_;
   Encoding encoding_;
   size_t panel_bytes_;
@@ -60,11 +60,11 @@ class Weights {
 
   const PackedMatrix& operator[](ops::MatrixId id) const { return matrices_[id]; }
 
-  /// Keeps the resident ones out of swap. A refusal is a warning.
+  /// Locks the resident matrices in memory, for --mlock. If the OS refuses, it logs a warning.
   void lock() const;
 
  private:
-  std::vector<Region> memory_;  ///< For each team, on its node.
+  std::vector<Region> memory_;  ///< For each team of threads, on its NUMA node.
   std::vector<PackedMatrix> matrices_;
 };
 

@@ -126,7 +126,7 @@ void Attention::run(const ops::StoreKv& step, const Frame& frame) const {
       {.x = frame.rows, .y = group.heads.kv, .threads = 2 * kWarp});
 }
 
-void Attention::straighten(const ops::Span& span, ops::Path path, Gpu& gpu) const {
+void Attention::compact_path(const ops::Span& span, ops::Path path, Gpu& gpu) const {
   for (size_t row = 0; row < path.size(); ++row) {
     const size_t from = span.past_length + path[row];
     const size_t to = span.past_length + row;

@@ -20,8 +20,8 @@ class Attention {
   void begin_batch(std::span<const ops::Span> spans, const Frame& frame, StagingBuffer& staging_buffer);
   void run(const ops::StoreKv& step, const Frame& frame) const;
   void run(const ops::Attend& step, const Frame& frame) const;
-  /// Moves the KV of a path's rows to the slots of their positions.
-  void straighten(const ops::Span& span, ops::Path path, Gpu& gpu) const;
+  /// Moves the KV of accepted draft tokens to the slots that follow the past.
+  void compact_path(const ops::Span& span, ops::Path path, Gpu& gpu) const;
 
  private:
   /// The caches of one shape. They are adjacent in a page, so that one launch moves a token in all of them.
@@ -40,7 +40,8 @@ class Attention {
   KvLayer layer_of(const Group& group, ops::CacheId cache) const;
   template <class Step>
   HeadInput head_input(const Step& step, const float* values, const ops::RmsNorm& norm) const;
-  /// As many as keep a large GPU busy. It depends on no length, so that a graph serves every step.
+  /// How many splits of the context keep a large GPU busy. It depends on no sequence's length, so that one CUDA graph
+  /// serves every step.
   uint32_t splits_for(uint64_t busy, uint64_t without_splits, uint32_t rows) const;
 
   const ops::Program& program_;

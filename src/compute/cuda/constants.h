@@ -9,13 +9,13 @@
 
 namespace tandem::cuda {
 
-/// Small tables in device memory. With no GPU it only adds up their sizes.
+/// Norm weights, biases and other small tables in device memory. With no GPU it only adds up their sizes.
 class Constants {
  public:
   Constants() = default;
   Constants(Gpu& gpu, uint64_t bytes) : gpu_(&gpu), arena_(gpu.allocate(Memory::Device, bytes, "norms and tables")) {}
 
-  /// Null for an empty one.
+  /// Copies a table to the device. Returns null for an empty table.
   template <class Range>
   const auto* upload(const Range& values) {
     auto* copy = arena_.take<std::ranges::range_value_t<Range>>(values.size());
@@ -23,7 +23,7 @@ class Constants {
     return values.empty() ? nullptr : copy;
   }
 
-  /// Uploads one that outlives this object, for find() to look up by its address.
+  /// Uploads a table once, for find() to look up by its host address. The table must outlive this object.
   template <class Range>
   void keep(const Range& values) {
     if (!values.empty() && !copies_.contains(values.data())) copies_[values.data()] = upload(values);

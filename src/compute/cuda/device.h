@@ -6,26 +6,27 @@
 
 namespace tandem::cuda {
 
+/// One CUDA GPU.
 class Device final : public ops::Device {
  public:
-  /// `threads` pack the weights while it loads.
+  /// `threads` host threads pack the weights in load().
   Device(size_t ordinal, GpuInfo info, size_t threads) : ordinal_(ordinal), info_(std::move(info)), threads_(threads) {}
 
-  /// One that only serves plans, in any build.
+  /// A GPU of this size that need not exist. It serves for planning, even in a build without CUDA.
   static std::unique_ptr<Device> assumed(size_t ordinal, uint64_t bytes);
 
   std::string name() const override;
   std::string description() const override;
   std::string arithmetic() const override;
   std::string why_mixers_unsupported(const ops::Program& program) const override;
-  /// As at the first call, which starts CUDA on this GPU and so takes some of its memory.
+  /// The free memory at the first call, which starts CUDA on this GPU and so takes some.
   uint64_t available_bytes() const override;
   ops::Footprint footprint(const ops::Program& program, const ops::Capacity& capacity) const override;
   std::unique_ptr<ops::Part> load(const ops::Program& program, const ops::Capacity& capacity,
                                   const ops::Allocation& allocation) override;
 
   uint64_t total_bytes() const { return info_.total_bytes; }
-  /// Bytes read and written in a second, by copies within its memory.
+  /// The memory bandwidth: bytes read and written in a second by copies within the GPU.
   double measure_bandwidth() const;
 
  private:

@@ -9,7 +9,8 @@
 
 namespace tandem::cuda {
 
-/// All scratch memory and tables of a program, and the parts that use them.
+/// A program's scratch memory and tables, and the objects that launch its steps. Built on an empty arena, it only
+/// measures.
 struct Workspace {
   Workspace(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena);
 
@@ -23,6 +24,7 @@ struct Workspace {
   uint64_t logits_bytes;
 };
 
+/// A program loaded on a GPU. Steps are queued on a stream, and small decoding batches replay CUDA graphs.
 class Executor final : public ops::Part, public ops::ExpertOffloadGpu {
  public:
   /// `threads` pack the weights.
@@ -75,7 +77,7 @@ class Executor final : public ops::Part, public ops::ExpertOffloadGpu {
   uint64_t uploads_ = 0;
   uint64_t arrived_ = 0;
 
-  // For the batch in hand.
+  // The current batch.
   Frame frame_;
   bool replays_ = false;
   std::vector<ops::RowPlace> places_;

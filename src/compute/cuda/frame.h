@@ -8,7 +8,7 @@
 
 namespace tandem::cuda {
 
-/// Up to this many rows take the kernels that are bound by memory, and more take tensor cores.
+/// Batches of up to this many rows use the memory-bound kernels, and larger ones use tensor cores.
 inline constexpr uint32_t kFewRows = 16;
 
 struct Buffer {
@@ -16,7 +16,7 @@ struct Buffer {
   uint32_t width = 0;
 };
 
-/// What a step's launches may depend on.
+/// All that a step's launches may depend on. Nothing else may vary between batches that replay one graph.
 struct Frame {
   Gpu& gpu;
   std::span<const Buffer> buffers;
@@ -29,7 +29,7 @@ struct Frame {
 /// Counts of rows, columns and heads are far below 2^32. Their products are not, and kernels form them in 64 bits.
 constexpr uint32_t count_of(size_t count) { return static_cast<uint32_t>(count); }
 
-/// Whole warps, one thread for each item if `most` allows.
+/// A block size in whole warps, with one thread for each item if `most` allows.
 constexpr uint32_t threads_for(uint64_t items, uint32_t most = 256) {
   return count_of(std::clamp<uint64_t>(round_up(items, kWarp), kWarp, most));
 }

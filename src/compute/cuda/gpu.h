@@ -25,21 +25,21 @@ class Gpu {
   virtual ~Gpu() = default;
 
   virtual uint64_t free_bytes() = 0;
-  /// Aligned to 256 bytes, and not cleared.
+  /// Returns memory that is aligned to 256 bytes, and not cleared.
   virtual std::byte* allocate(Memory memory, uint64_t bytes, std::string_view purpose) = 0;
 
-  /// Host memory that is pinned must be left alone until the stream has got past the copy. Any other is done with when
-  /// this returns.
+  /// Queues a copy. Pinned host memory must be left alone until the stream has finished the copy. Other host memory may
+  /// be reused as soon as this returns.
   virtual void copy(Stream stream, void* to, const void* from, uint64_t bytes) = 0;
-  /// On Stream::Compute.
+  /// Queues a kernel on Stream::Compute.
   virtual void launch(const Launch& launch, Grid grid) = 0;
 
-  /// Records the launches of `work`, and does not run them.
+  /// Records the launches of `work` as a CUDA graph, without running them. Returns its number for replay().
   virtual size_t capture(const std::function<void()>& work) = 0;
   virtual void replay(size_t graph) = 0;
 
   virtual void record(Event event, Stream stream) = 0;
-  /// These three concern the event's latest record(). One with none has passed.
+  /// hold_until(), has_passed() and wait() refer to the event's latest record(). An event never recorded has passed.
   virtual void hold_until(Stream stream, Event event) = 0;
   virtual bool has_passed(Event event) = 0;
   virtual void wait(Event event) = 0;
@@ -53,11 +53,11 @@ struct GpuInfo {
 
 struct Survey {
   std::vector<GpuInfo> gpus;
-  std::string absence;  ///< Why there is none.
+  std::string absence;  ///< Why no GPU was found, if none was.
 };
 
 // Each runtime defines these: the real one, that of builds without CUDA, and the tests' simulator.
-/// For --version. Empty if there is no back end.
+/// The runtime's name for --version. Empty in a build without CUDA.
 std::string runtime_name();
 Survey survey_gpus();
 std::unique_ptr<Gpu> open_gpu(size_t ordinal);

@@ -33,9 +33,9 @@ struct RowInfo {
 
   uint32_t token, index, slot, rope_position;
   uint32_t past;         ///< Its span's length before the batch.
-  uint32_t first_row;    ///< Its span's.
+  uint32_t first_row;    ///< Its span's first row in the batch.
   uint32_t subtree_end;  ///< Counted within the batch.
-  uint32_t first_page;   ///< Its span's place in the page table.
+  uint32_t first_page;   ///< Where its span's pages begin in BatchView::pages.
 };
 
 struct BatchView {
@@ -46,7 +46,7 @@ struct BatchView {
 
 // Products.
 
-/// Panels, as quant/panel.h has them.
+/// A matrix or a stack of experts, packed in panels as in quant/panel.h.
 struct Weights {
   const std::byte* data = nullptr;
   uint64_t expert_bytes = 0;
@@ -58,14 +58,14 @@ struct Weights {
   const float* bias = nullptr;
 };
 
-/// 32 activations in 8 bits.
+/// 32 activations, quantised to 8 bits.
 struct alignas(16) CodedGroup {
   uint32_t codes[8];
   float scale;
-  float sums[2];  ///< Of each 16, scaled.
+  float sums[2];  ///< The scaled sum of each 16 codes.
 };
 
-/// A pair is a row with one of its choices, and is numbered row * used + rank.
+/// The router's choices. A pair is a row with one of its chosen experts, and is numbered row * used + rank.
 struct Choices {
   const float* values = nullptr;  ///< As ops::Route writes them.
   uint32_t used = 1;
@@ -77,7 +77,7 @@ enum class Routing : uint32_t {
   Down,  ///< From each pair to its row.
 };
 
-/// What becomes of a result and the value that is in its place.
+/// How a result is written: stored, added to the old value, or multiplied by silu of the old value.
 enum class Output : uint32_t { Store, Add, TimesSilu };
 
 inline constexpr uint32_t kMostProducts = 4;
@@ -94,7 +94,7 @@ struct MultiplyFew {
   };
 
   Product products[kMostProducts];
-  Weights up;  ///< If it has data, the one product is silu(its own) * this.
+  Weights up;  ///< If set, there is one product, and the result is silu(product) * (up in).
   const float* values;
   const CodedGroup* codes;
   uint32_t rows;
@@ -119,21 +119,22 @@ struct MultiplyTiles {
   const uint16_t* halves;  ///< From Narrow.
   const float* scales;
   uint32_t rows;
-  float* out;  ///< With tiles, it has a row for each pair.
+  float* out;  ///< For experts, this has a row for each pair.
   Output output;
   const PairTile* tiles;
   const uint32_t* pairs;
   uint32_t pairs_per_input;
 };
 
-/// Grid: x is four values for each thread.
+/// Quantises activations to 8 bits. Grid: x is four values for each thread.
 struct Encode {
   const float* in;
   uint64_t count;
   CodedGroup* out;
 };
 
-/// To halves with a scale for each row, so that none overflows. Rows are padded to kTileColumns. Grid: x is a row.
+/// Converts rows to f16, each with a scale so that no value overflows. Rows are padded to kTileColumns. Grid: x is a
+/// row.
 struct Narrow {
   const float* in;
   uint32_t width;
@@ -143,7 +144,7 @@ struct Narrow {
 
 // Experts.
 
-/// Grid: x is a row, of one warp.
+/// ops::Route. Grid: x is a row, of one warp.
 struct Route {
   const float* logits;
   uint32_t experts, used;
@@ -151,7 +152,7 @@ struct Route {
   float* out;
 };
 
-/// One block. Tiles beyond those that it needs get a count of 0.
+/// Sorts pairs by expert and cuts them into tiles. Tiles beyond those needed get a count of 0. Grid: one block.
 struct SortPairs {
   Choices choices;
   uint32_t pair_count, experts, tile_size, tile_count;
@@ -191,7 +192,8 @@ struct Normalise {
   CodedGroup* codes;  ///< If not null, it also does Encode's work.
 };
 
-/// Grid: x is a value for each thread.
+/// Elementwise: values += others, silu(values) * others, or values * sigmoid(others). Grid: x is a value for each
+/// thread.
 struct Combine {
   enum class How : uint32_t { Add, Swish, TimesSigmoid };
 
@@ -202,7 +204,7 @@ struct Combine {
   uint32_t values_per_other;
 };
 
-/// Grid: x is a column for each thread.
+/// Moves the selected rows to the front, in place. Grid: x is a column for each thread.
 struct SelectRows {
   float* values;
   uint32_t width;
@@ -218,8 +220,8 @@ struct KvSide {
   ops::KvType type;
   bool is_keys;
   uint32_t bits;        ///< 0 for floats.
-  uint32_t fine_group;  ///< As in ops::KvCodec, like the three at the end.
-  uint32_t offset;      ///< Within the head's bytes. The next three are within the side's.
+  uint32_t fine_group;  ///< This and the last three members are as in ops::KvCodec.
+  uint32_t offset;      ///< Within the head's bytes. The next three offsets are within the side's.
   uint32_t odd_offset, fine_offset, scale_offset;
   const int8_t* levels;
   const uint8_t* nearest_codes;
@@ -240,7 +242,7 @@ struct KvLayer {
   KvSide keys, values;
 };
 
-/// Grid: x is a row.
+/// Computes one RoPE's cosines and sines. Grid: x is a row.
 struct FindAngles {
   const RowInfo* rows;
   const double* frequencies;
@@ -249,7 +251,7 @@ struct FindAngles {
   float* out;  ///< [row][cosine or sine][pair]
 };
 
-/// What turns a projection into a query or a key.
+/// What turns a projection into a query or a key: its norm, RoPE and key balance.
 struct HeadInput {
   const float* values;
   uint32_t stride;  ///< From one head to the next.
@@ -269,10 +271,10 @@ struct StoreKv {
   const float* values;
 };
 
-/// Copies one token. Grid: x is a head of any layer, of two warps.
+/// Copies one token's KV between slots. Grid: x is a KV head of any of several adjacent layers, of two warps.
 struct MoveKv {
   Heads heads;
-  KvLayer layer;  ///< The first.
+  KvLayer layer;  ///< The first of those layers.
   uint32_t from_page, from_token, to_page, to_token;
 };
 
@@ -282,7 +284,8 @@ struct Softmax {
   float peak, total;
 };
 
-/// For each row, head and split of the context. An empty split's sums are not written.
+/// Flash decoding's partial results, for each row, head and split of the context. An empty split's sums are not
+/// written.
 struct Partials {
   Softmax* softmax;
   float* sums;
@@ -297,7 +300,7 @@ struct Attending {
   Partials partials;
 };
 
-/// In floats. Grid: x is a row, y is up to kQueries heads of one KV head, and z is a split for each warp.
+/// Attention in floats. Grid: x is a row, y is up to kQueries heads of one KV head, and z is a split for each warp.
 struct AttendFew : Attending {
   static constexpr uint32_t kQueries = 8;
   static constexpr uint32_t kMostWarps = 4;
@@ -310,7 +313,7 @@ struct QueryTile {
   uint32_t first_row, first_query, count;
 };
 
-/// On tensor cores, for heads up to `Size`. Grid: x is a tile, y a KV head and z a split.
+/// Attention on tensor cores, for heads up to `Size`. Grid: x is a tile, y a KV head and z a split.
 template <uint32_t Size>
 struct AttendTiles : Attending {
   static constexpr uint32_t kThreads = QueryTile::kQueries / 16 * kWarp;
@@ -318,7 +321,7 @@ struct AttendTiles : Attending {
   const QueryTile* tiles;
 };
 
-/// Grid: x is a row and y a head, of one warp.
+/// Merges the partial results of attention, and applies any output gate. Grid: x is a row and y a head, of one warp.
 struct MergeSplits {
   Heads heads;
   Partials partials;
@@ -329,17 +332,18 @@ struct MergeSplits {
 
 // Gated DeltaNet.
 
+/// Rows that advance one sequence's recurrent state, in order.
 struct Run {
   uint32_t first_row = 0, rows = 0, state_slot = 0;
   bool starts_afresh = false;
-  bool is_branch = false;  ///< Then `first_row` is a place in Runs::paths, and the state is only read.
+  bool is_branch = false;  ///< A draft: `first_row` indexes Runs::paths, and the state is only read.
 };
 
-/// Grid x picks one of the list, or if that is null there is `only`.
+/// The runs of a launch. Grid x indexes `list`; if that is null, `only` is the one run.
 struct Runs {
   const Run* list;
   Run only;
-  float* states;  ///< This step's floats of slot 0.
+  float* states;  ///< This step's part of the state in slot 0.
   uint64_t slot_floats;
   const uint32_t* paths;
 };
@@ -376,7 +380,7 @@ struct ApplyDeltaRule {
   float* out;
 };
 
-/// Grid: x is a row and y a head, of one warp.
+/// Normalises each DeltaNet head's output, and multiplies it by silu(gate). Grid: x is a row and y a head, of one warp.
 struct GateHeads {
   const DeltaHead* heads;
   uint32_t head_count, value_size;

@@ -67,7 +67,7 @@ Matrices::Matrices(const ops::Program& program, Constants& constants)
   for (const ops::Matrix& matrix : program.matrices) weights_.push_back(describe(matrix, constants));
   for (const auto* step : program.steps_of<ops::Embed>()) table_ = &step->table;
   for (const auto* step : program.steps_of<ops::Experts>()) {
-    if (!program.matrices[step->down].is_borrowed) continue;
+    if (!program.matrices[step->down].is_offloaded) continue;
     uint64_t offset = 0;
     for (const ops::MatrixId id : {step->gate, step->up, step->down}) {
       slot_offsets_[id] = offset;
@@ -79,7 +79,7 @@ Matrices::Matrices(const ops::Program& program, Constants& constants)
 }
 
 uint64_t Matrices::resident_bytes(const ops::Matrix& matrix) {
-  return matrix.is_borrowed ? 0 : round_up(matrix.experts * matrix.packed_bytes(), kAlignment);
+  return matrix.is_offloaded ? 0 : round_up(matrix.experts * matrix.packed_bytes(), kAlignment);
 }
 
 void Matrices::load(Gpu& gpu, std::byte* slots, ThreadPool& threads) {
@@ -89,7 +89,7 @@ void Matrices::load(Gpu& gpu, std::byte* slots, ThreadPool& threads) {
   std::vector<std::byte> packed;
   for (size_t id = 0; id < weights_.size(); ++id) {
     const ops::Matrix& matrix = id < program_.matrices.size() ? program_.matrices[id] : *table_;
-    if (matrix.is_borrowed) {
+    if (matrix.is_offloaded) {
       weights_[id].data = slots == nullptr ? nullptr : slots + slot_offsets_[id];
       weights_[id].expert_bytes = slot_bytes_;
       continue;

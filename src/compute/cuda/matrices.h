@@ -7,12 +7,12 @@
 
 namespace tandem::cuda {
 
-/// A program's matrices as kernels see them. Borrowed ones lie in slots, each of which holds one expert of any layer.
+/// A program's matrices as kernels see them. Offloaded ones lie in slots, each of which holds one expert of any layer.
 class Matrices {
  public:
   Matrices(const ops::Program& program, Constants& constants);
 
-  /// 0 for one that is borrowed.
+  /// The GPU memory that a matrix takes: 0 if it is offloaded.
   static uint64_t resident_bytes(const ops::Matrix& matrix);
   uint64_t table_bytes() const { return table_ != nullptr ? resident_bytes(*table_) : 0; }
   uint64_t slot_bytes() const { return slot_bytes_; }
@@ -25,7 +25,7 @@ class Matrices {
  private:
   const ops::Program& program_;
   const ops::Matrix* table_ = nullptr;
-  std::vector<Weights> weights_;  ///< The table's is last.
+  std::vector<Weights> weights_;  ///< The embedding table's entry is last.
   std::vector<uint64_t> slot_offsets_;
   uint64_t slot_bytes_ = 0;
 };

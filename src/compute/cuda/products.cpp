@@ -18,7 +18,7 @@ bool is_quantised(const Weights& weights) {
   return weights.data != nullptr && quant::info(weights.type).block_weights > 1;
 }
 
-/// Halves would round routers, which decide on small differences, and gain little on matrices so small.
+/// F32 matrices stay off tensor cores: f16 would round routers, which decide on small differences, and they are small.
 bool suits_tensor_cores(const Weights& weights, const Frame& frame) {
   return !frame.has_few_rows() && weights.type != quant::Type::F32;
 }
@@ -33,11 +33,11 @@ MultiplyTiles<Tokens> with_tokens(const MultiplyTiles<32>& a) {
 Products::Products(const ops::Program& program, size_t max_rows, const Matrices& matrices, Constants& constants,
                    Arena& arena)
     : program_(program), matrices_(matrices), constants_(constants) {
-  size_t input = 0, normalised = 0, used = 0, hidden = 0, pair_output = 0, experts = 0, borrowed = 0;  // For one row.
+  size_t input = 0, normalised = 0, used = 0, hidden = 0, pair_output = 0, experts = 0, offloaded = 0;  // For one row.
   for (const ops::Matrix& matrix : program.matrices) {
     input = std::max(input, round_up(matrix.columns, kTileColumns));
     experts = std::max(experts, matrix.experts);
-    borrowed += matrix.is_borrowed ? matrix.experts : 0;
+    offloaded += matrix.is_offloaded ? matrix.experts : 0;
   }
   const auto reserve_pairs = [&](ops::BufferId choices, ops::MatrixId id, bool is_down) {
     const size_t count = program.buffer_widths[choices] / 2;
@@ -72,8 +72,8 @@ Products::Products(const ops::Program& program, size_t max_rows, const Matrices&
   scales_ = arena.take<float>(max_rows * std::max<size_t>(used, 1));
   hidden_ = arena.take<float>(max_rows * hidden);
   pair_outputs_ = arena.take<float>(max_rows * pair_output);
-  // Each borrowed expert is counted thrice, which covers a slot for it in the cache and two for streaming.
-  cursors_ = arena.take<uint32_t>(std::max(experts, borrowed));
+  // Offloaded experts are sorted by slot, so there is a cursor for each slot.
+  cursors_ = arena.take<uint32_t>(std::max(experts, offloaded));
   pairs_ = arena.take<uint32_t>(max_rows * used);
   tiles_ = arena.take<PairTile>(max_rows * used / 32 + experts);
 }
@@ -95,7 +95,7 @@ Products::Routes Products::routes_of(ops::BufferId choices, ops::MatrixId matrix
   return {routing,
           {frame.buffers[choices].data, frame.buffers[choices].width / 2},
           count_of(source.experts),
-          source.is_borrowed};
+          source.is_offloaded};
 }
 
 void Products::run(const ops::Normalise& step, const Frame& frame) {
@@ -205,7 +205,7 @@ void Products::multiply_tiles(const Product& product, Input& input, Routes& rout
   if (is_routed && !routes.tiles) {
     const uint32_t pairs = frame.rows * routes.choices.used;
     routes.tiles = pairs / tile_size + std::min(pairs, routes.experts);
-    frame.gpu.launch(SortPairs{routes.choices, pairs, routes.is_borrowed ? slots_ : routes.experts, tile_size,
+    frame.gpu.launch(SortPairs{routes.choices, pairs, routes.is_offloaded ? slots_ : routes.experts, tile_size,
                                *routes.tiles, cursors_, pairs_, tiles_},
                      {.threads = threads_for(pairs, 1024)});
   }

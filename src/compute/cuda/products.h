@@ -12,8 +12,8 @@ class Products {
  public:
   Products(const ops::Program& program, size_t max_rows, const Matrices& matrices, Constants& constants, Arena& arena);
 
-  /// A norm of a few rows also rounds them for the products that follow. forget() must come between it and any other
-  /// change to its output.
+  /// For a few rows, the norm also quantises its output for the products that follow. Call forget() before anything
+  /// else changes that output.
   void run(const ops::Normalise& step, const Frame& frame);
   void forget() { normalised_ = nullptr; }
 
@@ -24,7 +24,7 @@ class Products {
   void run(const ops::ExpertsDown& step, const Frame& frame);
 
   void set_expert_slots(size_t count) { slots_ = count_of(count); }
-  /// Room for a batch of the experts' outputs, which is free between steps.
+  /// Scratch for a batch of the experts' outputs, which others may use between steps.
   float* spare_rows() const { return pair_outputs_; }
 
  private:
@@ -43,7 +43,7 @@ class Products {
     Routing routing = Routing::None;
     Choices choices;
     uint32_t experts = 0;
-    bool is_borrowed = false;
+    bool is_offloaded = false;
     std::optional<uint32_t> tiles;
 
     uint32_t tile_size(uint32_t rows) const {

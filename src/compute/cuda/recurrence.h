@@ -10,7 +10,7 @@
 namespace tandem::cuda {
 
 /// Launches the steps that advance recurrent state. A state is floats: for each layer, the convolution's last inputs,
-/// then the heads' matrices. Tentative rows log their inputs, for replay().
+/// then the heads' matrices. Draft rows log their inputs, for replay().
 class Recurrence {
  public:
   Recurrence(const ops::Program& program, const ops::Capacity& capacity, Constants& constants, Arena& arena);
@@ -18,7 +18,7 @@ class Recurrence {
   uint64_t state_bytes() const { return state_floats_ * sizeof(float); }
   void set_states(std::byte* states) { states_ = reinterpret_cast<float*>(states); }
 
-  /// Whether the batch in hand does, which no graph foresees.
+  /// Whether the current batch has draft rows to log. Such a batch cannot replay a CUDA graph.
   bool logs() const { return branches_.end_row > 0; }
 
   void begin_batch(std::span<const ops::Span> spans, std::span<const ops::RowPlace> places, const Frame& frame,

@@ -8,7 +8,8 @@
 
 namespace tandem::cuda {
 
-/// Copies in the order of Stream::Compute, through pinned memory, so that sending does not wait for the device.
+/// Copies to and from the device through pinned memory, on Stream::Compute, so that sending does not wait for the
+/// device.
 class StagingBuffer {
  public:
   static constexpr uint64_t kBytes = 8 * kMiB;
@@ -20,10 +21,10 @@ class StagingBuffer {
     send_bytes(reinterpret_cast<std::byte*>(to), std::as_bytes(values));
   }
 
-  /// `to` is filled by the next wait() at the latest.
+  /// Queues a copy from the device. `to` is filled by the next wait() at the latest.
   void request(std::span<float> to, const float* from);
 
-  /// Waits for the stream.
+  /// Waits for the stream, and delivers what was requested.
   void wait();
 
  private:
@@ -33,7 +34,7 @@ class StagingBuffer {
   };
 
   void send_bytes(std::byte* to, std::span<const std::byte> bytes);
-  /// As much of `bytes` as there is room for, after a wait if there is none.
+  /// Takes up to `bytes` of the pinned memory, after a wait() if none is left.
   std::span<std::byte> reserve(size_t bytes);
 
   Gpu& gpu_;

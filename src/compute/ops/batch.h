@@ -10,7 +10,7 @@
 
 namespace tandem::ops {
 
-/// KV lives in pages of this many tokens. A page holds every layer.
+/// The KV cache is allocated in pages of this many tokens. A page holds those tokens for every attention layer.
 inline constexpr size_t kPageTokens = 32;
 using PageId = uint32_t;
 
@@ -26,7 +26,7 @@ struct Row {
   std::optional<uint32_t> rope_position;  ///< Empty: the row's index in its sequence.
 };
 
-/// Asks for a copy of a span's recurrent state as it is after its first `rows` rows.
+/// A request to copy a span's recurrent state as it is after the span's first `rows` rows.
 struct Snapshot {
   size_t rows = 0;
   std::byte* destination = nullptr;  ///< Host memory of Footprint::state bytes.
@@ -38,25 +38,26 @@ struct Span {
   size_t first_row = 0;
   size_t row_count = 0;
   size_t past_length = 0;
-  std::span<const PageId> pages;  ///< Covers the past and the rows.
+  std::span<const PageId> pages;  ///< The sequence's page table, up to the span's last row.
 
-  /// Its rows are guesses, which leave recurrent state alone until Executor::keep() names some. Such spans lie within
-  /// a batch's first Capacity::draft_rows.
+  /// True if the rows are draft tokens, which leave recurrent state alone until Executor::keep() accepts some. Draft
+  /// spans must lie within a batch's first Capacity::draft_rows rows.
   bool is_draft = false;
 
-  // For a program with recurrent layers, in which only a tentative span may branch.
-  size_t state_slot = 0;                ///< Holds the state after the past, unless that is empty, and is advanced.
+  // These matter only to a program with recurrent layers. There, only a draft span may branch.
+  size_t state_slot = 0;                ///< Holds the state after the past; the span advances it.
   std::span<const Snapshot> snapshots;  ///< In the order of their rows.
 };
 
 /// Which rows of a chain want logits.
 enum class Logits { None, Last, All };
 
+/// The input of one forward pass: prefill chunks, decoded tokens and drafts, each as a span.
 struct Batch {
   std::vector<Row> rows;
   std::vector<Span> spans;
   std::span<float> inputs;         ///< Every row's values for Program::input. Empty if all rows are tokens.
-  std::span<float> hidden_states;  ///< If not empty, it receives the rows of Program::hidden_output.
+  std::span<float> hidden_states;  ///< If not empty, receives the rows of Program::hidden_output.
 
   void clear();
 
@@ -64,7 +65,7 @@ struct Batch {
   Span& add_chain(std::span<const Token> tokens, size_t past_length, std::span<const PageId> pages, Logits logits);
 };
 
-/// What follows from a row's place in its span's tree.
+/// A row's indices, which place_rows() derives from its span's tree.
 struct RowPlace {
   static constexpr size_t kNoParent = SIZE_MAX;
 
@@ -81,21 +82,21 @@ struct RowPlace {
 /// Fills `places` with an entry for each row.
 void place_rows(const Batch& batch, std::vector<RowPlace>& places);
 
-/// Rows in order, each the child of the one before.
+/// A path down a span's tree: rows in order, each the child of the one before.
 using Path = std::span<const uint32_t>;
 
-/// The paths from root to leaf in a batch's tentative spans. Recurrent layers run each from a copy of the state.
+/// The root-to-leaf paths of a batch's draft spans. Recurrent layers run each path from a copy of the state.
 struct Branches {
   struct Branch {
     const Span* span;
-    size_t first, count;  ///< In `rows`.
+    size_t first, count;  ///< A range of `rows`.
   };
 
   std::vector<Branch> list;
   std::vector<uint32_t> rows;  ///< Counted within the batch.
-  size_t end_row = 0;          ///< Of the last tentative span.
+  size_t end_row = 0;          ///< One past the last row of the last draft span.
 
-  /// A broom has the most: half of its rows in the handle, and half as leaves.
+  /// The largest size of `rows`. The worst tree has half of its rows in a chain, and the rest as leaves at its end.
   static size_t most_rows(size_t draft_rows) { return (draft_rows + 1) * (draft_rows + 1) / 4; }
 
   void find(std::span<const RowPlace> places);

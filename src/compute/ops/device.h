@@ -20,7 +20,7 @@ class DeviceFault : public Error {
   using Error::Error;
 };
 
-/// The largest batch that an executor must take, and how it keeps KV.
+/// The largest batch that an executor must take, and its KV cache types.
 struct Capacity {
   size_t rows = 0;
   size_t logit_rows = 0;
@@ -35,33 +35,34 @@ struct Footprint {
   uint64_t scratch = 0;
   uint64_t state = 0;  ///< One sequence's recurrent state.
 
-  // For a GPU.
+  // Only a GPU sets these.
   uint64_t constants = 0;  ///< Norms, biases and tables.
   uint64_t embeddings = 0;
-  uint64_t expert_slot = 0;   ///< Holds one borrowed expert.
-  uint64_t page_entry = 0;    ///< For each page, in each sequence's table.
-  uint64_t host_scratch = 0;  ///< Pinned memory, without that for uploads of experts.
+  uint64_t expert_slot = 0;   ///< The room for one offloaded expert.
+  uint64_t page_entry = 0;    ///< One entry of a sequence's page table.
+  uint64_t host_scratch = 0;  ///< Pinned host memory, not counting that for uploads of experts.
 };
 
-/// What the memory plan grants.
+/// What the memory plan lets one device allocate.
 struct Allocation {
   size_t pages = 0;
-  std::vector<bool> resident;  ///< For each matrix. The others are read from the file's mapping at every use.
+  std::vector<bool> resident;  ///< For each matrix: in memory, or else read from the mapped file at each use.
   size_t state_slots = 1;
   size_t expert_slots = 0;
-  size_t experts_in_upload = 0;  ///< The host pins memory for two uploads of this many.
+  size_t experts_in_upload = 0;  ///< The most experts in one upload. Memory is pinned for two uploads.
 };
 
-/// Checks that a batch keeps to what was planned. `places` are from place_rows().
+/// Aborts if a batch exceeds the capacity or the allocation, which is a bug in the caller. `places` come from
+/// place_rows().
 void check_batch(const Batch& batch, std::span<const RowPlace> places, const Program& program, const Capacity& capacity,
                  const Allocation& allocation);
 
-/// Copies between host memory and what a device keeps of sequences. The bytes are in the device's own layout.
+/// Copies KV pages and recurrent state between a device and host memory. The bytes are in the device's own layout.
 class SequenceMemory {
  public:
   virtual ~SequenceMemory() = default;
 
-  /// May be called from another thread, for a page that nothing is writing.
+  /// read_page() may be called from another thread, for a page that nothing is writing.
   virtual void read_page(PageId page, std::span<std::byte> out) const = 0;
   virtual void write_page(PageId page, std::span<const std::byte> bytes) = 0;
   virtual void write_state(size_t slot, std::span<const std::byte> snapshot) = 0;
@@ -70,12 +71,13 @@ class SequenceMemory {
 /// A program loaded on a device. It allocates nothing after it is made.
 class Executor : public SequenceMemory {
  public:
-  /// Asks `abandon` between steps, and returns false if it said so. The batch's KV slots, states and snapshots are then
-  /// undefined.
+  /// Runs a forward pass. Returns false if `abandon`, which is polled between steps, stopped it; the batch's KV slots,
+  /// states and snapshots are then undefined.
   virtual bool run(const Batch& batch, const std::function<bool()>& abandon = {}) = 0;
 
-  /// Makes a path from the root of one of the last batch's tentative spans its sequence's continuation, as if it had
-  /// been a chain. The path is counted within the span, and the span's snapshots along the path. The logits stay.
+  /// Accepts draft tokens: leaves KV and state as if `path`, which starts at the root of a draft span of the last
+  /// batch, had been decoded plainly. `path` counts rows within the span, and the span's snapshots count along `path`.
+  /// The batch's logits stay valid.
   virtual void keep(const Span& span, Path path) = 0;
 
   /// The logits of the `index`th row that wanted them in the last batch.
@@ -91,7 +93,7 @@ struct HostRows {
 /// One device's part of a program. Its work may be queued, and is complete after read() or finish().
 class Part : public Executor {
  public:
-  /// For a program of one segment.
+  /// Runs a program that has a single segment.
   bool run(const Batch& batch, const std::function<bool()>& abandon = {}) final {
     begin(batch);
     const bool is_whole = run_segment(0, abandon);
@@ -99,17 +101,17 @@ class Part : public Executor {
     return is_whole;
   }
 
-  /// The batch must last until finish().
+  /// Starts a batch, which must live until finish().
   virtual void begin(const Batch& batch) = 0;
   virtual bool run_segment(size_t index, const std::function<bool()>& abandon) = 0;
   virtual void finish() = 0;
 
   virtual void read(std::span<const HostRows> destinations) = 0;
-  /// The source may be reused as soon as this returns.
+  /// Copies rows to the device. `source` may be reused as soon as this returns.
   virtual void write(const HostRows& source) = 0;
 };
 
-/// What the host's part also offers.
+/// The host's side of expert offloading: it holds the experts, and hands copies to a GPU.
 class ExpertOffloadHost {
  public:
   virtual ~ExpertOffloadHost() = default;
@@ -120,15 +122,16 @@ class ExpertOffloadHost {
                             uint64_t stride) = 0;
 };
 
-/// What a GPU's part also offers. In the choices for borrowed matrices, a slot stands in place of an expert.
+/// The GPU's side of expert offloading: it receives experts into slots. In a step on offloaded matrices, the router's
+/// choices name slots in place of experts.
 class ExpertOffloadGpu {
  public:
   virtual ~ExpertOffloadGpu() = default;
 
-  /// Host memory for the next upload. It waits until the upload before the last has arrived.
+  /// Pinned memory for the next upload. There are two such buffers, so this waits for the upload before the last.
   virtual std::byte* staging() = 0;
-  /// Starts to copy `count` experts from there. The copy runs beside any work that was queued since the last upload, so
-  /// that work must not use these slots, unless it is complete.
+  /// Starts to copy `count` experts from staging() to slots. The copy overlaps any work queued since the last upload,
+  /// so that work must be complete or not use these slots.
   virtual void upload(size_t first_slot, size_t count) = 0;
   /// How many of the uploads so far have arrived.
   virtual uint64_t arrived_uploads() = 0;
@@ -139,22 +142,24 @@ class ExpertOffloadGpu {
   virtual void add(const HostRows& source) = 0;
 };
 
+/// A back end: the CPU or one GPU. It measures and loads programs, and knows nothing of model families.
 class Device {
  public:
   virtual ~Device() = default;
 
-  /// As flags spell it: "CPU", "CUDA0".
+  /// The name as flags spell it: "CPU", "CUDA0".
   virtual std::string name() const = 0;
-  /// For logs: "CPU (avx2, 8 threads)".
+  /// The name with details, for logs: "CPU (avx2, 8 threads)".
   virtual std::string description() const = 0;
-  /// Devices that give the same text here compute the same bits and lay them out alike.
+  /// Identifies the device's arithmetic and cache layout. Devices with the same text can use each other's pages and
+  /// states.
   virtual std::string arithmetic() const = 0;
-  /// Why it cannot run the program's attention or recurrence, if it cannot.
+  /// Why the device cannot run the program's attention or recurrent layers. Empty if it can.
   virtual std::string why_mixers_unsupported(const Program& /*program*/) const { return ""; }
   virtual uint64_t available_bytes() const = 0;
   virtual Footprint footprint(const Program& program, const Capacity& capacity) const = 0;
 
-  /// The device and the program must outlive the part.
+  /// Allocates memory and loads the weights. The device and the program must outlive the part.
   virtual std::unique_ptr<Part> load(const Program& program, const Capacity& capacity,
                                      const Allocation& allocation) = 0;
 };

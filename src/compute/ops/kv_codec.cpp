@@ -89,7 +89,7 @@ uint8_t KvCodec::nearest(float level) const {
 
 void KvCodec::encode(const float* values, CodedVector& out) const {
   is_turbo_ ? encode_turbo(values, out) : encode_searching(values, out);
-  // It then reaches the logits, and is reported.
+  // A NaN scale carries a value that is not finite to the logits, where it is reported.
   if (!std::all_of(values, values + size_, [](float value) { return std::isfinite(value); })) {
     out.scale = quant::float_to_bf16(NAN);
   }

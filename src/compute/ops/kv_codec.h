@@ -11,9 +11,9 @@ namespace tandem::ops {
 
 inline constexpr int kLargestFineScale = 31;
 
-/// Quantised vectors are held after random signs and a Walsh-Hadamard transform, which spread any outlier over all
-/// channels and keep products as they were. The transform works on blocks of the largest power of two that divides the
-/// size, and the signs are scaled so that it keeps lengths.
+/// Before quantisation, keys and values are "mixed": rotated by random signs and a Walsh-Hadamard transform. That
+/// spreads any outlier over all channels and preserves dot products. The transform works on blocks of mixed_block()
+/// values, the largest power of two that divides the size, and the signs are scaled so that it preserves lengths.
 size_t mixed_block(size_t size);
 std::vector<float> mixing_signs(size_t size);
 
@@ -31,7 +31,7 @@ struct CodedVector {
 class KvCodec {
  public:
   static constexpr float kTopLevel = 127;
-  /// How far from the fine scale that just fits the search goes.
+  /// How far the search goes on each side of the fine scale that just fits a group.
   static constexpr int kSearchReach = 2;
   static constexpr float kUsualMultiple = kLargestFineScale - kSearchReach;
 
@@ -39,15 +39,15 @@ class KvCodec {
   KvCodec(KvType type, size_t size);
 
   size_t bits() const { return bits_; }
-  /// How many values share a fine scale, and how many of those a vector has: none for some types.
+  /// How many values share a fine scale, and how many fine scales a vector has. Both are 0 for a type without them.
   size_t fine_group() const { return fine_group_; }
   size_t fine_scales() const { return fine_group_ == 0 ? 0 : size_ / fine_group_; }
-  /// By code. With five bits, a level with the top bit set is the complement of the one without.
+  /// The level of each code. With five bits, a code with the top bit set has the complement of the level without it.
   std::span<const int8_t> levels() const { return levels_; }
 
-  /// The code for each half of a level, from -128 up.
+  /// The nearest code for each value from -128 to 128, in steps of one half.
   std::span<const uint8_t, 512> nearest_codes() const { return nearest_; }
-  /// For a turbo type, that of the Gaussian, in levels. Otherwise 0.
+  /// For a turbo type, the standard deviation of the Gaussian, in units of levels. Otherwise 0.
   float deviation() const { return deviation_; }
 
   void encode(const float* values, CodedVector& out) const;

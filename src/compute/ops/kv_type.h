@@ -6,7 +6,8 @@
 
 namespace tandem::ops {
 
-/// How cached keys or values are stored. A name promises a size and a quality, and no layout.
+/// How cached keys or values are stored. A type shares its size and quality with llama.cpp's of that name, but not its
+/// layout.
 enum class KvType { F32, F16, BF16, Q8_0, Q5_1, Q5_0, Q4_1, Q4_0, IQ4_NL, Turbo4, Turbo3, Turbo2 };
 
 inline constexpr std::array<std::string_view, 12> kKvTypeNames{"f32",  "f16",  "bf16",   "q8_0",   "q5_1",   "q5_0",

@@ -6,10 +6,10 @@
 
 namespace tandem::ops {
 
-/// What a step refers to, as pointers into it, so that they can be renumbered.
+/// What a step reads and writes. Matrices and the cache are pointers into the step, so that they can be renumbered.
 struct Operands {
   std::vector<BufferId> inputs;
-  std::vector<BufferId> outputs;  ///< One that is changed in place is an input too.
+  std::vector<BufferId> outputs;  ///< A buffer that is changed in place is an input too.
   std::vector<MatrixId*> matrices;
   CacheId* cache = nullptr;
 };

@@ -22,16 +22,17 @@ struct Matrix {
   size_t experts = 1;
   size_t first_row = 0;  ///< Within each expert's rows of the tensor.
 
-  bool is_borrowed = false;  ///< The host holds it, and lends its experts to this GPU's slots.
+  bool is_offloaded = false;  ///< The host holds the experts, and uploads them to this GPU's slots on demand.
 
   uint64_t row_bytes() const;
-  /// Of one expert, as whole panels.
+  /// The size of one expert's matrix, padded to whole panels (see quant/panel.h).
   uint64_t packed_bytes() const;
   uint64_t bytes() const { return row_bytes() * rows * experts; }
   uint64_t file_offset(size_t expert, size_t row) const;
-  /// Reads and packs some of an expert's panels. It does not map the file, so that weights are never in memory twice.
+  /// Reads `count` of an expert's panels and packs them into `out`. The file is not mapped, so that weights are never
+  /// in memory twice.
   void read_panels(size_t expert, size_t first, size_t count, std::vector<std::byte>& scratch, std::byte* out) const;
-  /// As many as stay in the second-level cache between their reading and their packing.
+  /// How many panels stay in the L2 cache between being read and being packed.
   size_t panels_to_read_at_once() const;
 };
 
@@ -58,7 +59,7 @@ struct DeltaNetShape {
   size_t value_heads = 0;
   size_t key_size = 0;
   size_t value_size = 0;
-  size_t taps = 0;  ///< Of the convolution.
+  size_t taps = 0;  ///< The convolution's kernel size.
 
   size_t channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
 };
@@ -66,10 +67,10 @@ struct DeltaNetShape {
 /// What one layer keeps of each sequence: keys and values in the KV pages, or a part of the recurrent state.
 using Cache = std::variant<AttentionShape, DeltaNetShape>;
 
-/// Neighbouring channels of a convolution.
+/// The weights of some adjacent channels of a convolution.
 struct Filter {
   size_t first_channel = 0;
-  size_t column = 0;        ///< Of that channel, in the buffer.
+  size_t column = 0;        ///< Where the first channel lies in the buffer.
   std::vector<float> taps;  ///< [tap][channel], the oldest input's first.
 };
 
@@ -93,7 +94,7 @@ struct Projection {
 struct RmsNorm {
   std::vector<float> weights;  ///< Empty for no norm.
   float epsilon = 0;
-  std::string tensor;  ///< Its name, for placement.
+  std::string tensor;  ///< The weights' tensor name, which decides the step's device.
 };
 
 /// out = the table's row for each token. A row that has no token keeps its values from Batch::inputs.
@@ -108,7 +109,7 @@ struct Normalise {
   BufferId out;
 };
 
-/// Several products with one input.
+/// out = weights * in + bias, for several matrices with one input.
 struct Linear {
   struct Product {
     Projection weights;
@@ -132,7 +133,7 @@ struct StoreKv {
   RmsNorm key_norm;
   RopeId rope;
   CacheId cache;
-  std::vector<float> key_balance;  ///< If not empty, it multiplies the rotated keys, and Attend divides the queries.
+  std::vector<float> key_balance;  ///< Multiplies the rotated keys, and divides Attend's queries. May be empty.
 };
 
 /// Normalises and rotates each query head, and attends to what each row may see.
@@ -168,8 +169,8 @@ struct Gate {
   BufferId gate, values;
 };
 
-/// Softmax, then the `used` likeliest experts; ties go to the lower index. `out` holds their indices, then their
-/// weights.
+/// The MoE router: softmax, then the top `used` experts, with ties going to the lower index. Each row of `out` holds
+/// the experts' indices, then their weights.
 struct Route {
   BufferId logits;
   size_t used;
@@ -216,7 +217,7 @@ struct SelectRows {
 using Step = std::variant<Embed, Normalise, Linear, GatedUp, StoreKv, Attend, Convolve, DeltaNet, Gate, Route, Experts,
                           ExpertsUp, Swish, ExpertsDown, SelectRows>;
 
-/// A buffer that the caller may read once so many steps have run.
+/// The hidden-state output: `buffer` is copied to Batch::hidden_states once `steps` steps have run.
 struct HiddenOutput {
   size_t steps;
   BufferId buffer;
@@ -232,7 +233,7 @@ struct RecurrentLayer {
 /// A forward pass as a flat list of steps, or one device's part of one.
 struct Program {
   std::vector<Matrix> matrices;
-  std::vector<size_t> buffer_widths;  ///< 0 for those that a part never uses.
+  std::vector<size_t> buffer_widths;  ///< 0 for a buffer that this device's part never uses.
   std::vector<Step> steps;
   std::vector<size_t> cuts;  ///< Where each segment but the first begins. Other devices work between segments.
   std::vector<Rope> ropes;

@@ -64,7 +64,7 @@ double weight_bytes_read(const Program& program, size_t rows, bool wants_logits)
   walk(
       program,
       [&](const Matrix& matrix, double used, bool for_logits) {
-        if (matrix.is_borrowed) return;
+        if (matrix.is_offloaded) return;
         const size_t users = !for_logits ? rows : wants_logits ? 1 : 0;
         const double passed_over = std::pow(1 - used / static_cast<double>(matrix.experts), static_cast<double>(users));
         bytes += static_cast<double>(matrix.bytes()) * (1 - passed_over);

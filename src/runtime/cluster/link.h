@@ -20,7 +20,7 @@ namespace tandem::cluster {
 class Link {
  public:
   Link(std::unique_ptr<Transport> transport, double timeout_seconds);
-  /// Waits for the other ranks to get here.
+  /// Waits until the other ranks destroy their links too.
   ~Link();
 
   size_t rank() const { return rank_; }
@@ -28,12 +28,12 @@ class Link {
 
   void send(size_t to, Message message);
   Message receive(size_t from);
-  /// Each rank's text, once all have given theirs.
+  /// An all-gather: sends `own` to every rank, and returns the texts of all ranks.
   std::vector<std::string> gather(std::string_view own);
 
   bool has_fault() const { return has_fault_; }
   void throw_any_fault() const;
-  /// Another thread calls `listener` at the first fault.
+  /// Sets a listener for the first fault. It is called from another thread, or at once if there has been one.
   void on_fault(std::function<void()> listener);
   /// Tells rank 0 why this rank cannot go on.
   void report_fault(std::string_view cause);

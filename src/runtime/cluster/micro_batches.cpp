@@ -22,15 +22,15 @@ size_t best_division(const ops::Program& program, size_t rows, size_t ranks) {
 
 std::vector<MicroBatch> divide(const ops::Batch& batch, size_t parts, size_t most_rows) {
   const size_t size = std::min(most_rows, ceil_div(batch.rows.size(), parts));
-  MicroBatch guesses;
-  size_t guessed_rows = 0;
+  MicroBatch drafts;
+  size_t draft_rows = 0;
   std::vector<MicroBatch> result;
   size_t room = 0;
   for (size_t index = 0; index < batch.spans.size(); ++index) {
     const ops::Span& span = batch.spans[index];
     if (span.is_draft) {
-      guesses.push_back({index, 0, span.row_count});
-      guessed_rows += span.row_count;
+      drafts.push_back({index, 0, span.row_count});
+      draft_rows += span.row_count;
     }
     for (size_t first = 0; !span.is_draft && first < span.row_count;) {
       if (room == 0) {
@@ -43,9 +43,9 @@ std::vector<MicroBatch> divide(const ops::Batch& batch, size_t parts, size_t mos
       room -= count;
     }
   }
-  if (guesses.empty()) return result;
-  if (guessed_rows > room) result.emplace_back();
-  result.back().insert(result.back().begin(), guesses.begin(), guesses.end());
+  if (drafts.empty()) return result;
+  if (draft_rows > room) result.emplace_back();
+  result.back().insert(result.back().begin(), drafts.begin(), drafts.end());
   return result;
 }
 

@@ -15,12 +15,12 @@ struct Piece {
 
 using MicroBatch = std::vector<Piece>;
 
-/// How many micro-batches get so many rows through the ranks soonest. Each one more keeps more ranks busy, and reads
-/// the weights once more.
+/// The number of micro-batches that gets `rows` rows through the ranks soonest. More of them keep more ranks busy, but
+/// each reads the weights again.
 size_t best_division(const ops::Program& program, size_t rows, size_t ranks);
 
-/// Cuts a batch into about `parts`, of at most `most_rows` each. Only chains are cut. All tentative spans lead the last
-/// one, since an executor can keep guesses only from its last batch.
+/// Cuts a batch into about `parts` micro-batches, of at most `most_rows` each. Draft spans stay whole, and lead the
+/// last micro-batch, since an executor can accept drafts only from its last batch.
 std::vector<MicroBatch> divide(const ops::Batch& batch, size_t parts, size_t most_rows);
 
 }  // namespace tandem::cluster

@@ -54,9 +54,9 @@ uint64_t Pipeline::checkpoint_at(const std::byte* address) {
 
 Message Pipeline::describe(const ops::Batch& batch, const MicroBatch& pieces) {
   std::vector<ops::Row> rows;
-  std::vector<SpanNote> notes;
+  std::vector<SpanHeader> spans;
   std::vector<ops::PageId> pages;
-  std::vector<Mark> marks;
+  std::vector<SnapshotHeader> snapshots;
   std::vector<float> inputs;
   const size_t width = batch.inputs.size() / batch.rows.size();
   last_spans_.clear();
@@ -71,16 +71,16 @@ Message Pipeline::describe(const ops::Batch& batch, const MicroBatch& pieces) {
                       std::back_inserter(inputs));
     const auto used = span.pages.first(ceil_div(span.past_length + first + count, ops::kPageTokens));
     pages.insert(pages.end(), used.begin(), used.end());
-    const size_t marks_before = marks.size();
+    const size_t snapshots_before = snapshots.size();
     for (const ops::Snapshot& snapshot : span.snapshots) {
       if (snapshot.rows > first && snapshot.rows <= first + count)
-        marks.push_back({snapshot.rows - first, checkpoint_at(snapshot.destination)});
+        snapshots.push_back({snapshot.rows - first, checkpoint_at(snapshot.destination)});
     }
-    notes.push_back({count, span.past_length + first, used.size(), span.is_draft ? 1U : 0U, span.state_slot,
-                     marks.size() - marks_before});
+    spans.push_back({count, span.past_length + first, used.size(), span.is_draft ? 1U : 0U, span.state_slot,
+                     snapshots.size() - snapshots_before});
   }
   Message message{Topic::Batch};
-  message.put(rows).put(notes).put(pages).put(marks).put(inputs);
+  message.put(rows).put(spans).put(pages).put(snapshots).put(inputs);
   return message;
 }
 
@@ -128,10 +128,10 @@ bool Pipeline::run(const ops::Batch& batch, const std::function<bool()>& abandon
 
 void Pipeline::keep(const ops::Span& span, ops::Path path) {
   const auto index = static_cast<uint64_t>(std::ranges::find(last_spans_, span.first_row) - last_spans_.begin());
-  std::vector<Mark> marks;
+  std::vector<SnapshotHeader> snapshots;
   for (const ops::Snapshot& snapshot : span.snapshots)
-    marks.push_back({snapshot.rows, checkpoint_at(snapshot.destination)});
-  stage_.handle(Message{Topic::Keep}.put(std::array{index}).put(path).put(marks));
+    snapshots.push_back({snapshot.rows, checkpoint_at(snapshot.destination)});
+  stage_.handle(Message{Topic::Keep}.put(std::array{index}).put(path).put(snapshots));
 }
 
 std::span<const float> Pipeline::logits(size_t index) const {

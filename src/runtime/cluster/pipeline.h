@@ -6,19 +6,20 @@
 
 namespace tandem::cluster {
 
-/// The whole model, as rank 0 sees it. A batch goes through the ranks as micro-batches, one close behind another.
+/// Pipeline parallelism: stands for the whole model on rank 0. A batch goes through the ranks as micro-batches, one
+/// close behind another.
 ///
-/// Only checkpoints can be written to it, and no page can be read or written, so there is no disk tier.
+/// States can be restored only from checkpoints, and no page can be read or written, so a cluster has no disk cache.
 class Pipeline final : public exec::Runner, private ops::Executor {
  public:
-  /// What it takes of a batch, where each rank takes `stage`.
+  /// The capacity of the whole pipeline, where each rank's is `stage`.
   static ops::Capacity capacity_for(ops::Capacity stage, size_t ranks);
-  /// A bound on what messages take on one rank, and on rank 0 the results.
+  /// An upper bound on the memory for messages on any rank, and for the results on rank 0.
   static uint64_t scratch_bytes(const ops::Program& whole, size_t width, const ops::Capacity& stage, size_t ranks);
 
-  /// `first` holds rank 0's layers, and `description` is of all ranks.
+  /// `first` runs rank 0's layers. `description` names the devices of all ranks.
   Pipeline(std::unique_ptr<exec::Runner> first, ops::Program whole, Link& link, std::string description);
-  /// Lets the other ranks go.
+  /// Sends End to the other ranks, and waits for it to come back.
   ~Pipeline() override;
 
   const ops::Program& program() const override { return whole_; }

@@ -9,10 +9,10 @@ std::span<std::byte> Stage::checkpoint(size_t index) {
   return {runner_.checkpoint_memory() + index * runner_.plan().state_bytes, runner_.plan().state_bytes};
 }
 
-std::vector<ops::Snapshot> Stage::snapshots_of(std::span<const Mark> marks) {
+std::vector<ops::Snapshot> Stage::snapshots_of(std::span<const SnapshotHeader> headers) {
   std::vector<ops::Snapshot> snapshots;
   if (runner_.plan().state_bytes == 0) return snapshots;
-  for (const Mark& mark : marks) snapshots.push_back({mark.rows, checkpoint(mark.checkpoint).data()});
+  for (const SnapshotHeader& header : headers) snapshots.push_back({header.rows, checkpoint(header.checkpoint).data()});
   return snapshots;
 }
 
@@ -20,17 +20,17 @@ std::vector<ops::Snapshot> Stage::snapshots_of(std::span<const Mark> marks) {
 bool Stage::run(Message& message, const std::function<bool()>& abandon) {
   batch_.clear();
   batch_.rows = message.take<std::vector<ops::Row>>();
-  const auto notes = message.take<std::vector<SpanNote>>();
+  const auto spans = message.take<std::vector<SpanHeader>>();
   pages_ = message.take<std::vector<ops::PageId>>();
-  snapshots_ = snapshots_of(message.take<std::vector<Mark>>());
-  size_t row = 0, page = 0, mark = 0;
-  for (const SpanNote& note : notes) {
-    const size_t marks = snapshots_.empty() ? 0 : note.marks;
-    batch_.spans.push_back({row, note.rows, note.past_length, std::span(pages_).subspan(page, note.pages),
-                            note.is_draft != 0, note.state_slot, std::span(snapshots_).subspan(mark, marks)});
-    row += note.rows;
-    page += note.pages;
-    mark += marks;
+  snapshots_ = snapshots_of(message.take<std::vector<SnapshotHeader>>());
+  size_t row = 0, page = 0, snapshot = 0;
+  for (const SpanHeader& span : spans) {
+    const size_t count = snapshots_.empty() ? 0 : span.snapshots;
+    batch_.spans.push_back({row, span.rows, span.past_length, std::span(pages_).subspan(page, span.pages),
+                            span.is_draft != 0, span.state_slot, std::span(snapshots_).subspan(snapshot, count)});
+    row += span.rows;
+    page += span.pages;
+    snapshot += count;
   }
   const size_t description_bytes = message.read_bytes;
   auto inputs = message.take<std::vector<float>>();
@@ -53,7 +53,7 @@ bool Stage::handle(Message message, const std::function<bool()>& abandon) {
   if (message.topic == Topic::Keep) {
     ops::Span span = batch_.spans.at(message.take<std::vector<uint64_t>>().at(0));
     const auto path = message.take<std::vector<uint32_t>>();
-    const std::vector<ops::Snapshot> snapshots = snapshots_of(message.take<std::vector<Mark>>());
+    const std::vector<ops::Snapshot> snapshots = snapshots_of(message.take<std::vector<SnapshotHeader>>());
     span.snapshots = snapshots;
     runner_.executor().keep(span, path);
   } else if (message.topic == Topic::Restore && runner_.plan().state_bytes > 0) {

@@ -5,23 +5,25 @@
 
 namespace tandem::cluster {
 
-/// A span, as it travels. The pages and the marks of all spans follow in arrays of their own.
-struct SpanNote {
-  uint64_t rows, past_length, pages, is_draft, state_slot, marks;
+/// An ops::Span in a message, with counts for its arrays. The pages and snapshots of all spans follow in arrays of
+/// their own.
+struct SpanHeader {
+  uint64_t rows, past_length, pages, is_draft, state_slot, snapshots;
 };
 
-/// A snapshot, by the number of its checkpoint. Each rank keeps its own layers' share of every checkpoint.
-struct Mark {
+/// An ops::Snapshot in a message, with a checkpoint's number for its address. Each rank keeps its own layers' share of
+/// every checkpoint.
+struct SnapshotHeader {
   uint64_t rows, checkpoint;
 };
 
-/// One rank's layers. It does what a message says, and passes it on; the last rank sends its results to rank 0.
-///
-/// | Topic   | Arrays                                                               |
-/// | Batch   | rows, spans, pages, marks, and from a rank before, the activations   |
-/// | Keep    | the index of a span of the last batch, a path, marks                 |
-/// | Restore | a state slot and a checkpoint                                        |
-/// | Result  | logits, and hidden states if the model's program taps them           |
+/// One stage of the pipeline: a rank's layers. It acts on a message and passes it on; the last rank sends its results
+/// to rank 0.
+/// | Topic   | Arrays                                                   |
+/// | Batch   | rows, spans, pages, snapshots, inputs                    |
+/// | Keep    | the index of a span of the last batch, a path, snapshots |
+/// | Restore | a state slot and a checkpoint                            |
+/// | Result  | logits, and the hidden-state output if there is one      |
 class Stage {
  public:
   Stage(exec::Runner& runner, Link& link) : runner_(runner), link_(link) {}
@@ -34,7 +36,7 @@ class Stage {
 
  private:
   bool run(Message& message, const std::function<bool()>& abandon);
-  std::vector<ops::Snapshot> snapshots_of(std::span<const Mark> marks);
+  std::vector<ops::Snapshot> snapshots_of(std::span<const SnapshotHeader> headers);
   std::span<std::byte> checkpoint(size_t index);
 
   exec::Runner& runner_;

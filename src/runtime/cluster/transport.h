@@ -8,7 +8,7 @@
 
 namespace tandem::cluster {
 
-/// All that is asked of MPI. No call waits for another rank, and one thread at a time makes them.
+/// The calls that Link needs of MPI. None waits for another rank, and one thread at a time makes them.
 class Transport {
  public:
   struct Arrival {
@@ -16,21 +16,21 @@ class Transport {
     Message message;
   };
 
-  /// Waits for all ranks to end theirs.
+  /// Waits until all ranks destroy their transports.
   virtual ~Transport() = default;
 
   virtual size_t rank() const = 0;
   virtual size_t size() const = 0;
 
   virtual void post(size_t to, Message message) = 0;
-  /// Moves transfers on. Each rank's messages arrive in order.
+  /// Advances transfers, and returns a message if one is complete. Each rank's messages arrive in order.
   virtual std::optional<Arrival> poll() = 0;
   virtual bool is_transferring() const = 0;
 };
 
-// Each runtime defines these: that on Open MPI, and that of builds without it.
+// Defined twice: on Open MPI, and for builds without it.
 std::unique_ptr<Transport> open_transport();
-/// For --version. Empty if there is none.
+/// The MPI library's name for --version. Empty in a build without MPI.
 std::string_view wire_name();
 
 }  // namespace tandem::cluster

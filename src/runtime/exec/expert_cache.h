@@ -7,19 +7,19 @@
 
 namespace tandem::exec {
 
-/// Which experts a GPU's slots hold. The least recently used gives way. Keys number the experts of all layers.
+/// Tracks which experts a GPU's slots hold, and evicts the least recently used. Keys number the experts of all layers.
 class ExpertCache {
  public:
   ExpertCache(size_t slots, size_t keys);
 
-  /// The slot, if the expert is there and its upload is among the first `arrived`. It then counts as used.
+  /// The expert's slot, if it has one and its upload is among the first `arrived`. The expert then counts as used.
   std::optional<size_t> use(size_t key, uint64_t arrived);
   bool holds(size_t key) const { return places_[key] != by_age_.end(); }
 
-  /// Begins a layer's step. What it uses cannot be evicted before the next.
+  /// Begins a layer's step. The experts that a step uses cannot be evicted until the next begins.
   void begin_step() { ++step_; }
 
-  /// The slot to which upload number `upload` is to bring the expert, unless all are in use.
+  /// Assigns the expert a slot, which upload number `upload` will fill. Empty if this step uses every slot.
   std::optional<size_t> admit(size_t key, uint64_t upload);
 
  private:
@@ -32,7 +32,7 @@ class ExpertCache {
 
   void touch(std::list<Entry>::iterator entry);
 
-  std::list<Entry> by_age_;  ///< The oldest first.
+  std::list<Entry> by_age_;  ///< The least recently used first.
   std::vector<std::list<Entry>::iterator> places_;
   uint64_t step_ = 1;
 };

@@ -16,8 +16,8 @@ class LoneSequence {
   /// one batch's logit rows.
   void append(std::span<const Token> tokens, ops::Logits logits);
 
-  /// Forgets all but the first `length` tokens. Recurrent state can only go back to 0: after any other length it
-  /// is good for timing alone.
+  /// Forgets all but the first `length` tokens. Recurrent state can only be reset to length 0: after any other length,
+  /// results are good only for timing.
   void truncate(size_t length);
 
   std::span<const float> logits(size_t index) const { return runner_.executor().logits(index); }

@@ -6,7 +6,7 @@
 
 namespace tandem::exec {
 
-/// A program that is ready to run.
+/// A program loaded and ready to run, on this machine (LocalRunner) or on a cluster (cluster::Pipeline).
 class Runner {
  public:
   Runner() = default;
@@ -16,20 +16,20 @@ class Runner {
 
   virtual const ops::Program& program() const = 0;
   virtual const ops::Capacity& capacity() const = 0;
-  /// These three are of this process alone.
+  /// whole_plan(), plan() and devices() describe this process only, even in a cluster.
   virtual const Plan& whole_plan() const = 0;
   const MemoryPlan& plan() const { return whole_plan().host; }
   virtual const Devices& devices() const = 0;
 
   /// The devices in use, for logs.
   virtual std::string description() const = 0;
-  /// Runners that give the same text here can use each other's pages and states.
+  /// Identifies the arithmetic and cache layout. Runners with the same text can use each other's pages and states.
   virtual std::string arithmetic() const = 0;
 
   virtual ops::Executor& executor() = 0;
-  /// Room for the plan's checkpoints, one after another.
+  /// Host memory for the plan's checkpoints of recurrent state, one after another.
   virtual std::byte* checkpoint_memory() = 0;
-  /// Room for a batch's rows of the program's tap.
+  /// Host memory for a batch's rows of the program's hidden-state output.
   virtual std::span<float> hidden_memory() = 0;
 };
 

@@ -13,16 +13,16 @@ SplitExecutor::SplitExecutor(const Partition& partition, const ops::Capacity& ca
       members_(std::move(members)),
       scratch_(partition.transfer_bytes(capacity.rows), "transfers between devices"),
       batches_(members_.size()),
-      sharings_(members_.size()) {
+      offloaders_(members_.size()) {
   for (const ops::Matrix& matrix : partition.parts[kHost].matrices) {
     if (matrix.tensor.file->is_mapped()) mapped_files_.insert(matrix.tensor.file.get());
   }
   for (size_t gpu = kHost + 1; gpu < members_.size(); ++gpu) {
-    if (std::ranges::none_of(partition.parts[gpu].matrices, &ops::Matrix::is_borrowed)) continue;
-    sharings_[gpu] = std::make_unique<ExpertSharing>(ExpertSharing::Side{partition.parts[kHost], *members_[kHost].part},
-                                                     ExpertSharing::Side{partition.parts[gpu], *members_[gpu].part},
-                                                     members_[gpu].slots, rows_to_stream,
-                                                     std::span(scratch_.as<float>(), scratch_.size() / sizeof(float)));
+    if (std::ranges::none_of(partition.parts[gpu].matrices, &ops::Matrix::is_offloaded)) continue;
+    offloaders_[gpu] = std::make_unique<ExpertOffloader>(
+        ExpertOffloader::Side{partition.parts[kHost], *members_[kHost].part},
+        ExpertOffloader::Side{partition.parts[gpu], *members_[gpu].part}, members_[gpu].slots, rows_to_stream,
+        std::span(scratch_.as<float>(), scratch_.size() / sizeof(float)));
   }
 }
 
@@ -76,30 +76,30 @@ void SplitExecutor::begin(const ops::Batch& batch) {
 
 bool SplitExecutor::run_actions(const ops::Batch& batch, const std::function<bool()>& abandon) {
   const auto logit_rows = static_cast<size_t>(std::ranges::count_if(batch.rows, &ops::Row::wants_logits));
-  ExpertSharing* sharing = nullptr;
+  ExpertOffloader* offloader = nullptr;
   bool goes_on = true;
   for (const Action& action : partition_.actions) {
     const size_t rows = action.is_for_logits ? logit_rows : batch.rows.size();
     if (rows == 0) break;
-    std::visit(Overloaded{[&](const RunSegment& run) {
-                            goes_on = members_[run.device].part->run_segment(run.segment, abandon);
-                          },
-                          [&](const Transfer& what) { transfer(what, rows); },
-                          [&](const ShareExperts& what) {
-                            fill_caches();
-                            sharing = sharings_[what.gpu].get();
-                            sharing->share(what, rows);
-                          },
-                          [&](JoinExperts) { sharing->join(); },
-                          [&](const Feed& what) { members_[what.device].part->write({what.buffer, batch.inputs}); },
-                          [&](const Drain& what) {
-                            if (batch.hidden_states.empty()) return;
-                            const size_t count = rows * partition_.parts[what.device].buffer_widths[what.buffer];
-                            TANDEM_CHECK(count <= batch.hidden_states.size());
-                            const ops::HostRows destination{what.buffer, batch.hidden_states.first(count)};
-                            members_[what.device].part->read({&destination, 1});
-                          }},
-               action.what);
+    std::visit(
+        Overloaded{
+            [&](const RunSegment& run) { goes_on = members_[run.device].part->run_segment(run.segment, abandon); },
+            [&](const Transfer& what) { transfer(what, rows); },
+            [&](const StartExperts& what) {
+              fill_caches();
+              offloader = offloaders_[what.gpu].get();
+              offloader->start(what, rows);
+            },
+            [&](JoinExperts) { offloader->join(); },
+            [&](const WriteInputs& what) { members_[what.device].part->write({what.buffer, batch.inputs}); },
+            [&](const ReadHiddenStates& what) {
+              if (batch.hidden_states.empty()) return;
+              const size_t count = rows * partition_.parts[what.device].buffer_widths[what.buffer];
+              TANDEM_CHECK(count <= batch.hidden_states.size());
+              const ops::HostRows destination{what.buffer, batch.hidden_states.first(count)};
+              members_[what.device].part->read({&destination, 1});
+            }},
+        action.what);
     if (!goes_on) break;
   }
   return goes_on;
@@ -130,8 +130,8 @@ void SplitExecutor::transfer(const Transfer& transfer, size_t rows) {
 }
 
 void SplitExecutor::fill_caches() {
-  for (const auto& sharing : sharings_) {
-    if (sharing) sharing->fill_cache();
+  for (const auto& offloader : offloaders_) {
+    if (offloader) offloader->fill_cache();
   }
 }
 
@@ -166,13 +166,13 @@ void SplitExecutor::write_state(size_t slot, std::span<const std::byte> snapshot
   });
 }
 
-SharingCounts SplitExecutor::sharing_counts() const {
-  SharingCounts total;
-  for (const auto& sharing : sharings_) {
-    if (!sharing) continue;
-    total.cached += sharing->counts().cached;
-    total.streamed += sharing->counts().streamed;
-    total.on_host += sharing->counts().on_host;
+OffloadCounts SplitExecutor::offload_counts() const {
+  OffloadCounts total;
+  for (const auto& offloader : offloaders_) {
+    if (!offloader) continue;
+    total.cached += offloader->counts().cached;
+    total.streamed += offloader->counts().streamed;
+    total.on_host += offloader->counts().on_host;
   }
   return total;
 }

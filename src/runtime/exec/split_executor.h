@@ -7,12 +7,12 @@
 
 #include "base/os/memory.h"
 #include "compute/ops/device.h"
-#include "runtime/exec/expert_sharing.h"
+#include "runtime/exec/expert_offloader.h"
 #include "runtime/plan/partition.h"
 
 namespace tandem::exec {
 
-/// Runs a partition's actions. A page or a state is those of the parts, one after another.
+/// Runs a program across devices, by a partition's actions. A page or a state is the parts' bytes, concatenated.
 ///
 /// After a DeviceFault nothing on the devices can be trusted, so every later run or read throws it again. A write
 /// leaves its fault for the next run, which has requests to fail with it.
@@ -35,10 +35,10 @@ class SplitExecutor final : public ops::Executor {
   void write_page(ops::PageId page, std::span<const std::byte> bytes) override;
   void write_state(size_t slot, std::span<const std::byte> snapshot) override;
 
-  SharingCounts sharing_counts() const;
+  OffloadCounts offload_counts() const;
 
  private:
-  /// A member's copy of the batch, whose snapshots go to its own piece of each.
+  /// One device's copy of the batch, whose snapshots point to that device's piece of each state.
   struct OwnBatch {
     ops::Batch batch;
     std::vector<ops::Snapshot> snapshots;
@@ -58,7 +58,7 @@ class SplitExecutor final : public ops::Executor {
   std::vector<Member> members_;
   Region scratch_;
   std::vector<OwnBatch> batches_;
-  std::vector<std::unique_ptr<ExpertSharing>> sharings_;  ///< For each device. Null if it borrows nothing.
+  std::vector<std::unique_ptr<ExpertOffloader>> offloaders_;  ///< For each device. Null if it offloads none.
   std::vector<ops::HostRows> in_transit_;
   std::set<const InputFile*> mapped_files_;  ///< The files whose weights are read in place at each use.
   std::string fault_;

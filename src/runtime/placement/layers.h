@@ -6,16 +6,17 @@
 
 namespace tandem::placement {
 
-/// Where each layer is, but for the tensors that rules name. The output counts as a last layer.
+/// The device of each layer, except for tensors that rules place. The output counts as a last layer.
 struct Layers {
   std::vector<size_t> devices;
-  std::vector<bool> has_experts;  ///< Whether its routed experts are with it, and not on the host.
+  std::vector<bool> has_experts;  ///< For each layer, whether its routed experts are on its device, or on the host.
 
-  /// The last `count` go to `gpus` in proportion to `shares`, as llama.cpp divides them.
+  /// Gives the last `count` layers to `gpus` in proportion to `shares`, as llama.cpp does for -ngl and -ts.
   static Layers shared(size_t layers, size_t count, std::span<const size_t> gpus, std::span<const double> shares,
                        bool with_experts);
 
-  /// The host and then `gpus` keep their order, so the boundaries between the two devices shift.
+  /// Gives device `to` one layer more and `from` one fewer. The host and then `gpus` keep their order, so the
+  /// boundaries between the two devices shift.
   Layers with_one_moved(size_t from, size_t to, std::span<const size_t> gpus) const;
 
   size_t count_on(size_t device) const;

@@ -122,7 +122,7 @@ class Walk {
     names_.insert(names_.end(), tensors.begin(), tensors.end());
   }
 
-  /// The number of rules, if none names it.
+  /// The index of the rule that places a tensor, or the number of rules if none does.
   size_t rule_for(const std::string& tensor) {
     const std::vector<Module>& path = paths_.at(tensor);
     size_t first = rules_.size();

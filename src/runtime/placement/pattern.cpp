@@ -15,7 +15,7 @@
 namespace tandem::placement {
 namespace {
 
-/// Names are short, so only a pattern that backtracks without end gets near it.
+/// PCRE2's match limit. Names are short, so only a pattern that backtracks without end gets near it.
 constexpr uint32_t kMostSteps = 100'000;
 
 std::string message_for(int code) {
@@ -26,7 +26,7 @@ std::string message_for(int code) {
 
 constexpr size_t kSuggestions = 3;
 
-/// Its pairs of neighbouring letters, which survive both a misspelling and a pattern's punctuation.
+/// A text's pairs of adjacent letters, which survive both a misspelling and a pattern's punctuation.
 std::set<std::string> letter_pairs(std::string_view text) {
   const std::string lower = to_lower(text);
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || c == '_'; };
@@ -84,8 +84,8 @@ std::string suggest_names(std::string_view pattern, std::span<const std::string>
     ranked.emplace_back(static_cast<double>(shared) / static_cast<double>(pairs.size() + wanted.size()), &name);
   }
   std::ranges::sort(ranked, {}, [](const auto& entry) { return std::pair(-entry.first, entry.second); });
-  std::vector<std::string_view> near;
-  for (size_t i = 0; i < std::min(kSuggestions, ranked.size()); ++i) near.emplace_back(*ranked[i].second);
+  std::vector<std::string_view> near(std::min(kSuggestions, ranked.size()));
+  for (size_t i = 0; i < near.size(); ++i) near[i] = *ranked[i].second;
   return near.empty() ? "" : fmt::format("; near names: {}", fmt::join(near, ", "));
 }
 

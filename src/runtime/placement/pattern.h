@@ -10,7 +10,7 @@ namespace tandem::placement {
 /// A regular expression, in the syntax that Python and ECMAScript share.
 class Pattern {
  public:
-  /// A bad one is a UsageError that begins with `origin`.
+  /// An invalid pattern is a UsageError that begins with `origin`.
   Pattern(std::string text, const std::string& origin);
 
   const std::string& text() const { return text_; }
@@ -23,7 +23,7 @@ class Pattern {
   std::shared_ptr<const Compiled> compiled_;
 };
 
-/// For a pattern that matches nothing: "; near names: A, B, C", or nothing if no name is like it.
+/// The end of a warning about a pattern that matches nothing: "; near names: A, B, C". Empty if no name is like it.
 std::string suggest_names(std::string_view pattern, std::span<const std::string> names);
 
 }  // namespace tandem::placement

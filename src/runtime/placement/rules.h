@@ -8,22 +8,22 @@
 
 namespace tandem::placement {
 
-/// One of -ot's.
+/// One PATTERN=DEVICE rule of -ot.
 struct TensorRule {
   Pattern pattern;
   size_t device;
 };
 
-/// --n-cpu-moe
+/// --n-cpu-moe: keeps the routed experts of the first `layers` layers on the host.
 struct HostExperts {
   size_t layers;
 };
 
-/// One of a KTransformers file's.
+/// One rule of a KTransformers rule file.
 struct ModuleRule {
   std::string origin;
   std::optional<Pattern> name;
-  std::string class_name;  ///< Its last component. May be empty.
+  std::string class_name;  ///< The last component of the module's class name. May be empty.
   size_t device = kHost;
   bool is_recursive = true;
 };
@@ -31,7 +31,7 @@ struct ModuleRule {
 using RuleFile = std::vector<ModuleRule>;
 using Rule = std::variant<TensorRule, HostExperts, RuleFile>;
 
-/// "CPU" or "CUDA1", in any case.
+/// The number of a device name such as "CPU" or "CUDA1", in any letter case.
 std::optional<size_t> parse_device(std::string_view name);
 
 /// Reads "PATTERN=DEVICE", or several with commas or semicolons between.

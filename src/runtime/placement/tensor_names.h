@@ -9,10 +9,10 @@ namespace tandem::placement {
 inline constexpr std::string_view kEmbeddings = "token_embd.weight";
 inline constexpr std::string_view kOutput = "output.weight";
 
-/// 3 for "blk.3.attn_q.weight".
+/// A tensor's layer: 3 for "blk.3.attn_q.weight".
 std::optional<size_t> layer_of(std::string_view tensor);
 
-/// Whether it is a stack of routed experts. Routers and shared experts are not.
+/// Whether a tensor is a stack of routed experts. Routers and shared experts are not.
 bool is_routed_experts(std::string_view tensor);
 
 }  // namespace tandem::placement

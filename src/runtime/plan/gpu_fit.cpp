@@ -18,8 +18,8 @@ using placement::Layers;
 constexpr uint64_t kHeadroom = 256 * kMiB;
 constexpr uint64_t kUploadBytes = 32 * kMiB;
 
-/// With no -c, weights give way to the first of these, since agents need a long context. They go down to the second if
-/// that keeps every layer on a GPU.
+/// With no -c, weights move to the host to make room for kUsualContext, since agents need a long context. The context
+/// shrinks as far as kSmallContext if that keeps every layer on a GPU.
 constexpr size_t kUsualContext = 32768;
 constexpr size_t kSmallContext = 4096;
 
@@ -31,17 +31,17 @@ void size_for(GpuPlan& gpu, size_t context, size_t sequences) {
   gpu.scratch = footprint.scratch + sequences * pages * footprint.page_entry;
 }
 
-/// Counts the experts of one layer, and of all.
-std::pair<size_t, size_t> count_borrowed(const ops::Program& part) {
+/// Counts the offloaded experts of one layer, and of all layers.
+std::pair<size_t, size_t> count_offloaded(const ops::Program& part) {
   std::pair<size_t, size_t> counts;
   for (const auto* step : part.steps_of<ops::Experts>()) {
     const ops::Matrix& down = part.matrices[step->down];
-    if (down.is_borrowed) counts = {down.experts, counts.second + down.experts};
+    if (down.is_offloaded) counts = {down.experts, counts.second + down.experts};
   }
   return counts;
 }
 
-/// The first count from `low` to `high` that passes, if `high` does. All later ones must.
+/// Binary search for the first count from `low` to `high` that passes. Every count after one that passes must pass too.
 template <class Passes>
 std::optional<size_t> first_passing(size_t low, size_t high, const Passes& passes) {
   if (low > high || !passes(high)) return std::nullopt;
@@ -112,7 +112,7 @@ class Fitter {
       gpu.slots.slot_bytes = gpu.footprint.expert_slot;
       if (gpu.slots.slot_bytes == 0 || !options_.streams_experts) continue;
       gpu.slots.streamed_at_once =
-          std::clamp<uint64_t>(kUploadBytes / gpu.slots.slot_bytes, 1, ceil_div(count_borrowed(part).first, 4));
+          std::clamp<uint64_t>(kUploadBytes / gpu.slots.slot_bytes, 1, ceil_div(count_offloaded(part).first, 4));
     }
     return result;
   }
@@ -121,7 +121,8 @@ class Fitter {
     return std::ranges::all_of(fit.gpus, [](const GpuPlan& gpu) { return gpu.needed() <= gpu.available; });
   }
 
-  /// Negative if it reaches into the margin. An unused GPU never does.
+  /// A GPU's free bytes beyond its margin. Negative if the plan reaches into the margin, which an unused GPU never
+  /// does.
   static double spare(const GpuPlan& gpu) {
     const double left = static_cast<double>(gpu.available) - static_cast<double>(gpu.margin + gpu.planned());
     return gpu.needed() == 0 ? std::max(left, 0.0) : left;
@@ -143,7 +144,7 @@ class Fitter {
     return is_automatic() ? usual : small;
   }
 
-  /// With a cache to feed, the context takes half of what is spare.
+  /// The longest context that the GPUs' spare memory holds. Beside an expert cache, it takes half of that memory.
   size_t longest_context(const GpuFit& fit) const {
     size_t longest = request_.trained_context;
     for (const GpuPlan& gpu : fit.gpus) {
@@ -194,7 +195,7 @@ class Fitter {
     return layers;
   }
 
-  /// From the last layer back, as --n-cpu-moe leaves them.
+  /// Moves experts onto the GPUs while they fit, from the last layer back, as --n-cpu-moe would leave them.
   Layers add_experts(Layers layers, size_t context) const {
     std::vector<bool> is_full(request_.devices.size());
     for (size_t layer = layers_; layer-- > 0;) {
@@ -245,19 +246,19 @@ class Fitter {
 
   const FitRequest& request_;
   const placement::Options& options_;
-  std::vector<size_t> gpus_;  ///< Those that take layers, in order.
+  std::vector<size_t> gpus_;  ///< The GPUs that take layers, in order.
   std::vector<size_t> considered_;
   std::vector<double> shares_;
   bool has_shares_ = false;
   size_t layers_ = 0;
-  size_t first_layer_ = SIZE_MAX;  ///< Those before it are on another rank.
+  size_t first_layer_ = SIZE_MAX;  ///< Earlier layers are on another rank.
 };
 
 }  // namespace
 
 GpuFit fit_on_gpus(const FitRequest& request) { return Fitter(request).fit(); }
 
-void settle(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options) {
+void resize_gpu_plans(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options) {
   fit.context = context;
   for (GpuPlan& gpu : fit.gpus) {
     size_for(gpu, context, sequences);
@@ -266,7 +267,7 @@ void settle(GpuFit& fit, size_t context, size_t sequences, const placement::Opti
     slots.streamed_at_once = std::min(slots.streamed_at_once, (gpu.available - gpu.needed()) / (2 * slots.slot_bytes));
     if (!options.caches_experts) continue;
     slots.cached = std::min(less_or_zero(gpu.available, gpu.margin + gpu.planned()) / slots.slot_bytes,
-                            count_borrowed(fit.partition.parts[gpu.device]).second);
+                            count_offloaded(fit.partition.parts[gpu.device]).second);
   }
 }
 

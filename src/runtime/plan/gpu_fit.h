@@ -26,9 +26,9 @@ struct GpuPlan {
   uint64_t weights = 0, kv = 0, state = 0, scratch = 0;
   uint64_t headroom = 0;  ///< For the driver's own needs, graphs above all.
   uint64_t available = 0;
-  uint64_t margin = 0;  ///< What fitting and the cache leave free.
+  uint64_t margin = 0;  ///< Bytes that fitting and the expert cache leave free.
   SlotPlan slots;
-  Reserve drafter;  ///< Its pages are counted with the KV.
+  Reserve drafter;  ///< The drafter's pages are counted in `kv`.
 
   uint64_t needed() const { return weights + kv + state + scratch + headroom + drafter.bytes; }
   uint64_t streaming() const { return 2 * slots.streamed_at_once * slots.slot_bytes; }
@@ -36,9 +36,10 @@ struct GpuPlan {
   uint64_t planned() const { return needed() + streaming() + cache(); }
 };
 
+/// The outcome of fitting a model on GPUs.
 struct GpuFit {
   Partition partition;
-  std::vector<GpuPlan> gpus;  ///< Those that were on offer or are named by a rule, used or not.
+  std::vector<GpuPlan> gpus;  ///< Each GPU that may take layers or that a rule names, used or not.
   size_t context = 0;
 };
 
@@ -53,11 +54,11 @@ struct FitRequest {
   std::map<size_t, Reserve> drafter;  ///< By device.
 };
 
-/// Gives every tensor a device, and chooses the context if it is not given. What cannot fit on a GPU is an Error that
-/// says by how much, and what would.
+/// Gives every tensor a device, and chooses the context if it is not given. If a GPU overflows, the error says by how
+/// much, and which flags would fit.
 GpuFit fit_on_gpus(const FitRequest& request);
 
 /// Sizes the GPUs' plans for another context, and gives what is then spare to streaming and to the expert cache.
-void settle(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options);
+void resize_gpu_plans(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options);
 
 }  // namespace tandem::exec

@@ -5,7 +5,8 @@
 
 namespace tandem::exec {
 
-/// The types to use for those that were asked for. It logs any change, and warns of types that are known to hurt.
+/// The KV types to use. Unless `forced`, turbo keys become q8_0 where many query heads share a KV head. Logs any
+/// change, and warns of types that are known to hurt quality.
 ops::KvTypes choose_kv_types(ops::KvTypes asked, std::span<const ops::AttentionShape> shapes, bool forced);
 
 }  // namespace tandem::exec

@@ -17,7 +17,7 @@ constexpr uint64_t kModestCacheBytes = 2 * kGiB;
 constexpr size_t kMostSparePages = size_t{1} << 17;
 constexpr size_t kMostCheckpoints = 4096;
 
-/// Weights give way to a context of this size, and to no larger one.
+/// Weights are left in the file to make room for a context of this size, and for no larger one.
 constexpr size_t kShortContext = 4096;
 
 /// Every token reads the dense matrices and few of the experts, so the dense ones come first.
@@ -33,7 +33,8 @@ void choose_resident(const ops::Program& program, const ops::Footprint& footprin
   }
 }
 
-/// Checkpoints get most of it: they are large, and a page is of no use without one at or after its end.
+/// Divides the prompt cache's memory. Checkpoints get most: they are large, and in a recurrent model a page is of no
+/// use without a checkpoint at or after its end.
 void divide_cache(const CacheOptions& options, uint64_t spare_bytes, MemoryPlan& plan) {
   const uint64_t bytes = std::min(options.bytes.value_or(spare_bytes / 2), spare_bytes);
   if (plan.state_bytes > 0) {
@@ -128,7 +129,7 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   plan.sequences = footprint.state == 0 ? options.sequences
                                         : std::min<uint64_t>(options.sequences, 1 + spare / parts / footprint.state);
   CacheOptions cache = options.cache;
-  cache.keeps_pages = cache.keeps_pages && gpus.page_bytes == 0;  // They would take a GPU's memory, not the host's.
+  cache.keeps_pages = cache.keeps_pages && gpus.page_bytes == 0;  // Spare pages would take a GPU's memory.
   if (options.is_modest && !cache.bytes) cache.bytes = std::min(spare / 8, kModestCacheBytes);
   divide_cache(cache, spare - (plan.sequences - 1) * footprint.state, plan);
   plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens) + plan.spare_pages;

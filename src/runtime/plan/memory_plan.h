@@ -8,35 +8,35 @@
 
 namespace tandem::exec {
 
-/// A plan does not fit.
+/// Thrown when a model does not fit in memory.
 class NoRoom : public Error {
  public:
   using Error::Error;
 };
 
-/// What a drafter takes of a device. It has a page of its own for each of the model's.
+/// The memory that a drafter takes on one device. The drafter has a KV page for each of the model's.
 struct Reserve {
   uint64_t bytes = 0;
   uint64_t page_bytes = 0;
 };
 
-/// The host's memory, and the sizes that all devices share.
+/// The plan for the host's memory, and the counts of pages and states that all devices share.
 struct MemoryPlan {
-  size_t context = 0;      ///< The most tokens that running sequences hold, and the most in one.
+  size_t context = 0;      ///< The most tokens that running sequences hold together, and that one may hold.
   size_t sequences = 0;    ///< How many run at once.
-  size_t spare_pages = 0;  ///< Of the allocation's pages, those beyond the context, which only serve reuse.
+  size_t spare_pages = 0;  ///< Pages beyond the context's, which only hold cached prefixes.
   size_t checkpoints = 0;
   ops::Allocation allocation;
-  uint64_t page_bytes = 0;   ///< On all devices together, as is the next.
-  uint64_t state_bytes = 0;  ///< Of one sequence or checkpoint.
+  uint64_t page_bytes = 0;   ///< One page, summed over all devices.
+  uint64_t state_bytes = 0;  ///< One sequence's or checkpoint's recurrent state, summed over all devices.
   uint64_t host_state_bytes = 0;
   uint64_t resident_bytes = 0;  ///< Weights kept in memory.
   uint64_t mapped_bytes = 0;    ///< Weights read from the file at each use.
-  uint64_t kv_bytes = 0;        ///< For the context.
+  uint64_t kv_bytes = 0;        ///< The KV cache for `context` tokens.
   uint64_t scratch_bytes = 0;
   uint64_t headroom_bytes = 0;  ///< For what is not itemised: the program, the vocabulary, requests in flight.
   uint64_t available_bytes = 0;
-  Reserve drafter;  ///< Its pages are counted with the KV and the cache.
+  Reserve drafter;  ///< Its pages are counted in kv_bytes and cache_bytes().
 
   uint64_t running_state_bytes() const { return sequences * host_state_bytes; }
   uint64_t cache_bytes() const { return spare_pages * (page_bytes + drafter.page_bytes) + checkpoints * state_bytes; }
@@ -45,18 +45,18 @@ struct MemoryPlan {
            drafter.bytes;
   }
 
-  /// Gives up what is beyond these sizes, which another rank cannot match.
+  /// Shrinks the plan to these sizes, so that all ranks of a cluster have the same.
   void limit(size_t most_sequences, size_t most_spare_pages, size_t most_checkpoints);
 
   /// One line for the log.
   std::string summary() const;
 };
 
-/// Memory for the reuse of prompts, beyond the context's.
+/// Memory for the prompt cache, beyond the context's.
 struct CacheOptions {
   std::optional<uint64_t> bytes = 0;  ///< Empty: half of what is spare.
-  std::optional<size_t> checkpoints;  ///< An upper limit.
-  bool keeps_pages = true;            ///< Otherwise it is for checkpoints alone.
+  std::optional<size_t> checkpoints;  ///< The most checkpoints of recurrent state.
+  bool keeps_pages = true;            ///< If false, the memory holds checkpoints only.
   bool uses_disk = false;
 };
 
@@ -67,16 +67,16 @@ struct MemoryOptions {
   size_t sequences = 1;
   CacheOptions cache;
   Reserve drafter;
-  bool is_modest = false;  ///< Other models will want memory too, so sizes that are not given take little.
+  bool is_modest = false;  ///< Other models need memory too, so sizes that are not given take less.
 };
 
-/// The longest context that a modest plan chooses, and the least that it settles for while there is memory.
+/// When other models share the memory: the longest default context, and the shortest while there is room for it.
 inline constexpr size_t kModestContext = 32768;
 inline constexpr size_t kLeastModestContext = 8192;
 
 constexpr uint64_t less_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
-/// Rounded down to a multiple of 256 where that leaves any.
+/// How many tokens of KV fit in `bytes`, rounded down to a multiple of 256 if that leaves any.
 size_t tokens_fitting(uint64_t bytes, uint64_t page_bytes);
 
 /// What GPUs hold of each page and state, and the host's memory that they need.
@@ -86,7 +86,7 @@ struct GpuShare {
   uint64_t host_scratch = 0;
 };
 
-/// Decides what is allocated, before anything is. What cannot fit is an Error with the figures.
+/// Decides what the host allocates, before anything is. If the model does not fit, the error gives the figures.
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryOptions& options,
                        uint64_t available_bytes, const GpuShare& gpus = {});
 

@@ -12,20 +12,20 @@ namespace {
 
 class Partitioner {
  public:
-  Partitioner(const ops::Program& program, const Sites& sites)
+  Partitioner(const ops::Program& program, const DeviceMap& device_map)
       : whole_(program),
-        sites_(sites),
+        device_map_(device_map),
         widths_(program.buffer_widths),
         holders_(widths_.size()),
-        has_selected_(sites.devices) {
-    result_.parts.assign(sites.devices, {.ropes = program.ropes, .logits = program.logits});
+        has_selected_(device_map.devices) {
+    result_.parts.assign(device_map.devices, {.ropes = program.ropes, .logits = program.logits});
     for (size_t index = 0; index < program.steps.size(); ++index) {
       std::visit([&](const auto& kind) { place(kind); }, program.steps[index]);
       if (!program.hidden_output || program.hidden_output->steps != index + 1) continue;
       join();
-      act(Drain{maker_of(program.hidden_output->buffer), program.hidden_output->buffer});
+      act(ReadHiddenStates{producer_of(program.hidden_output->buffer), program.hidden_output->buffer});
     }
-    if (!holders_[program.logits].empty()) result_.logits_device = maker_of(program.logits);
+    if (!holders_[program.logits].empty()) result_.logits_device = producer_of(program.logits);
     for (ops::Program& part : result_.parts) part.buffer_widths.resize(widths_.size());
     for (ops::CacheId id = 0; id < program.caches.size(); ++id) {
       if (!caches_.contains(id)) result_.parts[kHost].caches.push_back(program.caches[id]);  // No step uses it.
@@ -41,14 +41,14 @@ class Partitioner {
     ops::CacheId id;
   };
 
-  struct Sharing {
+  struct StartedExperts {
     size_t gpu;
     ops::BufferId out;
   };
 
-  size_t device_of(const std::string& tensor) { return result_.tensors[tensor] = sites_.device_of(tensor); }
+  size_t device_of(const std::string& tensor) { return result_.tensors[tensor] = device_map_.device_of(tensor); }
   size_t device_of(ops::MatrixId id) { return device_of(placed_name(whole_.matrices[id])); }
-  size_t maker_of(ops::BufferId id) const { return holders_[id].front(); }
+  size_t producer_of(ops::BufferId id) const { return holders_[id].front(); }
 
   /// One of two buffers of that width, which only split steps use.
   ops::BufferId spare_buffer(size_t width, size_t which) {
@@ -85,8 +85,8 @@ class Partitioner {
   void place(const ops::Experts& step) {
     const size_t device = device_of(step.down);
     if (device_of(step.gate) == device && device_of(step.up) == device) {
-      return device == kHost && maker_of(step.choices) != kHost ? share(step, maker_of(step.choices))
-                                                                : emit(step, device);
+      return device == kHost && producer_of(step.choices) != kHost ? offload(step, producer_of(step.choices))
+                                                                   : emit(step, device);
     }
     const size_t width = widths_[step.choices] / 2 * whole_.matrices[step.down].columns;
     const ops::Swish swish{spare_buffer(width, 0), spare_buffer(width, 1)};
@@ -98,9 +98,9 @@ class Partitioner {
 
   void place(const ops::ExpertsUp& step) { emit(step, device_of(step.matrix)); }
   void place(const ops::ExpertsDown& step) { emit(step, device_of(step.matrix)); }
-  void place(const ops::Swish& step) { emit(step, maker_of(step.gate)); }
-  void place(const ops::Gate& step) { emit(step, maker_of(step.values)); }
-  void place(const ops::Route& step) { emit(step, maker_of(step.logits)); }
+  void place(const ops::Swish& step) { emit(step, producer_of(step.gate)); }
+  void place(const ops::Gate& step) { emit(step, producer_of(step.values)); }
+  void place(const ops::Route& step) { emit(step, producer_of(step.logits)); }
 
   void place(const ops::StoreKv& step) { emit(step, place_cache(step.cache, step.keys)); }
   void place(const ops::Attend& step) { emit(step, caches_.at(step.cache).device); }
@@ -110,7 +110,7 @@ class Partitioner {
   void place(const ops::SelectRows& step) {
     join();
     std::map<size_t, ops::SelectRows> by_device;
-    for (const ops::BufferId id : step.buffers) by_device[maker_of(id)].buffers.push_back(id);
+    for (const ops::BufferId id : step.buffers) by_device[producer_of(id)].buffers.push_back(id);
     for (const auto& [device, piece] : by_device) {
       emit(piece, device);
       has_selected_[device] = true;
@@ -119,7 +119,7 @@ class Partitioner {
   }
 
   size_t place_cache(ops::CacheId id, ops::BufferId input) {
-    const size_t device = sites_.keeps_kv_on_host ? kHost : maker_of(input);
+    const size_t device = device_map_.keeps_kv_on_host ? kHost : producer_of(input);
     caches_[id] = {device, result_.parts[device].caches.size()};
     result_.parts[device].caches.push_back(whole_.caches[id]);
     return result_.mixers[layer_] = device;
@@ -127,7 +127,7 @@ class Partitioner {
 
   void emit(ops::Step step, size_t device) {
     const ops::Operands operands = ops::operands_of(step);
-    if (sharing_ && !can_precede_join(step, operands, device)) join();
+    if (started_ && !can_precede_join(step, operands, device)) join();
     fetch(operands.inputs, device);
     for (const ops::BufferId id : operands.outputs) holders_[id] = {device};
     open_segment(device);
@@ -138,25 +138,25 @@ class Partitioner {
   bool can_precede_join(const ops::Step& step, const ops::Operands& operands, size_t device) const {
     const auto* linear = std::get_if<ops::Linear>(&step);
     const bool reads_sum =
-        linear != nullptr ? linear->in == sharing_->out : std::ranges::count(operands.inputs, sharing_->out) > 0;
+        linear != nullptr ? linear->in == started_->out : std::ranges::count(operands.inputs, started_->out) > 0;
     const auto is_there = [&](ops::BufferId id) { return std::ranges::count(holders_[id], device) > 0; };
-    return device == sharing_->gpu && !reads_sum && std::ranges::all_of(operands.inputs, is_there);
+    return device == started_->gpu && !reads_sum && std::ranges::all_of(operands.inputs, is_there);
   }
 
-  void share(const ops::Experts& step, size_t gpu) {
+  void offload(const ops::Experts& step, size_t gpu) {
     join();
     fetch({step.in, step.choices, step.out}, gpu);
     if (is_for_logits_ && !has_selected_[kHost]) open_segment(kHost);
-    act(ShareExperts{gpu, start_segment(gpu), start_segment(kHost)});
+    act(StartExperts{gpu, start_segment(gpu), start_segment(kHost)});
     append(step, gpu, true);
     append(step, kHost);
     holders_[step.out] = {gpu};
-    sharing_ = {gpu, step.out};
+    started_ = {gpu, step.out};
   }
 
   void join() {
-    if (sharing_) act(JoinExperts{});
-    sharing_.reset();
+    if (started_) act(JoinExperts{});
+    started_.reset();
   }
 
   void fetch(const std::vector<ops::BufferId>& buffers, size_t device) {
@@ -165,7 +165,7 @@ class Partitioner {
       std::vector<size_t>& holders = holders_[id];
       if (std::ranges::count(holders, device) > 0) continue;
       if (id == whole_.input && holders.empty()) {
-        act(Feed{device, id});
+        act(WriteInputs{device, id});
         holders.push_back(device);
         continue;
       }
@@ -195,12 +195,12 @@ class Partitioner {
     if (is_for_logits_) has_selected_[device] = true;
   }
 
-  void append(ops::Step step, size_t device, bool is_borrowed = false) {
+  void append(ops::Step step, size_t device, bool is_offloaded = false) {
     ops::Program& part = result_.parts[device];
     const ops::Operands operands = ops::operands_of(step);
     for (ops::MatrixId* id : operands.matrices) {
       part.matrices.push_back(whole_.matrices[*id]);
-      part.matrices.back().is_borrowed = is_borrowed;
+      part.matrices.back().is_offloaded = is_offloaded;
       *id = part.matrices.size() - 1;
     }
     if (operands.cache != nullptr) *operands.cache = caches_.at(*operands.cache).id;
@@ -212,15 +212,14 @@ class Partitioner {
   }
 
   const ops::Program& whole_;
-  const Sites& sites_;
+  const DeviceMap& device_map_;
   Partition result_;
   std::vector<size_t> widths_;
-  std::vector<std::vector<size_t>>
-      holders_;  ///< For each buffer, the devices with its present values, its maker first.
+  std::vector<std::vector<size_t>> holders_;  ///< For each buffer, the devices that have it, its producer first.
   std::map<std::pair<size_t, size_t>, ops::BufferId> spares_;
   std::map<ops::CacheId, PlacedCache> caches_;
   std::vector<bool> has_selected_;
-  std::optional<Sharing> sharing_;
+  std::optional<StartedExperts> started_;
   size_t layer_ = 0;
   bool is_for_logits_ = false;
 };
@@ -233,9 +232,9 @@ uint64_t Partition::transfer_bytes(size_t rows) const {
     size_t width = 0;
     if (const auto* transfer = std::get_if<Transfer>(&action.what)) {
       for (const ops::BufferId id : transfer->buffers) width += parts[transfer->to].buffer_widths[id];
-    } else if (const auto* share = std::get_if<ShareExperts>(&action.what)) {
+    } else if (const auto* start = std::get_if<StartExperts>(&action.what)) {
       const ops::Program& host = parts[kHost];
-      const auto& step = std::get<ops::Experts>(host.segment(share->host_segment).front());
+      const auto& step = std::get<ops::Experts>(host.segment(start->host_segment).front());
       width = host.buffer_widths[step.in] + 2 * host.buffer_widths[step.choices];
     }
     widest = std::max(widest, width);
@@ -243,7 +242,9 @@ uint64_t Partition::transfer_bytes(size_t rows) const {
   return rows * widest * sizeof(float);
 }
 
-Partition partition(const ops::Program& program, const Sites& sites) { return Partitioner(program, sites).take(); }
+Partition partition(const ops::Program& program, const DeviceMap& device_map) {
+  return Partitioner(program, device_map).take();
+}
 
 std::string placed_name(const ops::Matrix& matrix) {
   return std::string(matrix.tensor.name == placement::kEmbeddings ? placement::kOutput : matrix.tensor.name);

@@ -18,41 +18,42 @@ struct RunSegment {
   size_t segment;
 };
 
+/// Copies buffers between two devices, through host memory.
 struct Transfer {
   size_t from, to;
   std::vector<ops::BufferId> buffers;
 };
 
-/// Starts a layer of the host's experts on a GPU, which takes those that it has in its slots or that are worth sending.
-/// Each segment is that one Experts step.
-struct ShareExperts {
+/// Starts a layer's offloaded experts. The GPU takes those that it has cached or that are worth uploading. Each of the
+/// two segments is that one Experts step.
+struct StartExperts {
   size_t gpu;
   size_t gpu_segment, host_segment;
 };
 
-/// Runs the rest of them on the host, and adds the result on the GPU.
+/// Runs the started layer's remaining experts on the host, and adds their result on the GPU.
 struct JoinExperts {};
 
 /// Writes Batch::inputs to a buffer.
-struct Feed {
+struct WriteInputs {
   size_t device;
   ops::BufferId buffer;
 };
 
 /// Reads a buffer into Batch::hidden_states.
-struct Drain {
+struct ReadHiddenStates {
   size_t device;
   ops::BufferId buffer;
 };
 
 struct Action {
-  std::variant<RunSegment, Transfer, ShareExperts, JoinExperts, Feed, Drain> what;
-  bool is_for_logits = false;  ///< It concerns only the rows that want logits.
+  std::variant<RunSegment, Transfer, StartExperts, JoinExperts, WriteInputs, ReadHiddenStates> what;
+  bool is_for_logits = false;  ///< True after ops::SelectRows: only rows that want logits take part.
 };
 
 /// A program cut into a part for each device, with the order in which they work.
 struct Partition {
-  std::vector<ops::Program> parts;  ///< They number their buffers alike. An unused device's has no steps.
+  std::vector<ops::Program> parts;  ///< For each device, with shared buffer ids. An unused device's has no steps.
   std::vector<Action> actions;
   size_t logits_device = kHost;
   std::map<std::string, size_t> tensors;  ///< The device of each matrix and norm.
@@ -62,16 +63,16 @@ struct Partition {
   uint64_t transfer_bytes(size_t rows) const;
 };
 
-struct Sites {
+struct DeviceMap {
   size_t devices = 1;
-  /// An output matrix that is tied to the embeddings is asked for as "output.weight".
+  /// The device for a tensor. An output matrix that is tied to the embeddings is asked for as "output.weight".
   std::function<size_t(const std::string& tensor)> device_of;
   bool keeps_kv_on_host = false;
 };
 
-/// A step runs where its matrix lives, and is split if it has several that live apart. KV and recurrent state follow
-/// the matrix that makes the keys, and other steps follow their input.
-Partition partition(const ops::Program& program, const Sites& sites);
+/// Divides a program among devices. A step runs where its matrix lives, and is split if it has several that live apart.
+/// KV and recurrent state follow the matrix that makes the keys, and other steps follow their input.
+Partition partition(const ops::Program& program, const DeviceMap& device_map);
 
 /// The name under which a matrix of the program is placed.
 std::string placed_name(const ops::Matrix& matrix);

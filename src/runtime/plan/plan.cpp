@@ -90,7 +90,7 @@ Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOption
                                       options.memory_limit.value_or(UINT64_MAX));
   MemoryPlan host =
       plan_memory(host_part, devices[kHost]->footprint(host_part, capacity), within_gpus, available, share);
-  settle(fit, host.context, host.sequences, options.placement);
+  resize_gpu_plans(fit, host.context, host.sequences, options.placement);
   report(host, memory);
   return {capacity, std::move(fit.partition), std::move(host), std::move(fit.gpus), options.rows_to_stream};
 }

@@ -7,25 +7,26 @@
 
 namespace tandem::exec {
 
+/// All that make_plan() takes from the user and the workload.
 struct RunnerOptions {
   MemoryOptions memory;
   std::optional<uint64_t> memory_limit;    ///< Plan as if the host had no more than this available.
-  std::optional<uint64_t> assumed_memory;  ///< Or as if it had exactly this.
-  std::optional<size_t> batch_rows;        ///< Empty: what suits the model.
+  std::optional<uint64_t> assumed_memory;  ///< Plan as if the host had exactly this available.
+  std::optional<size_t> batch_rows;        ///< -ub. Empty: what suits the model.
   std::optional<size_t> most_batch_rows;
-  size_t logit_rows = 1;              ///< There is one for each sequence in any case.
-  size_t draft_rows = 0;              ///< Guesses in one step, which need logits too.
+  size_t logit_rows = 1;              ///< At least one for each sequence, whatever this says.
+  size_t draft_rows = 0;              ///< The most draft tokens in one step. They need logits too.
   std::map<size_t, Reserve> drafter;  ///< By device.
-  uint64_t other_scratch = 0;         ///< What the caller will take of the host's memory.
+  uint64_t other_scratch = 0;         ///< Host memory that the caller will allocate itself.
   ops::KvTypes kv_types;
   placement::Options placement;
-  size_t rows_to_stream = 16;  ///< From this many, uploading an expert takes less time than running it on the host.
+  size_t rows_to_stream = 16;  ///< With this many rows, an expert is faster to upload than to run on the host.
 };
 
 /// The host, and then each GPU.
 using Devices = std::vector<std::shared_ptr<ops::Device>>;
 
-/// Where everything will be, and how large.
+/// Where each tensor and cache will be, and how much memory each device gives them.
 struct Plan {
   ops::Capacity capacity;
   Partition partition;
@@ -37,9 +38,11 @@ struct Plan {
 };
 
 ops::Capacity choose_capacity(const ops::Program& program, const RunnerOptions& options);
+/// The size of a full batch's hidden-state output.
 uint64_t hidden_bytes(const ops::Program& program, const ops::Capacity& capacity);
 
-/// Allocates nothing and reads no weights. It logs where it departs from the options, and what cannot fit is an Error.
+/// Plans without allocating or reading weights. Logs where it departs from the options, and throws if the model cannot
+/// fit.
 Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options);
 
 }  // namespace tandem::exec

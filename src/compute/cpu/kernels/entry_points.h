@@ -5,7 +5,7 @@
 /// The functions behind this instruction set's Kernels table, which describes them.
 namespace tandem::cpu::TANDEM_ISA {
 
-/// Each returns false if the type is not one of its own.
+/// The first three return false if the type is not one that they handle.
 bool multiply_slab_scaled(quant::Type type, const PanelProduct& product);
 bool multiply_group_scaled(quant::Type type, const PanelProduct& product);
 bool multiply_grids(quant::Type type, const PanelProduct& product);
@@ -30,7 +30,7 @@ uint64_t multiply_in_registers(uint64_t rounds);
 
 }  // namespace tandem::cpu::TANDEM_ISA
 
-/// Those in eight_lanes/, which a wider set takes from its base.
+/// The functions in eight_lanes/, which an instruction set with more lanes takes from its base set.
 namespace tandem::cpu::TANDEM_BASE_ISA {
 
 void encode(Encoding encoding, const float* values, size_t columns, std::byte* slabs, size_t slab_stride);

@@ -63,7 +63,7 @@ template <class Element, size_t Tokens>
   }
 }
 
-/// Tiles are of even size, since a small one cannot hide the latency of its multiply-adds.
+/// Divides the tokens evenly among tiles, since a small tile cannot hide the latency of its multiply-adds.
 template <class Element>
 void multiply_strip(const StripProduct& product, size_t tokens) {
   size_t first = 0;

@@ -4,7 +4,7 @@
 
 namespace tandem::cpu::TANDEM_ISA {
 
-/// Loads and blends: the gather instruction is slower on AMD's processors, and on those of Intel's that have the
+/// Gathers by loads and blends. The gather instruction is slower on AMD's processors, and on Intel's that have the
 /// microcode against Downfall.
 TANDEM_INLINE __m256i gather_eight(const uint32_t* table, const uint32_t* indices) {
   const auto entry = [&](size_t i)

@@ -20,8 +20,8 @@ inline constexpr size_t kGroupSteps = kGroupColumns / 4;
 enum class Passes {
   Whole,          ///< Codes below 16, or any with dot products: one pass.
   Halves,         ///< Codes below 32: a pass for each 16 columns.
-  CentredHalves,  ///< Codes below 64, less 32: the same, starting from SlabScaled::centring.
-  WideHalves,     ///< Codes below 128, less 64: the same, but always summed in 32 bits.
+  CentredHalves,  ///< Codes below 64, less 32: as Halves, starting from SlabScaled::centring.
+  WideHalves,     ///< Codes below 128, less 64: as CentredHalves, but always summed in 32 bits.
   Planes,         ///< 8-bit codes: a pass for the low nibbles and one for the high.
 };
 
@@ -42,7 +42,7 @@ TANDEM_INLINE Bits packed_word(const std::byte* block, size_t index, size_t vect
   return load<Bits>(block + (index * kPanelVectors + vector) * sizeof(Bits));
 }
 
-/// Those from word `first` on, as a function of the index.
+/// A function from an index to packed_word() at `first` + index.
 TANDEM_INLINE auto packed_words(const std::byte* block, size_t first, size_t vector) {
   return [=](size_t index) TANDEM_INLINE_LAMBDA { return packed_word(block, first + index, vector); };
 }
@@ -143,7 +143,8 @@ struct UnpackedCodes {
   }
 };
 
-/// A pass's sums are a word for each pair of columns, or if it is wide a lane for all four.
+/// Adds codes * activations to a pass's sums, which are 16 bits for each pair of columns, or in a wide pass 32 bits for
+/// all four.
 template <Passes P>
 TANDEM_INLINE void add_products(Bits (&sums)[kPanelVectors], const Bits (&codes)[kPanelVectors], Bits activations) {
   Bits products[kPanelVectors];
@@ -206,7 +207,7 @@ TANDEM_INLINE void sum_pass(const Codes& codes, const Slab* x, size_t group, siz
   }
 }
 
-/// Shares each unpacking among all tokens, and spreads the prefetch of the next slab over their tiles.
+/// Multiplies an unpacked slab with all tokens, and spreads the prefetch of the next slab over their tiles.
 template <class Scheme>
 [[gnu::noinline]] void multiply_unpacked(const UnpackedCodes<Scheme::kPasses>& codes,
                                          const typename Scheme::Scales& scales, size_t groups,

@@ -5,13 +5,13 @@
 
 namespace tandem::cpu::TANDEM_ISA {
 
-/// Far enough to cover the latency of memory.
+/// How many bytes ahead to prefetch: enough to cover the latency of memory.
 inline constexpr size_t kPrefetchDistance = size_t{7} * 1024;
 
-/// For what was fetched a whole round of streams ago, and has since left the first-level cache.
+/// The prefetch distance for bytes that were fetched a whole round of streams ago, and have since left L1 for L2.
 inline constexpr size_t kSecondLevelDistance = 1536;
 
-/// Takes a line from each stream in turn. A run of lines from each was slower than a single stream.
+/// Prefetches a cache line from each stream in turn. A run of lines from each measures slower than a single stream.
 template <size_t Bytes, size_t Streams = 1>
 TANDEM_INLINE void prefetch(const std::byte* first, size_t gap = 0) {
 #pragma GCC unroll 16

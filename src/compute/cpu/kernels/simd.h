@@ -18,7 +18,7 @@ inline constexpr size_t kLanes = TANDEM_LANES;
 inline constexpr size_t kPanelVectors = kPanelRows / kLanes;
 /// Whether add_byte_dots is one instruction, or else is never used.
 inline constexpr bool kHasDots = TANDEM_DOTS;
-/// Whether it takes both sides as signed, which changes nothing for codes below 128.
+/// Whether add_byte_dots takes both sides as signed, which changes nothing for codes below 128.
 inline constexpr bool kHasSignedDots = TANDEM_SIGNED_DOTS;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));

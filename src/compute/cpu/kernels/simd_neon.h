@@ -19,7 +19,7 @@ TANDEM_INLINE void obscure(Bits (&panel)[4]) { keep_in_registers(panel); }
 
 TANDEM_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 
-/// Not FMAX and FMIN, which treat NaN otherwise.
+/// These avoid FMAX and FMIN, which treat NaN differently from the other instruction sets.
 template <class Vector>
 TANDEM_INLINE Vector larger_of(Vector a, Vector b) {
   return a > b ? a : b;

@@ -10,7 +10,7 @@ namespace tandem::cpu::TANDEM_ISA {
 inline constexpr size_t kIntegerTileTokens = 2;
 inline constexpr size_t kFloatTileTokens = 2;
 
-/// Whether larger code is worth a few shifts less.
+/// Whether to unroll the loop over a slab's groups, which saves a few shifts for larger code.
 inline constexpr bool kUnrollsGroups = false;
 
 /// Stops the compiler from reordering a chain of sums, which would spill it.
@@ -23,7 +23,7 @@ TANDEM_INLINE void obscure(Bits (&panel)[kPanelVectors]) { asm volatile("" : "+m
 /// a * b + c. An instruction set either always fuses it or never does.
 TANDEM_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 
-/// These give `b` if either is NaN.
+/// larger_of() and smaller_of() give `b` if either argument is NaN.
 template <class Vector>
 TANDEM_INLINE Vector larger_of(Vector a, Vector b) {
   return a > b ? a : b;
@@ -53,7 +53,7 @@ TANDEM_INLINE Bits add_byte_dots(Bits sums, Bits unsigned_bytes, Bits signed_byt
 }
 TANDEM_INLINE Bits add_word_dots(Bits sums, Bits a, Bits b) { return sums + Bits(multiply_words(Words(a), b)); }
 
-/// Each word is the product of the two's signed high bytes. Their low bytes must be zero.
+/// Each word is the product of the signed high bytes of `a` and `b`. Their low bytes must be zero.
 TANDEM_INLINE Bits multiply_high(Words a, Bits b) {
   using SignedWords = int16_t __attribute__((vector_size(4 * kLanes)));
   return Bits(Words(SignedWords(a) >> 8) * Words(SignedWords(b) >> 8));
@@ -79,7 +79,7 @@ inline Bits gather(const uint32_t* table, const uint32_t* indices) {
   return entries;
 }
 
-/// Values that fit signed bytes, in order. Only eight_lanes/ needs it.
+/// Packs four vectors of values that fit signed bytes, in order. Only eight_lanes/ needs it.
 inline Bits pack_bytes(const Ints (&values)[4]) {
   int8_t bytes[sizeof(Bits)];
   for (size_t i = 0; i < sizeof bytes; ++i) bytes[i] = static_cast<int8_t>(values[i / kLanes][i % kLanes]);
@@ -89,7 +89,7 @@ inline Bits pack_bytes(const Ints (&values)[4]) {
 using LaneBytes = uint8_t __attribute__((vector_size(kLanes)));
 using LaneWords = uint16_t __attribute__((vector_size(2 * kLanes)));
 
-/// One unsigned value to each lane, and back.
+/// Widen unsigned bytes or words to one in each lane, and narrow them back.
 TANDEM_INLINE Bits load_bytes(const void* source) { return __builtin_convertvector(load<LaneBytes>(source), Bits); }
 TANDEM_INLINE Bits load_words(const void* source) { return __builtin_convertvector(load<LaneWords>(source), Bits); }
 TANDEM_INLINE void store_words(void* destination, Bits values) {

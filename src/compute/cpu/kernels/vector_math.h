@@ -41,8 +41,8 @@ TANDEM_INLINE auto largest_lane(Vector values) {
   return largest;
 }
 
-/// Within two units in the last place. Below e^-60 it gives zero, so that products with it are never subnormal, which
-/// is slow on many processors.
+/// exp(x), within two units in the last place. Below e^-60 it gives zero, so that products with it are never subnormal,
+/// which is slow on many processors.
 TANDEM_INLINE Floats exponential(Floats x) {
   constexpr float kLowest = -60;
   const auto too_small = Bits(Ints(x - kLowest) >> 31) & ~Bits(x != x);  // NOLINT(misc-redundant-expression): NaN

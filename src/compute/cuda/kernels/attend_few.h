@@ -12,13 +12,13 @@ struct Code<AttendFew> : Limits<AttendFew::kMostWarps * kWarp> {
 
   struct Shared {
     alignas(16) float queries[kQueries][kLargestHead];
-    float odds[AttendFew::kMostWarps][kQueries][kPageTokens];
+    float probabilities[AttendFew::kMostWarps][kQueries][kPageTokens];
     Levels keys, values;
   };
 
   struct Running {
     float peaks[kQueries];
-    float totals[kQueries];  ///< Of this lane's keys.
+    float totals[kQueries];  ///< The softmax denominators over this lane's keys.
     float sums[kQueries][kChunk];
   };
 
@@ -44,21 +44,21 @@ struct Code<AttendFew> : Limits<AttendFew::kMostWarps * kWarp> {
       if (q >= queries) break;
       const float own = is_seen ? scores[q] : -kInfinity;
       const float peak = warp_max(fmaxf(running.peaks[q], own));
-      const float kept = odds_of(running.peaks[q], peak);
-      const float odds = shared.odds[warp_index()][q][lane_index()] = odds_of(own, peak);
+      const float kept = softmax_weight(running.peaks[q], peak);
+      const float weight = shared.probabilities[warp_index()][q][lane_index()] = softmax_weight(own, peak);
       running.peaks[q] = peak;
-      running.totals[q] = running.totals[q] * kept + odds;
+      running.totals[q] = running.totals[q] * kept + weight;
       TANDEM_UNROLL
       for (float& sum : running.sums[q]) sum *= kept;
     }
   }
 
   TANDEM_DEVICE static void run(const AttendFew& a, Shared& shared) {
-    const uint32_t sharing = a.heads.queries / a.heads.kv;
-    const uint32_t kv_head = block_y() / pieces(sharing, kQueries);
-    const uint32_t first_share = block_y() % pieces(sharing, kQueries) * kQueries;
-    const uint32_t first_head = kv_head * sharing + first_share;
-    const uint32_t queries = smaller(kQueries, sharing - first_share);
+    const uint32_t group_size = a.heads.queries / a.heads.kv;
+    const uint32_t kv_head = block_y() / pieces(group_size, kQueries);
+    const uint32_t first_share = block_y() % pieces(group_size, kQueries) * kQueries;
+    const uint32_t first_head = kv_head * group_size + first_share;
+    const uint32_t queries = smaller(kQueries, group_size - first_share);
     const uint32_t row_in_batch = batch_row(a.batch, block_x());
     const RowInfo row = a.batch.rows[row_in_batch];
     const uint32_t warps = block_threads() / kWarp;
@@ -100,7 +100,8 @@ struct Code<AttendFew> : Limits<AttendFew::kMostWarps * kWarp> {
         for (uint32_t q = 0; q < kQueries; ++q) {
           if (q >= queries) break;
           TANDEM_UNROLL
-          for (uint32_t i = 0; i < kChunk; ++i) running.sums[q][i] += shared.odds[warp_index()][q][token] * values[i];
+          for (uint32_t i = 0; i < kChunk; ++i)
+            running.sums[q][i] += shared.probabilities[warp_index()][q][token] * values[i];
         }
       }
       sync_warp();
@@ -142,7 +143,7 @@ struct Code<MergeSplits> : Limits<kWarp> {
     used = warp_max(used);
     float total = 0;
     for (uint32_t split = lane_index(); split < used; split += kWarp) {
-      total += softmax[split].total * (shared.shares[split] = odds_of(softmax[split].peak, peak));
+      total += softmax[split].total * (shared.shares[split] = softmax_weight(softmax[split].peak, peak));
     }
     total = warp_sum(total);
     sync_warp();

@@ -12,15 +12,16 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
 
   static constexpr uint32_t kStride = Size + 8;
   static constexpr uint32_t kScoreStride = kPageTokens + 4;
-  static constexpr uint32_t kOddsStride = kPageTokens + 8;
+  static constexpr uint32_t kWeightStride = kPageTokens + 8;
   /// Preparing the queries costs about as much as this many pages.
   static constexpr uint32_t kLeastPages = 4;
 
   struct WarpShared {
     alignas(32) uint16_t queries[16][kStride];
-    /// Also a head's vector, and the results. The last column holds the share of each query's sums that is kept.
+    /// Scores, and at other times a head's vector or the results. The last column holds the factor that rescales each
+    /// query's earlier sums.
     alignas(32) float scores[16 * kScoreStride];
-    alignas(32) uint16_t odds[16][kOddsStride];
+    alignas(32) uint16_t probabilities[16][kWeightStride];
   };
 
   struct Shared {
@@ -29,16 +30,16 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
     Levels keys, values;
   };
 
-  /// A query beyond the tile's last repeats it, and its results are dropped.
+  /// A query's row and head. An index beyond the tile's last query repeats that one, and its results are dropped.
   struct Query {
     uint32_t row, head;
     bool is_real;
 
     TANDEM_DEVICE Query(const Arguments& a, const QueryTile& tile, uint32_t index) : is_real(index < tile.count) {
-      const uint32_t sharing = a.heads.queries / a.heads.kv;
+      const uint32_t group_size = a.heads.queries / a.heads.kv;
       const uint32_t number = tile.first_query + smaller(index, tile.count - 1);
-      row = tile.first_row + number / sharing;
-      head = block_y() * sharing + number % sharing;
+      row = tile.first_row + number / group_size;
+      head = block_y() * group_size + number % group_size;
     }
   };
 
@@ -55,7 +56,7 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
     }
   }
 
-  /// Slots from `written` on may hold anything, and become zeros.
+  /// Decodes one side of a page to f16 in shared memory. Slots from `written` on may hold anything, and become zeros.
   TANDEM_DEVICE static void decode(const Arguments& a, const KvSide& side, const Levels& levels, const std::byte* page,
                                    uint32_t written, Shared& shared) {
     const uint32_t chunks = a.heads.padded_size / kChunk;
@@ -93,9 +94,9 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
     store_matrix(own.scores + 16, kScoreStride, scores[1]);
   }
 
-  /// Two lanes share a query, and take every other key.
-  TANDEM_DEVICE static void soften(const Arguments& a, const RowInfo& row, uint32_t first_slot, Softmax& softmax,
-                                   WarpShared& own) {
+  /// The online softmax over one page. Two lanes share a query, and take every other key.
+  TANDEM_DEVICE static void update_softmax(const Arguments& a, const RowInfo& row, uint32_t first_slot,
+                                           Softmax& softmax, WarpShared& own) {
     const uint32_t q = lane_index() / 2;
     float scores[16];
     float peak = softmax.peak;
@@ -106,11 +107,12 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
       peak = fmaxf(peak, scores[i]);
     }
     peak = warp_max(peak, 2);
-    const float kept = odds_of(softmax.peak, peak);
+    const float kept = softmax_weight(softmax.peak, peak);
     softmax = {peak, softmax.total * kept};
     TANDEM_UNROLL
     for (uint32_t i = 0; i < 16; ++i) {
-      softmax.total += from_half(own.odds[q][2 * i + lane_index() % 2] = to_half(odds_of(scores[i], peak)));
+      softmax.total +=
+          from_half(own.probabilities[q][2 * i + lane_index() % 2] = to_half(softmax_weight(scores[i], peak)));
     }
     if (lane_index() % 2 == 0) own.scores[q * kScoreStride + kPageTokens] = kept;
   }
@@ -130,9 +132,9 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
     TANDEM_UNROLL
     for (uint32_t i = 0; i < kLaneSums; ++i)
       kept[i] = own.scores[static_cast<uint32_t>(rows.x[i]) * kScoreStride + kPageTokens];
-    Left odds[2];
-    load_matrix(odds[0], &own.odds[0][0], kOddsStride);
-    load_matrix(odds[1], &own.odds[0][16], kOddsStride);
+    Left probabilities[2];
+    load_matrix(probabilities[0], &own.probabilities[0][0], kWeightStride);
+    load_matrix(probabilities[1], &own.probabilities[0][16], kWeightStride);
     TANDEM_UNROLL
     for (uint32_t strip = 0; strip < Size / 16; ++strip) {
       if (16 * strip >= a.heads.padded_size) break;
@@ -142,7 +144,7 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
       for (uint32_t half = 0; half < 2; ++half) {
         Right<false> values;
         load_matrix(values, &shared.page[size_t{16} * half][size_t{16} * strip], kStride);
-        multiply_add(sums[strip], odds[half], values);
+        multiply_add(sums[strip], probabilities[half], values);
       }
     }
   }
@@ -178,7 +180,7 @@ struct Code<AttendTiles<Size>> : Limits<AttendTiles<Size>::kThreads> {
       if (has_queries) score(a, own, shared);
       sync_block();
       decode(a, a.layer.values, shared.values, page, written, shared);
-      if (has_queries) soften(a, row, index * kPageTokens, softmax, own);
+      if (has_queries) update_softmax(a, row, index * kPageTokens, softmax, own);
       sync_block();
       if (has_queries) add_values(a, rows, sums, own, shared);
     }

@@ -6,7 +6,7 @@ namespace tandem::cuda::kernels {
 
 TANDEM_DEVICE Run own_run(const Runs& runs) { return runs.list != nullptr ? runs.list[block_x()] : runs.only; }
 
-/// Branches that share a row write the same values to it.
+/// The batch row at a step of a run. Draft branches that share a row write the same values to it.
 TANDEM_DEVICE uint32_t row_in(const Runs& runs, const Run& run, uint32_t step) {
   return run.is_branch ? runs.paths[run.first_row + step] : run.first_row + step;
 }
@@ -74,7 +74,7 @@ struct Code<ApplyDeltaRule> : Limits<ApplyDeltaRule::kThreads> {
     Token tokens[kTokens];
   };
 
-  /// By one warp.
+  /// Prepares one token's inputs to the delta rule. One warp calls it.
   TANDEM_DEVICE static void prepare(const ApplyDeltaRule& a, const DeltaHead& head, uint32_t row, Token& token) {
     const float* channels = row_of(a.channels.values, row, a.channels.width);
     const float size = as_float(a.key_size);

@@ -70,7 +70,7 @@ struct Block {
   TANDEM_DEVICE uint32_t planes(uint32_t index, uint32_t shift, uint32_t count) const {
     return word(index) >> shift & ((1U << count) - 1) * 0x01010101U;
   }
-  /// Of 32 columns that have their first 16 in the low nibbles.
+  /// Four codes of a 32-column block that has its first 16 columns in the low nibbles.
   TANDEM_DEVICE uint32_t nibbles(uint32_t first, uint32_t step) const {
     return planes(first + step % 4, step / 4 * 4, 4);
   }

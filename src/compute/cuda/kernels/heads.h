@@ -15,6 +15,7 @@ TANDEM_DEVICE uint32_t batch_row(const BatchView& batch, uint32_t row) {
   return batch.selected != nullptr ? batch.selected[row] : row;
 }
 
+/// The attention mask: whether a row attends to a KV slot.
 TANDEM_DEVICE bool sees(const BatchView& batch, const RowInfo& row, uint32_t slot) {
   if (slot > row.slot) return false;
   if (slot < row.past || row.index == row.slot) return true;
@@ -44,7 +45,7 @@ TANDEM_DEVICE uint64_t partial_index(const Heads& heads, const Partials& partial
 }
 
 /// exp(score - peak), where both may be minus infinity.
-TANDEM_DEVICE float odds_of(float score, float peak) { return expf(score - (peak == -kInfinity ? 0 : peak)); }
+TANDEM_DEVICE float softmax_weight(float score, float peak) { return expf(score - (peak == -kInfinity ? 0 : peak)); }
 
 TANDEM_DEVICE void hadamard(const Heads& heads, float* vector) {
   for (uint32_t half = 1; half < heads.mixed_block; half *= 2) {
@@ -64,7 +65,8 @@ TANDEM_DEVICE void apply_signs(const Heads& heads, float* vector) {
   for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp) vector[i] *= heads.mixing_signs[i];
 }
 
-/// Each lane must be the one that last wrote its channels, or have met that one since.
+/// The Hadamard rotation for a quantised side. Each lane must have written its own channels last, or have synchronised
+/// with their writer since.
 TANDEM_DEVICE void mix(const Heads& heads, const KvSide& side, float* vector) {
   if (side.bits > 0) {
     apply_signs(heads, vector);
@@ -105,7 +107,7 @@ TANDEM_DEVICE uint32_t chunk_index(const Heads& heads, const KvSide& side, uint3
 struct Levels {
   float at[kWarp];
 
-  /// The block must meet before any is used.
+  /// Loads the codebook. Call sync_block() before reading it.
   TANDEM_DEVICE void fill(const KvSide& side) {
     if (side.bits > 0 && side.bits < 8 && thread_index() < 1U << side.bits)
       at[thread_index()] = side.levels[thread_index()];

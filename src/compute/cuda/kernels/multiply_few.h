@@ -37,7 +37,7 @@ struct Code<MultiplyFew<Tokens>> : Limits<1024> {
     return sum;
   }
 
-  /// A token beyond the last repeats it, which spares the loops a branch.
+  /// Tokens beyond the last repeat the last, which spares the loops a branch.
   template <class Format>
   TANDEM_DEVICE static void accumulate(const Arguments& a, const Pass& pass, uint32_t row, float (&sums)[Tokens]) {
     const PanelRow weights(*pass.weights, pass.expert, row);

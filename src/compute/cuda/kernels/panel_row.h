@@ -15,7 +15,8 @@ struct Floats {
   }
 };
 
-/// The type is the same for a whole block, so one kernel serves all of them, and several in one launch.
+/// Calls `action` with the reader for a weight type. The type is the same for a whole thread block, so one kernel
+/// serves all types, and several in one launch.
 template <class Action>
 TANDEM_DEVICE void with_format(quant::Type type, const Action& action) {
   using quant::Type;
@@ -65,7 +66,7 @@ class PanelRow {
     return Format::read(panel_, size_t{column} * kPanelRows + row_);
   }
 
-  /// A group of any type, with zeros beyond the last column.
+  /// Decodes 32 weights of any type, with zeros beyond the last column.
   TANDEM_DEVICE void decode(uint32_t index, float (&out)[kGroupColumns]) const {
     const uint32_t first = index * kGroupColumns;
     Group coded{};
@@ -101,7 +102,7 @@ TANDEM_DEVICE void put(float value, Output output, float& place) {
   place = output == Output::Store ? value : output == Output::Add ? place + value : silu(place) * value;
 }
 
-/// Negative for a choice that runs elsewhere.
+/// A pair's expert or slot. Negative if another device or a later launch runs that pair.
 TANDEM_DEVICE int expert_of(const Choices& choices, uint32_t pair) {
   return static_cast<int>(row_of(choices.values, pair / choices.used, 2 * uint64_t{choices.used})[pair % choices.used]);
 }

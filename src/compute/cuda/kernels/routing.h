@@ -29,11 +29,11 @@ struct Code<Route> : Limits<kWarp> {
       last = warp_max(best);
       const uint32_t expert = 0x7FFFFFFF - static_cast<uint32_t>(last);
       if (i == 0) peak = logits[expert];
-      const float odds = expf(logits[expert] - peak);
-      total += odds;
+      const float probability = expf(logits[expert] - peak);
+      total += probability;
       if (i % kWarp != lane_index()) continue;
       out[i] = as_float(expert);
-      out[a.used + i] = odds;
+      out[a.used + i] = probability;
     }
     if (!a.renormalises) {
       total = 0;
@@ -44,7 +44,7 @@ struct Code<Route> : Limits<kWarp> {
   }
 };
 
-/// The order that it finds varies from run to run. No result does, since each pair has its own row of output.
+/// The order of an expert's pairs varies from run to run. No result does, since each pair has its own row of output.
 template <>
 struct Code<SortPairs> : Limits<1024> {
   static constexpr const char* kName = "sort_pairs";

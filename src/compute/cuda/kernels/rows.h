@@ -6,7 +6,8 @@
 
 namespace tandem::cuda::kernels {
 
-/// Eight lanes make a group, each from the four values that start at `index`. A whole warp calls it.
+/// Quantises to 8 bits. Eight lanes make a group, each from the four values that start at `index`. A whole warp calls
+/// it.
 TANDEM_DEVICE void encode_four(const float (&values)[4], uint64_t index, uint64_t count, CodedGroup* out) {
   uint32_t bits = 0;
   TANDEM_UNROLL

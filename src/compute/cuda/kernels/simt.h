@@ -21,7 +21,7 @@ struct Code;
 template <uint32_t MostThreads, uint32_t LeastBlocks = 1>
 struct Limits {
   static constexpr uint32_t kMostThreads = MostThreads;
-  static constexpr uint32_t kLeastBlocks = LeastBlocks;  ///< On one multiprocessor, which bounds the registers.
+  static constexpr uint32_t kLeastBlocks = LeastBlocks;  ///< Resident blocks per SM, which bounds the registers.
   struct Shared {};
 };
 
@@ -60,7 +60,7 @@ TANDEM_DEVICE float inverse_or_zero(float x) { return fabsf(x) > 1e-35F ? 1 / x 
 /// As integers, magnitudes keep their order and NaN is the largest, so it reaches the logits and is reported.
 TANDEM_DEVICE uint32_t magnitude_bits(float value) { return std::bit_cast<uint32_t>(value) & 0x7FFFFFFF; }
 
-/// Over each `lanes` neighbours, a power of two. All get the same result.
+/// Sums over each `lanes` adjacent lanes, a power of two. All of them get the result.
 template <class T>
 TANDEM_DEVICE T warp_sum(T value, uint32_t lanes = kWarp) {
   TANDEM_UNROLL
@@ -75,7 +75,7 @@ TANDEM_DEVICE T warp_max(T value, uint32_t lanes = kWarp) {
   return value;
 }
 
-/// What brings `count` values to a root mean square of one. A warp calls it together.
+/// The RMS norm's factor for `count` values. A whole warp calls it.
 TANDEM_DEVICE float norm_factor(const float* values, uint32_t count, float epsilon) {
   float squares = 0;
   for (uint32_t i = lane_index(); i < count; i += kWarp) squares += values[i] * values[i];

@@ -43,7 +43,7 @@ TANDEM_DEVICE T exchange(T value, uint32_t mask) {
 
 TANDEM_DEVICE uint32_t atomic_add(uint32_t* counter, uint32_t amount) { return atomicAdd(counter, amount); }
 
-/// These need T's alignment.
+/// load() and store() need an address with T's alignment.
 template <class T>
 TANDEM_DEVICE T load(const void* source) {
   return *static_cast<const T*>(source);
@@ -66,7 +66,7 @@ TANDEM_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector
 TANDEM_DEVICE uint32_t count_bits(uint32_t word) { return static_cast<uint32_t>(__popc(word)); }
 TANDEM_DEVICE float from_half(uint32_t bits) { return __half2float(__ushort_as_half(static_cast<uint16_t>(bits))); }
 TANDEM_DEVICE uint16_t to_half(float value) { return __half_as_ushort(__float2half_rn(value)); }
-/// NaN gives 0.
+/// Rounds to the nearest integer. NaN gives 0.
 TANDEM_DEVICE int round_to_int(float value) { return __float2int_rn(value); }
 
 // Matrices of 16 by 16, which a warp holds together and all its lanes must work on together. Their memory is aligned to

@@ -5,7 +5,8 @@
 
 namespace tandem::cuda::kernels {
 
-/// In double precision, as on the CPU: a float's angle at position one million would be out by up to 0.03 radians.
+/// RoPE's cosines and sines. Angles are doubles, as on the CPU: a float at position one million would be out by up to
+/// 0.03 radians.
 template <>
 struct Code<FindAngles> : Limits<kWarp> {
   static constexpr const char* kName = "find_angles";
@@ -91,7 +92,7 @@ struct KvWriter {
     for (uint32_t i = lane_index(); i < heads.padded_size; i += kWarp) bits = larger(bits, magnitude_bits(vector[i]));
     const auto peak = std::bit_cast<float>(warp_max(bits));
     const float scale = ops::is_turbo(side.type) ? encode_turbo(peak) : encode_searching(peak);
-    // What is not finite then reaches the logits, and is reported.
+    // A NaN scale carries a value that is not finite to the logits, where it is reported.
     if (lane_index() == 0)
       store(bytes + side.scale_offset + size_t{2} * token, quant::float_to_bf16(peak < kInfinity ? scale : peak * 0));
     sync_warp();

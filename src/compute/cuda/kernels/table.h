@@ -13,7 +13,7 @@ struct Kernel {
   uint32_t shared_bytes;
 };
 
-/// In the order of Launch's alternatives.
+/// Every kernel, in the order of Launch's alternatives.
 std::span<const Kernel> all_kernels();
 
 inline const void* arguments_of(const Launch& launch) {

@@ -73,7 +73,7 @@ TEST_P(Vectors, NarrowRoundsToEvenAndStaysFinite) {
 INSTANTIATE_TEST_SUITE_P(Kernels, Vectors, testing::ValuesIn(tested_kernels()),
                          [](const auto& test) { return test.param->name; });
 
-TEST(Isa, ASetThatComputesWronglyGivesWay) {
+TEST(Isa, ASetThatComputesWronglyFallsBackToTheNext) {
   const cpu::Kernels* portable = cpu::runnable_kernels().back();
   for (const cpu::Kernels* set : tested_kernels()) EXPECT_EQ(&cpu::choose_kernels("auto", {set, portable}), set);
   cpu::Kernels faulty = *portable;

@@ -17,7 +17,7 @@ TEST(Kernels, EveryOneAgreesWithTheCpu) {
   EXPECT_EQ(simulator::machine().kernels_run.size(), cuda::all_kernels().size());
 }
 
-TEST(Kernels, TheStartUpCheckFindsAnyThatDoesNothing) {
+TEST(Kernels, TheSelfTestFindsAnyThatDoesNothing) {
   const TinyModel model({.architecture = "qwen35moe",
                          .width = 64,
                          .head_size = 32,

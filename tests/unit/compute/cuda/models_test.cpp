@@ -43,7 +43,7 @@ void collect(ops::Executor& executor, const ops::Batch& batch, Rows& logits) {
   }
 }
 
-/// What a server does: prompts in pieces, decoding alone and beside another prompt, guessing, and resuming from copies.
+/// What a server does: prompts in pieces, decoding alone and beside another prompt, drafting, and resuming from copies.
 Rows converse(exec::Runner& runner) {
   std::mt19937 random(1);
   ops::Executor& executor = runner.executor();
@@ -105,8 +105,8 @@ RunnerSetup setup_for(const formats::Gguf& gguf, std::string_view rules = "", op
   return setup;
 }
 
-exec::SharingCounts counts_of(exec::Runner& runner) {
-  return dynamic_cast<exec::SplitExecutor&>(runner.executor()).sharing_counts();
+exec::OffloadCounts counts_of(exec::Runner& runner) {
+  return dynamic_cast<exec::SplitExecutor&>(runner.executor()).offload_counts();
 }
 
 class EachArchitecture : public ::testing::TestWithParam<TinyShape> {
@@ -192,13 +192,13 @@ TEST(Gpu, QuantisedExpertsRunFromTheCacheByStreamingAndOnTheCpu) {
   const formats::Gguf gguf = model.open();
   RunnerSetup setup = setup_for(gguf, "exps=CPU", {ops::KvType::Q8_0, ops::KvType::Q8_0});
   const Rows expected = converse(*make_runner(gguf, setup));
-  for (const bool lends : {true, false}) {
-    setup.placement.caches_experts = setup.placement.streams_experts = lends;
+  for (const bool offloads : {true, false}) {
+    setup.placement.caches_experts = setup.placement.streams_experts = offloads;
     const auto runner = make_runner(gguf, setup, simulated_gpus({kGiB}));
     EXPECT_LT(worst_error(converse(*runner), expected), 0.04);
-    const exec::SharingCounts counts = counts_of(*runner);
-    EXPECT_EQ(counts.cached > 0, lends);
-    EXPECT_EQ(counts.streamed > 0, lends);
+    const exec::OffloadCounts counts = counts_of(*runner);
+    EXPECT_EQ(counts.cached > 0, offloads);
+    EXPECT_EQ(counts.streamed > 0, offloads);
     EXPECT_GT(counts.on_host, 0);
   }
 }

@@ -7,14 +7,14 @@
 namespace tandem::cluster {
 namespace {
 
-TEST(MicroBatches, HoldEachRowOnceAndInOrderWithGuessesAtTheHeadOfTheLast) {
+TEST(MicroBatches, HoldEachRowOnceAndInOrderWithDraftsAtTheHeadOfTheLast) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 500; ++trial) {
     const size_t most_rows = 12 + random() % 20;
-    const size_t guessing = random() % 4;
+    const size_t drafting = random() % 4;
     ops::Batch batch;
-    for (size_t span = guessing + 1 + random() % 4; span > 0; --span) {
-      const bool is_draft = span <= guessing;
+    for (size_t span = drafting + 1 + random() % 4; span > 0; --span) {
+      const bool is_draft = span <= drafting;
       batch.add_chain(std::vector<Token>(1 + random() % (is_draft ? 4 : 70)), 0, {}, ops::Logits::Last).is_draft =
           is_draft;
     }
@@ -25,7 +25,7 @@ TEST(MicroBatches, HoldEachRowOnceAndInOrderWithGuessesAtTheHeadOfTheLast) {
       for (size_t i = 0; i < part.size(); ++i) {
         const auto [span, first, count] = part[i];
         ASSERT_EQ(first, done[span]);
-        ASSERT_EQ(batch.spans[span].is_draft, &part == &parts.back() && i < guessing);
+        ASSERT_EQ(batch.spans[span].is_draft, &part == &parts.back() && i < drafting);
         done[span] += count;
         rows += count;
       }

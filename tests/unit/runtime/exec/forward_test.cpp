@@ -92,7 +92,7 @@ TEST(Forward, Hybrids) {
   }
 }
 
-TEST(Forward, AHybridsPredictionBlockIsLeftOutWhetherOrNotTheFileHasIt) {
+TEST(Forward, AHybridsMtpHeadIsLeftOutWhetherOrNotTheFileHasIt) {
   TinyModel model({.architecture = "qwen35"});
   model.set("nextn_predict_layers", uint32_t{1});
   EXPECT_LT(error_against_oracle(model), kFloatError);

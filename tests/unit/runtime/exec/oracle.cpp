@@ -168,16 +168,16 @@ struct Oracle {
 
   Vector feed_forward(const std::string& block, const Vector& x) {
     if (shape.experts == 0) return dense(block, x, "");
-    const Vector odds = softmax(project(block + "ffn_gate_inp", x, shape.experts));
+    const Vector probabilities = softmax(project(block + "ffn_gate_inp", x, shape.experts));
     std::vector<size_t> chosen(shape.experts);
     std::iota(chosen.begin(), chosen.end(), 0);
-    std::ranges::sort(chosen, [&](size_t a, size_t b) { return odds[a] > odds[b]; });
+    std::ranges::sort(chosen, [&](size_t a, size_t b) { return probabilities[a] > probabilities[b]; });
     chosen.resize(shape.experts_used);
     double total = 0;
-    for (const size_t index : chosen) total += odds[index];
+    for (const size_t index : chosen) total += probabilities[index];
     Vector out(shape.width);
     for (const size_t index : chosen)
-      add_scaled(out.data(), expert(block, x, index), odds[index] / (renormalise ? total : 1));
+      add_scaled(out.data(), expert(block, x, index), probabilities[index] / (renormalise ? total : 1));
     if (shape.is_hybrid()) {
       add_scaled(out.data(), dense(block, x, "_shexp"), sigmoid(project(block + "ffn_gate_inp_shexp", x, 1)[0]));
     }

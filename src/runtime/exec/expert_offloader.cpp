@@ -1,4 +1,4 @@
-#include "runtime/exec/expert_sharing.h"
+#include "runtime/exec/expert_offloader.h"
 
 #include <algorithm>
 #include <array>
@@ -9,9 +9,9 @@ namespace {
 
 constexpr float kNoExpert = ops::Experts::kNoExpert;
 
-size_t most_borrowed_experts(const ops::Program& program) {
+size_t most_offloaded_experts(const ops::Program& program) {
   size_t most = 0;
-  for (const ops::Matrix& matrix : program.matrices) most = std::max(most, matrix.is_borrowed ? matrix.experts : 0);
+  for (const ops::Matrix& matrix : program.matrices) most = std::max(most, matrix.is_offloaded ? matrix.experts : 0);
   return most;
 }
 
@@ -19,7 +19,7 @@ std::map<size_t, size_t> number_experts(const ops::Program& program, size_t expe
   std::map<size_t, size_t> first_keys;
   for (size_t segment = 0; segment <= program.cuts.size(); ++segment) {
     const auto* step = std::get_if<ops::Experts>(&program.segment(segment).front());
-    if (step != nullptr && program.matrices[step->down].is_borrowed)
+    if (step != nullptr && program.matrices[step->down].is_offloaded)
       first_keys.emplace(segment, first_keys.size() * experts);
   }
   return first_keys;
@@ -27,16 +27,16 @@ std::map<size_t, size_t> number_experts(const ops::Program& program, size_t expe
 
 }  // namespace
 
-ExpertSharing::ExpertSharing(Side host, Side gpu, const SlotPlan& slots, size_t rows_to_stream,
-                             std::span<float> scratch)
+ExpertOffloader::ExpertOffloader(Side host, Side gpu, const SlotPlan& slots, size_t rows_to_stream,
+                                 std::span<float> scratch)
     : host_(host),
       gpu_(gpu),
-      lender_(dynamic_cast<ops::ExpertOffloadHost&>(host.part)),
-      borrower_(dynamic_cast<ops::ExpertOffloadGpu&>(gpu.part)),
+      host_side_(dynamic_cast<ops::ExpertOffloadHost&>(host.part)),
+      gpu_side_(dynamic_cast<ops::ExpertOffloadGpu&>(gpu.part)),
       slots_(slots),
       rows_to_stream_(slots.streamed_at_once > 0 ? rows_to_stream : SIZE_MAX),
       scratch_(scratch),
-      experts_(most_borrowed_experts(gpu.program)),
+      experts_(most_offloaded_experts(gpu.program)),
       first_keys_(number_experts(gpu.program, experts_)),
       cache_(slots.cached, first_keys_.size() * experts_),
       rows_of_(experts_),
@@ -46,14 +46,14 @@ ExpertSharing::ExpertSharing(Side host, Side gpu, const SlotPlan& slots, size_t 
 
 /// Calls `visit(place in the choices, expert)`, for each row from its likeliest expert down.
 template <class Visit>
-void ExpertSharing::for_each_choice(const Visit& visit) const {
+void ExpertOffloader::for_each_choice(const Visit& visit) const {
   const size_t width = host_.program.buffer_widths[step_->choices];
   for (size_t row = 0; row < choices_.size(); row += width) {
     for (size_t place = row; place < row + width / 2; ++place) visit(place, static_cast<uint32_t>(choices_[place]));
   }
 }
 
-void ExpertSharing::share(const ShareExperts& action, size_t rows) {
+void ExpertOffloader::start(const StartExperts& action, size_t rows) {
   action_ = action;
   step_ = &std::get<ops::Experts>(host_.program.segment(action.host_segment).front());
   values_ = scratch_.first(rows * host_.program.buffer_widths[step_->in]);
@@ -65,7 +65,7 @@ void ExpertSharing::share(const ShareExperts& action, size_t rows) {
   for_each_choice([&](size_t /*place*/, uint32_t expert) { ++rows_of_[expert]; });
 
   const size_t first_key = first_keys_.at(action.gpu_segment);
-  const uint64_t arrived = borrower_.arrived_uploads();
+  const uint64_t arrived = gpu_side_.arrived_uploads();
   cache_.begin_step();
   to_stream_.clear();
   std::ranges::fill(targets_, kNoExpert);
@@ -88,7 +88,7 @@ void ExpertSharing::share(const ShareExperts& action, size_t rows) {
   });
 }
 
-size_t ExpertSharing::send_choices(ops::Part& part) {
+size_t ExpertOffloader::send_choices(ops::Part& part) {
   size_t count = 0;
   for_each_choice([&](size_t place, uint32_t expert) {
     rewritten_[place] = targets_[expert];
@@ -100,29 +100,29 @@ size_t ExpertSharing::send_choices(ops::Part& part) {
   return count;
 }
 
-void ExpertSharing::run_on_gpu(uint64_t& count) {
+void ExpertOffloader::run_on_gpu(uint64_t& count) {
   const size_t pairs = send_choices(gpu_.part);
   if (pairs > 0) gpu_.part.run_segment(action_.gpu_segment, {});
   count += pairs;
 }
 
 /// Uploads take turns between two sets of slots, so that one arrives while the GPU works on the other.
-void ExpertSharing::stream(std::span<const uint32_t> experts) {
+void ExpertOffloader::stream(std::span<const uint32_t> experts) {
   const size_t first_slot = streams_++ % 2 * slots_.streamed_at_once;
   upload(*step_, experts, first_slot);
-  borrower_.await_uploads();
+  gpu_side_.await_uploads();
   std::ranges::fill(targets_, kNoExpert);
   for (size_t i = 0; i < experts.size(); ++i) targets_[experts[i]] = static_cast<float>(first_slot + i);
   run_on_gpu(counts_.streamed);
 }
 
-void ExpertSharing::upload(const ops::Experts& step, std::span<const uint32_t> experts, size_t first_slot) {
-  lender_.copy_experts(step, experts, borrower_.staging(), slots_.slot_bytes);
-  borrower_.upload(first_slot, experts.size());
+void ExpertOffloader::upload(const ops::Experts& step, std::span<const uint32_t> experts, size_t first_slot) {
+  host_side_.copy_experts(step, experts, gpu_side_.staging(), slots_.slot_bytes);
+  gpu_side_.upload(first_slot, experts.size());
   ++uploads_;
 }
 
-void ExpertSharing::join() {
+void ExpertOffloader::join() {
   for (size_t expert = 0; expert < experts_; ++expert) {
     targets_[expert] = rows_of_[expert] > 0 ? static_cast<float>(expert) : kNoExpert;
   }
@@ -135,13 +135,13 @@ void ExpertSharing::join() {
   host_.part.write(sums);
   host_.part.run_segment(action_.host_segment, {});
   host_.part.read({&sums, 1});
-  borrower_.add(sums);
+  gpu_side_.add(sums);
 }
 
 /// One upload at a time, so that a slow bus fills the cache slowly and never holds a token back.
-void ExpertSharing::fill_cache() {
+void ExpertOffloader::fill_cache() {
   const std::optional<Miss> miss = std::exchange(miss_, std::nullopt);
-  if (!miss || slots_.cached == 0 || borrower_.arrived_uploads() < uploads_) return;
+  if (!miss || slots_.cached == 0 || gpu_side_.arrived_uploads() < uploads_) return;
   if (const auto slot = cache_.admit(miss->key, uploads_)) {
     upload(*miss->step, {&miss->expert, 1}, 2 * slots_.streamed_at_once + *slot);
   }

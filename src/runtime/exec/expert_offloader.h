@@ -11,33 +11,34 @@
 namespace tandem::exec {
 
 /// Counts pairs of a row and one of its chosen experts, by where they ran.
-struct SharingCounts {
+struct OffloadCounts {
   uint64_t cached = 0;
   uint64_t streamed = 0;
   uint64_t on_host = 0;
 };
 
-/// Runs the experts that the host holds for one GPU. Every chosen expert runs, at once, in one of three places: on the
-/// GPU from its cache, on the GPU after an upload if enough rows want it, or else on the host meanwhile.
-class ExpertSharing {
+/// Runs the offloaded experts of one GPU's layers, which the host holds. Each chosen expert runs in one of three
+/// places: on the GPU from its cache, on the GPU after an upload if enough rows chose it, or else on the host, in
+/// parallel.
+class ExpertOffloader {
  public:
   struct Side {
     const ops::Program& program;
     ops::Part& part;
   };
 
-  /// An expert with at least `rows_to_stream` rows is uploaded. `scratch` is for a batch's inputs and two of its
-  /// choices.
-  ExpertSharing(Side host, Side gpu, const SlotPlan& slots, size_t rows_to_stream, std::span<float> scratch);
+  /// An expert that at least `rows_to_stream` rows choose is uploaded. `scratch` holds a batch's inputs and two copies
+  /// of its choices.
+  ExpertOffloader(Side host, Side gpu, const SlotPlan& slots, size_t rows_to_stream, std::span<float> scratch);
 
-  /// Queues the GPU's share.
-  void share(const ShareExperts& action, size_t rows);
-  /// Runs the host's share, and queues its addition.
+  /// Decides where each of a layer's chosen experts runs, and queues the GPU's.
+  void start(const StartExperts& action, size_t rows);
+  /// Runs the layer's remaining experts on the host, and queues the addition of their result on the GPU.
   void join();
   /// Uploads one expert that the last layer missed. Call it when the host would otherwise wait for the GPU.
   void fill_cache();
 
-  const SharingCounts& counts() const { return counts_; }
+  const OffloadCounts& counts() const { return counts_; }
 
  private:
   struct Miss {
@@ -55,24 +56,24 @@ class ExpertSharing {
   void upload(const ops::Experts& step, std::span<const uint32_t> experts, size_t first_slot);
 
   Side host_, gpu_;
-  ops::ExpertOffloadHost& lender_;
-  ops::ExpertOffloadGpu& borrower_;
+  ops::ExpertOffloadHost& host_side_;
+  ops::ExpertOffloadGpu& gpu_side_;
   SlotPlan slots_;
   size_t rows_to_stream_;
   std::span<float> scratch_;
   size_t experts_;
-  std::map<size_t, size_t> first_keys_;  ///< For each of the GPU's segments that borrows.
+  std::map<size_t, size_t> first_keys_;  ///< For each offloading GPU segment, its first expert's cache key.
   ExpertCache cache_;
   uint64_t uploads_ = 0;
   size_t streams_ = 0;
   std::optional<Miss> miss_;
-  SharingCounts counts_;
+  OffloadCounts counts_;
 
-  // For the layer in hand.
-  ShareExperts action_{};
-  const ops::Experts* step_ = nullptr;  ///< The host's.
+  // The current layer.
+  StartExperts action_{};
+  const ops::Experts* step_ = nullptr;  ///< The step in the host's part.
   std::span<float> values_, choices_, rewritten_;
-  std::vector<uint32_t> rows_of_;  ///< For each expert that has yet to run.
+  std::vector<uint32_t> rows_of_;  ///< For each expert, the rows that chose it and have yet to run.
   std::vector<float> targets_;
   std::vector<uint32_t> to_stream_;
 };
