@@ -17,7 +17,7 @@ void set_folder(Config& config, const Argument& a) {
 constexpr Option kCacheOptions[] = {
     {"--cache-prompt", kSwitch, kServe, "reuse what earlier prompts computed (the default)",
      [](Config& c, const Argument&) { c.server.cache_prompt = true; }},
-    {"--no-cache-prompt", kSwitch, kServe, "reuse and keep a prompt only if its request sets cache_prompt",
+    {"--no-cache-prompt", kSwitch, kServe, "reuse only where a request sets cache_prompt, and write no prompt to disk",
      [](Config& c, const Argument&) { c.server.cache_prompt = false; }},
     {"-cram --cache-ram", "MIB", kServe, "memory for reuse beyond that of -c (default: -1, half of what is spare)",
      [](Config& c, const Argument& a) { c.server.cache.memory_bytes = count_unless_fitted(a, kMiB); }},

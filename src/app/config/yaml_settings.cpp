@@ -158,7 +158,7 @@ class SettingsReader {
     const Option* option = find_named(setting, kServe);
     if (option == nullptr) return warn_of_unknown(node, name);
     if ((option->commands & kWholeProcess) != 0 && !file_.is_for_process && option->support == SupportLevel::Applied) {
-      if (setting.starts_with("api_key"))
+      if (setting.starts_with("api_key") || setting == "admin_key")
         fail("{} would guard nothing here; give it on the command line, or in the file of --config", label);
       return log::warn("{} concerns the whole server, and has no effect here; put it in the file of --config", label);
     }
