@@ -22,7 +22,7 @@ std::optional<Caller> authenticate(const Access& access, const http::Request& re
 /// False for what a browser sends on behalf of another site's page, unless that site is allowed.
 bool is_from_allowed_site(const Access& access, const http::Request& request);
 
-/// What lets an allowed site's page read the answer, or pass its preflight. Empty for any other request.
+/// The CORS headers that let an allowed site's page read the response, or pass its preflight. Empty for others.
 http::Headers cors_headers(const Access& access, const http::Request& request);
 
 }  // namespace tandem::server

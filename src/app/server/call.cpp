@@ -15,7 +15,7 @@ constexpr size_t kWarningsPerCall = 8;
 constexpr size_t kWarningBytes = 240;
 constexpr size_t kRememberedWarnings = 1024;
 
-/// Agents send the same tools and settings on every turn.
+/// Whether a warning has yet to be logged. Agents send the same tools and settings on every turn.
 bool is_new(std::string_view warning) {
   static std::mutex mutex;
   static std::set<size_t> seen;

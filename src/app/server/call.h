@@ -12,10 +12,10 @@
 
 namespace tandem::server {
 
-/// An exchange in JSON and server-sent events.
+/// One API request and its response, which is JSON or a stream of server-sent events.
 class Call {
  public:
-  /// `headers` go out with whatever the answer is.
+  /// `headers` are added to the response, even to an error.
   Call(http::Exchange& exchange, http::Headers headers) : exchange_(exchange), headers_(std::move(headers)) {}
 
   const http::Request& request() const { return exchange_.request(); }
@@ -28,7 +28,7 @@ class Call {
   /// The request's body, which must be a JSON object.
   Field body();
 
-  /// Says what is not done as asked: to the client in a header, and to the log the first time.
+  /// Reports something that is not done as asked: in a Tandem-Warning header, and in the log the first time.
   void warn(std::string_view message);
 
   void respond(http::Response response);
@@ -40,7 +40,7 @@ class Call {
 
   // These do nothing unless a stream has begun, so that one code path builds a reply whether it is streamed or not.
   void send(const Json& data);
-  /// An event named after its "type".
+  /// Sends an event whose name is the "type" of `data`.
   void send_named(const Json& data);
   void send_done();
 

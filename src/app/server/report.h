@@ -22,10 +22,10 @@ Json usage_of(std::span<const engine::Progress> generations, size_t choices);
 /// llama-server's timings.
 Json timings_of(const engine::Progress& progress);
 
-/// Follows the reading of a prompt, for `return_progress`.
+/// Tracks a request's prefill, for `return_progress`.
 class PromptProgress {
  public:
-  /// llama-server's prompt_progress, or null if no more has been read since the last call.
+  /// llama-server's prompt_progress, or null if prefill has not advanced since the last call.
   Json news(const engine::Progress& progress);
 
  private:

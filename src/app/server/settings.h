@@ -19,18 +19,18 @@ class CacheSettings {
   bool reuse_prompt_, save_to_disk_;
 };
 
-/// What every generation route takes alike: sampling, limits and stop strings, over the server's defaults.
+/// The fields that all generation routes share: sampling, limits and stop strings, over the server's defaults.
 class Settings {
  public:
   Settings(const Service& service, Call& call);
 
-  /// A request with no prompt or constraint. Choices differ in their seeds.
+  /// The engine request for one choice, without its prompt or constraint. Choices differ in their seeds.
   engine::Request request(size_t choice) const;
 
-  /// For an API that has no way to return several.
+  /// Throws if several choices were requested. For APIs that can return only one.
   void require_one_choice() const;
 
-  /// As llama-server reports them.
+  /// The settings in the shape that llama-server reports.
   Json describe() const;
 
   sampling::Settings sampling;

@@ -13,6 +13,7 @@
 namespace tandem::disk {
 namespace {
 
+/// A chained SHA-256 of the values added to it.
 class Fingerprint {
  public:
   template <class T>

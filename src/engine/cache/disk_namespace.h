@@ -9,8 +9,9 @@
 
 namespace tandem::disk {
 
-/// The namespace for everything that decides the bits of a page or a state: the files' contents, the overrides, RoPE,
-/// the KV types and the device's arithmetic. Files are read whole the first time that a store sees them.
+/// Derives a model's disk namespace from all that decides the bits of a page or a state: the files' contents,
+/// overrides, RoPE, the KV types and the device's arithmetic. Files are read whole the first time that a store sees
+/// them.
 Namespace find_namespace(Store& store, const formats::Gguf& model, std::span<const ops::Rope> ropes,
                          ops::KvTypes kv_types, std::string_view arithmetic);
 
