@@ -28,7 +28,7 @@ MAY_INCLUDE: dict[str, tuple[str, ...]] = {
     "runtime/plan": (*MODEL, "runtime/placement"),
     "runtime": RUNTIME,
     "engine/cache": (*RUNTIME, "text/tokenizer"),
-    "engine/speculation": (*RUNTIME, "text/sampling"),
+    "engine/speculation": (*RUNTIME, "text/sampling", "engine/cache"),
     "engine": ENGINE,
     "session": SESSION,
     "app/server/http": ("base",),
