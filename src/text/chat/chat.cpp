@@ -59,8 +59,8 @@ bool is_builtin_name(const std::optional<std::string>& source) { return !source 
 
 }  // namespace
 
-struct Chat::Parts {
-  Parts(std::optional<std::string> text, const tokenizer::Tokenizer& model_tokenizer, Json default_kwargs)
+struct Chat::Impl {
+  Impl(std::optional<std::string> text, const tokenizer::Tokenizer& model_tokenizer, Json default_kwargs)
       : tokenizer(model_tokenizer),
         is_fallback(!text),
         source(is_builtin_name(text) ? std::string(kChatMl) : std::move(*text)) {
@@ -73,27 +73,28 @@ struct Chat::Parts {
         fail("{} is neither Jinja nor the built-in name chatml", quote(source));
       prompter.emplace(source, tokenizer, std::move(default_kwargs));
     } catch (const Error& error) {
-      fault = fmt::format("the chat template cannot be used: {}; give another with --chat-template-file", error.what());
-      log::warn("{}", fault);
+      problem =
+          fmt::format("the chat template cannot be used: {}; give another with --chat-template-file", error.what());
+      log::warn("{}", problem);
     }
   }
 
   const ReplyFormat& format() const { return prompter ? *prompter->capabilities().format : find_reply_format(); }
 
-  Opening open(const Conversation& conversation) const {
-    if (!prompter) throw Error(fault);
-    Opening opening = prompter->open(conversation);
+  BuiltPrompt build(const Conversation& conversation) const {
+    if (!prompter) throw Error(problem);
+    BuiltPrompt built = prompter->build(conversation);
     if (is_fallback) {
-      opening.warnings.emplace_back(
+      built.warnings.emplace_back(
           "the model has no chat template, so ChatML is used; give one with --chat-template-file");
     }
-    return opening;
+    return built;
   }
 
-  std::vector<Token> encode(const Opening& opening) const {
+  std::vector<Token> encode(const BuiltPrompt& built) const {
     std::vector<Token> tokens =
-        tokenizer.encode(opening.prompt.text, {.add_special = false, .literal = opening.prompt.literal});
-    const bool has_bos = opening.own_bos || (!tokens.empty() && tokens.front() == tokenizer.bos());
+        tokenizer.encode(built.prompt.text, {.add_special = false, .literal = built.prompt.literal});
+    const bool has_bos = built.own_bos || (!tokens.empty() && tokens.front() == tokenizer.bos());
     if (tokenizer.adds_bos() && !has_bos) tokens.insert(tokens.begin(), *tokenizer.bos());
     return tokens;
   }
@@ -112,73 +113,73 @@ struct Chat::Parts {
   bool is_fallback;
   std::string source;
   std::optional<Prompter> prompter;
-  std::string fault;  ///< Why there is no prompter.
+  std::string problem;  ///< Why there is no prompter.
   std::mutex vocabulary_mutex;
   std::optional<grammar::Vocabulary> vocabulary;
 };
 
 Chat::Chat(std::optional<std::string> source, const tokenizer::Tokenizer& tokenizer, Json default_kwargs)
-    : parts_(std::make_unique<Parts>(std::move(source), tokenizer, std::move(default_kwargs))) {}
+    : impl_(std::make_unique<Impl>(std::move(source), tokenizer, std::move(default_kwargs))) {}
 Chat::Chat(Chat&&) noexcept = default;
 Chat::~Chat() = default;
 
-const std::string& Chat::template_source() const { return parts_->source; }
+const std::string& Chat::template_source() const { return impl_->source; }
 
 Features Chat::features() const {
-  if (!parts_->prompter) return {};
-  const Capabilities& capabilities = parts_->prompter->capabilities();
+  if (!impl_->prompter) return {};
+  const Capabilities& capabilities = impl_->prompter->capabilities();
   return {.tools = capabilities.shows_tools,
           .parallel_calls = capabilities.shows_tools && capabilities.takes_parallel_calls,
-          .thinking = parts_->source.find(capabilities.format->reasoning.open) != std::string::npos};
+          .thinking = impl_->source.find(capabilities.format->reasoning.open) != std::string::npos};
 }
 
 Prompt Chat::render(const Conversation& conversation) const {
-  Opening opening = parts_->open(conversation);
-  return {std::move(opening.prompt.text), std::move(opening.prompt.literal), std::move(opening.warnings)};
+  BuiltPrompt built = impl_->build(conversation);
+  return {std::move(built.prompt.text), std::move(built.prompt.literal), std::move(built.warnings)};
 }
 
 std::vector<Token> Chat::tokenize(const Conversation& conversation) const {
-  return parts_->encode(parts_->open(conversation));
+  return impl_->encode(impl_->build(conversation));
 }
 
 Prepared Chat::prepare(const Conversation& conversation) const {
   std::vector<Tool> tools = callable_tools(conversation);
-  Opening opening = parts_->open(conversation);
-  const Capabilities& capabilities = parts_->prompter->capabilities();
+  BuiltPrompt built = impl_->build(conversation);
+  const Capabilities& capabilities = impl_->prompter->capabilities();
   const bool usually_parallel =
       capabilities.takes_parallel_calls && conversation.tool_choice.kind != ToolChoice::Kind::Named;
   // A call that must come follows what the client began; a formatted answer includes it.
-  if (must_call(conversation.tool_choice)) opening.begun_answer.clear();
+  if (must_call(conversation.tool_choice)) built.answer_prefill.clear();
   CodeTracker code;
-  code.feed(opening.start == ReplyStart::MidThinking ? opening.begun_reasoning : opening.begun_answer);
+  code.feed(built.start == ReplyStart::MidThinking ? built.reasoning_prefill : built.answer_prefill);
   ReplySyntax syntax{.format = capabilities.format,
-                     .start = opening.start,
+                     .start = built.start,
                      .reasoning_format = conversation.reasoning_format,
                      .tools = std::move(tools),
                      .parallel_calls = conversation.parallel_calls.value_or(usually_parallel),
                      .formatted = conversation.format.kind != OutputFormat::Kind::Text,
                      .code = code};
 
-  ReplyRules rules{.start = opening.start,
-                   .thinking_budget = opening.thinking_off ? 0 : conversation.thinking.budget,
+  ReplyRules rules{.start = built.start,
+                   .thinking_budget = built.thinking_off ? 0 : conversation.thinking.budget,
                    .answer = answer_grammar(conversation, syntax),
-                   .begun_answer = std::move(opening.begun_answer),
+                   .answer_prefill = std::move(built.answer_prefill),
                    .code = code};
   if (!syntax.tools.empty()) {
     rules.calls = rules.answer ? ReasoningTracker::Calls::StartAnswer : ReasoningTracker::Calls::AreFree;
   }
-  auto constraint = parts_->constraint(std::move(rules), opening.warnings);
-  return {.prompt = parts_->encode(opening),
+  auto constraint = impl_->constraint(std::move(rules), built.warnings);
+  return {.prompt = impl_->encode(built),
           .constraint = std::move(constraint),
-          .visible_control_tokens = control_tags(parts_->format(), parts_->tokenizer),
-          .warnings = std::move(opening.warnings),
+          .visible_control_tokens = control_tags(impl_->format(), impl_->tokenizer),
+          .warnings = std::move(built.warnings),
           .parser = ReplyParser(std::move(syntax))};
 }
 
 Constrained Chat::constrain(const OutputFormat& format) const {
   Constrained result;
-  result.constraint = parts_->constraint({.answer = grammar_of(format)}, result.warnings);
-  if (result.constraint) result.visible_control_tokens = control_tags(parts_->format(), parts_->tokenizer);
+  result.constraint = impl_->constraint({.answer = grammar_of(format)}, result.warnings);
+  if (result.constraint) result.visible_control_tokens = control_tags(impl_->format(), impl_->tokenizer);
   return result;
 }
 

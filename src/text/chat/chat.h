@@ -64,8 +64,8 @@ class Chat {
   Constrained constrain(const OutputFormat& format) const;
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace tandem::chat

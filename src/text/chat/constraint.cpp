@@ -51,9 +51,9 @@ class ReplyConstraint : public sampling::Constraint {
         tracker_(format, rules_.start, rules_.calls, rules_.code) {
     if (!rules_.answer) return;
     matcher_.emplace(*rules_.answer, *vocabulary_);
-    if (!matcher_->accept_text(rules_.begun_answer)) {
+    if (!matcher_->accept_text(rules_.answer_prefill)) {
       fail("the assistant's last turn, {}, does not start a reply of the required format; correct or remove it",
-           quote(rules_.begun_answer));
+           quote(rules_.answer_prefill));
     }
   }
 
@@ -84,7 +84,7 @@ class ReplyConstraint : public sampling::Constraint {
       return;
     }
     if (!forced_.empty()) forced_.erase(forced_.begin());
-    if (is_thinking()) ++thought_tokens_;
+    if (is_thinking()) ++reasoning_tokens_;
     const std::string_view piece = text_of(token, tokenizer_, tags_);
     const std::optional<std::string> answer = tracker_.feed(piece);
     if (!answer || !matcher_) return;
@@ -104,13 +104,13 @@ class ReplyConstraint : public sampling::Constraint {
   }
 
   bool is_over_budget() const {
-    if (tracker_.phase() != Phase::Thinking || !rules_.thinking_budget || thought_tokens_ < *rules_.thinking_budget) {
+    if (tracker_.phase() != Phase::Thinking || !rules_.thinking_budget || reasoning_tokens_ < *rules_.thinking_budget) {
       return false;
     }
-    return !tracker_.in_character() || thought_tokens_ - *rules_.thinking_budget >= kCharacterGrace;
+    return !tracker_.in_character() || reasoning_tokens_ - *rules_.thinking_budget >= kCharacterGrace;
   }
 
-  /// After a refusal before the answer: thoughts are closed, a begun opening tag is finished, or the answer begins.
+  /// After a refusal before the answer: the reasoning is closed, a begun opening tag is finished, or the answer begins.
   void move_on() {
     if (is_thinking()) {
       forced_ = spell(format_.reasoning.close, tokenizer_);
@@ -128,7 +128,7 @@ class ReplyConstraint : public sampling::Constraint {
   std::vector<Token> tags_;
   ReasoningTracker tracker_;
   std::optional<grammar::Matcher> matcher_;
-  size_t thought_tokens_ = 0;
+  size_t reasoning_tokens_ = 0;
   std::vector<Token> forced_;
 };
 

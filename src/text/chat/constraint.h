@@ -23,11 +23,11 @@ struct ReplyRules {
   ReasoningTracker::Calls calls = ReasoningTracker::Calls::AreText;
   std::optional<size_t> thinking_budget = {};
   std::optional<grammar::Grammar> answer = {};
-  std::string begun_answer = {};  ///< If `answer` does not allow it, that is an Error.
-  CodeTracker code = {};          ///< Has read the part of the reply that the client wrote.
+  std::string answer_prefill = {};  ///< If `answer` does not allow it, that is an Error.
+  CodeTracker code = {};            ///< Has read the part of the reply that the client wrote.
 };
 
-/// Leaves thoughts free within their budget, and holds the answer to its grammar. `vocabulary` is needed only with a
+/// Leaves reasoning free within their budget, and holds the answer to its grammar. `vocabulary` is needed only with a
 /// grammar. It and `tokenizer` must outlive the result.
 std::unique_ptr<sampling::Constraint> make_constraint(const ReplyFormat& format, ReplyRules rules,
                                                       const tokenizer::Tokenizer& tokenizer,

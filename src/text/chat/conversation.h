@@ -37,7 +37,7 @@ struct Thinking {
   std::string effort = {};
 };
 
-/// Where thoughts go, under llama.cpp's names.
+/// Where reasoning goes, under llama.cpp's names.
 enum class ReasoningFormat {
   Auto,            ///< Reasoning events.
   None,            ///< Text events, as the model wrote them.

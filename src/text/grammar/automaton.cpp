@@ -24,7 +24,7 @@ ByteMeaning lead_meaning(uint8_t byte) {
 
 std::optional<ByteMeaning> meaning_for(const Edge& edge, uint8_t byte) {
   const bool continuation = (byte & 0xC0) == 0x80;
-  if (edge.kind == Edge::Char || edge.kind == Edge::Recall) {
+  if (edge.kind == Edge::Char || edge.kind == Edge::Capture) {
     if (!continuation) return lead_meaning(byte);
   } else if (edge.kind <= Edge::Await3 && continuation) {
     const uint32_t rest = edge.kind - Edge::Await1;
@@ -63,9 +63,9 @@ StateId Automaton::step(StateId state, std::string_view output) {
       const char32_t low_bits = block(0, meaning->rest).last;
       const auto kind = static_cast<Edge::Kind>(Edge::Await1 + meaning->rest - 1);
       next_edges_.push_back({kind, {values.first & low_bits, values.last & low_bits}, edge.target});
-    } else if (edge.kind == Edge::Recall) {
+    } else if (edge.kind == Edge::Capture) {
       depends_on_output = true;
-      next_items_.push_back(stacks_.recall(edge.target, output));
+      next_items_.push_back(stacks_.capture(edge.target, output));
     } else {
       next_items_.push_back(edge.target);
     }

@@ -7,14 +7,14 @@
 
 namespace tandem::grammar {
 
-/// A place with nothing left to do but finish.
-Place finished();
+/// A position with nothing left to do but finish.
+Position finished();
 
 class Literal final : public Rule {
  public:
   /// `text` must be UTF-8.
   explicit Literal(std::string_view text) : text_(text) {}
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   std::string text_;
@@ -23,7 +23,7 @@ class Literal final : public Rule {
 class OneChar final : public Rule {
  public:
   explicit OneChar(CharSet set) : set_(std::move(set)) {}
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   CharSet set_;
@@ -32,7 +32,7 @@ class OneChar final : public Rule {
 class OneToken final : public Rule {
  public:
   explicit OneToken(TokenName name) : name_(std::move(name)) {}
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   TokenName name_;
@@ -41,7 +41,7 @@ class OneToken final : public Rule {
 class Sequence final : public Rule {
  public:
   explicit Sequence(std::vector<const Rule*> parts) : parts_(std::move(parts)) {}
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   std::vector<const Rule*> parts_;
@@ -51,7 +51,7 @@ class Sequence final : public Rule {
 class Choice final : public Rule {
  public:
   void add(const Rule* option) { options_.push_back(option); }
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   std::vector<const Rule*> options_;
@@ -61,7 +61,7 @@ class Repeat final : public Rule {
  public:
   /// Empty matches of `body` do not count, so if it has any, the minimum must be 0.
   Repeat(const Rule* body, Count count) : body_(body), count_(count) {}
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   const Rule* body_;

@@ -13,7 +13,7 @@ Grammar Grammar::from_schema(const Json& schema) {
   const Rule* value = compile_schema(schema, job, *program);
   // Vocabularies have tokens such as "}\n", which a model may well prefer.
   const Rule* line_end = program->add<Repeat>(program->add<Literal>("\n"), Count{0, 1});
-  program->root = sequence(*program, {margin(), value, line_end});
+  program->root = sequence(*program, {outer_space(), value, line_end});
   program->warnings.assign(job.warnings.begin(), job.warnings.end());
   return Grammar(std::move(program));
 }

@@ -17,7 +17,7 @@ constexpr size_t kFractionDigits = 24;
 /// With a mantissa no wider than this, an exponent of two digits can neither overflow a double nor reach zero.
 constexpr size_t kScalableWidth = 200;
 
-// A place's `count` is its side, and `index` the position of its next digit. Its step is one of these, with flags.
+// A position's `count` is its side, and `index` the column of its next digit. Its step is one of these, with flags.
 enum NumberStep : uint32_t { NumberStart, FirstDigit, AfterDigit, AfterPoint, ExponentSign, Exponent, ExponentRest };
 constexpr uint32_t kAtLeast = 0x100;  ///< The digits so far are those of the least magnitude.
 constexpr uint32_t kAtMost = 0x200;
@@ -84,7 +84,7 @@ void NumberRule::add_side(bool negative, Bound lower, Bound upper, bool integers
       std::min<Number>(-least_allowed(negated(upper), integers_only), std::numeric_limits<double>::max());
   if (least > most) return;
 
-  // The double after zero has hundreds of digits, so a one in the last place stands for it.
+  // The double after zero has hundreds of digits, so a one in the last decimal place stands for it.
   const bool above_zero = !integers_only && lower.value == 0 && lower.exclusive;
   const Decimal low = to_decimal(above_zero ? 0 : least);
   const bool open = std::isinf(upper.value) && low.integer.size() < kScalableWidth;
@@ -100,17 +100,17 @@ void NumberRule::add_side(bool negative, Bound lower, Bound upper, bool integers
   sides_.push_back(std::move(side));
 }
 
-void NumberRule::expand(const Place& place, Moves& moves) const {
-  const Side& side = sides_[place.count];
-  switch (place.step & ~kFlags) {
+void NumberRule::expand(const Position& position, Moves& moves) const {
+  const Side& side = sides_[position.count];
+  switch (position.step & ~kFlags) {
     case NumberStart:
       for (uint64_t i = 0; i < sides_.size(); ++i) {
         sides_[i].negative ? moves.read(only('-'), {this, FirstDigit, 0, i}) : first_digit(i, moves);
       }
       return;
-    case FirstDigit: return first_digit(place.count, moves);
-    case AfterDigit: return after_digit(place, moves);
-    case AfterPoint: return digit(place, '0', moves);
+    case FirstDigit: return first_digit(position.count, moves);
+    case AfterDigit: return after_digit(position, moves);
+    case AfterPoint: return digit(position, '0', moves);
     case ExponentSign:
       if (side.may_shrink) moves.read(only('-'), {this, Exponent});
       if (side.may_grow) moves.read(only('+'), {this, Exponent});
@@ -124,42 +124,44 @@ void NumberRule::expand(const Place& place, Moves& moves) const {
 /// Guesses how many digits come before the point. The positions that this skips hold zeros.
 void NumberRule::first_digit(uint64_t side, Moves& moves) const {
   const Side& digits = sides_[side];
-  for (uint32_t position = 0; position < digits.integer_digits; ++position) {
-    const uint32_t flags = position == 0 ? kFlags : kAtLeast;
-    digit({this, flags, position, side}, position + 1 == digits.integer_digits ? '0' : '1', moves);
-    if (digits.least[position] != '0') break;
+  for (uint32_t column = 0; column < digits.integer_digits; ++column) {
+    const uint32_t flags = column == 0 ? kFlags : kAtLeast;
+    digit({this, flags, column, side}, column + 1 == digits.integer_digits ? '0' : '1', moves);
+    if (digits.least[column] != '0') break;
   }
 }
 
-void NumberRule::digit(const Place& place, char lowest, Moves& moves) const {
-  const Side& side = sides_[place.count];
-  const char low = (place.step & kAtLeast) != 0 ? side.least[place.index] : '0';
-  const char high = (place.step & kAtMost) != 0 ? side.most[place.index] : '9';
-  const auto flags_after = [&](char c) { return place.step & ((c == low ? kAtLeast : 0) | (c == high ? kAtMost : 0)); };
+void NumberRule::digit(const Position& position, char lowest, Moves& moves) const {
+  const Side& side = sides_[position.count];
+  const char low = (position.step & kAtLeast) != 0 ? side.least[position.index] : '0';
+  const char high = (position.step & kAtMost) != 0 ? side.most[position.index] : '9';
+  const auto flags_after = [&](char c) {
+    return position.step & ((c == low ? kAtLeast : 0) | (c == high ? kAtMost : 0));
+  };
   for (char first = std::max(low, lowest); first <= high;) {
     char last = first;
     while (last < high && flags_after(static_cast<char>(last + 1)) == flags_after(first)) ++last;
     moves.read({static_cast<uint8_t>(first), static_cast<uint8_t>(last)},
-               {this, AfterDigit | flags_after(first), place.index + 1, place.count});
+               {this, AfterDigit | flags_after(first), position.index + 1, position.count});
     first = static_cast<char>(last + 1);
   }
 }
 
-void NumberRule::after_digit(const Place& place, Moves& moves) const {
-  const Side& side = sides_[place.count];
-  if (place.index < side.least.size()) {
-    if (place.index == side.integer_digits) {
-      moves.read(only('.'), {this, AfterPoint | (place.step & kFlags), place.index, place.count});
+void NumberRule::after_digit(const Position& position, Moves& moves) const {
+  const Side& side = sides_[position.count];
+  if (position.index < side.least.size()) {
+    if (position.index == side.integer_digits) {
+      moves.read(only('.'), {this, AfterPoint | (position.step & kFlags), position.index, position.count});
     } else {
-      digit(place, '0', moves);
+      digit(position, '0', moves);
     }
   }
   const bool too_small =
-      (place.step & kAtLeast) != 0 && side.least.find_first_not_of('0', place.index) != std::string::npos;
-  if (place.index < side.integer_digits || too_small) return;
+      (position.step & kAtLeast) != 0 && side.least.find_first_not_of('0', position.index) != std::string::npos;
+  if (position.index < side.integer_digits || too_small) return;
   moves.finish();
   if (!side.may_shrink && !side.may_grow) return;
-  for (const char32_t e : {U'e', U'E'}) moves.read(only(e), {this, ExponentSign, 0, place.count});
+  for (const char32_t e : {U'e', U'E'}) moves.read(only(e), {this, ExponentSign, 0, position.count});
 }
 
 }  // namespace tandem::grammar

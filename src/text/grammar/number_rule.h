@@ -33,7 +33,7 @@ class NumberRule final : public Rule {
 
   /// Such a rule may not be used.
   bool empty() const { return sides_.empty(); }
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   /// The magnitudes that go with one sign.
@@ -47,8 +47,8 @@ class NumberRule final : public Rule {
 
   void add_side(bool negative, Bound lower, Bound upper, bool integers_only);
   void first_digit(uint64_t side, Moves& moves) const;
-  void digit(const Place& place, char lowest, Moves& moves) const;
-  void after_digit(const Place& place, Moves& moves) const;
+  void digit(const Position& position, char lowest, Moves& moves) const;
+  void after_digit(const Position& position, Moves& moves) const;
 
   std::vector<Side> sides_;
 };

@@ -23,15 +23,15 @@ class ObjectRule final : public Rule {
   ObjectRule(const std::optional<ParameterFraming>& framing, std::vector<Member> members, const Rule* other,
              Count count);
 
-  void expand(const Place& place, Moves& moves) const override;
-  void recall(Place& place, std::string_view output) const override;
+  void expand(const Position& position, Moves& moves) const override;
+  void capture(Position& position, std::string_view output) const override;
 
  private:
   class Progress;
 
-  void between_members(const Place& place, Moves& moves) const;
-  void within_name(const Place& place, Moves& moves) const;
-  void close_other_name(const Place& place, Moves& moves) const;
+  void between_members(const Position& position, Moves& moves) const;
+  void within_name(const Position& position, Moves& moves) const;
+  void close_other_name(const Position& position, Moves& moves) const;
 
   std::optional<ParameterFraming> framing_;
   Literal before_name_;

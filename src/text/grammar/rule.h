@@ -24,12 +24,12 @@ struct Count {
 
   bool contains(uint64_t count) const { return min <= count && count <= max; }
 
-  /// `count` plus one. With no maximum it stops at the minimum, so that later places are all the same one.
+  /// `count` plus one. With no maximum it stops at the minimum, so that later positions are all the same one.
   uint64_t after(uint64_t count) const { return max == kUnbounded && count >= min ? count : count + 1; }
 };
 
 /// A point within a rule, which gives the other fields their meaning. A rule starts with all of them empty.
-struct Place {
+struct Position {
   const Rule* rule = nullptr;
   uint32_t step = 0;
   uint32_t index = 0;
@@ -46,36 +46,36 @@ struct TokenName {
   size_t line = 0;
 };
 
-/// Collects the ways to go on from a place.
+/// Collects the ways to go on from a position.
 class Moves {
  public:
-  virtual void read(CharRange range, const Place& next) = 0;
-  virtual void read_token(const TokenName& name, const Place& next) = 0;
+  virtual void read(CharRange range, const Position& next) = 0;
+  virtual void read_token(const TokenName& name, const Position& next) = 0;
 
-  /// Reads an ASCII character, and lets Rule::recall amend `next` from the output up to and including it.
-  virtual void read_and_recall(char c, const Place& next) = 0;
+  /// Reads an ASCII character, and lets Rule::capture amend `next` from the output up to and including it.
+  virtual void read_and_capture(char c, const Position& next) = 0;
 
   /// Goes to `callee`, and on to `next` when that finishes. Calls may not be left-recursive.
-  virtual void call(const Place& callee, const Place& next) = 0;
+  virtual void call(const Position& callee, const Position& next) = 0;
 
   /// The same, but only if `callee` reads something.
-  virtual void call_nonempty(const Place& callee, const Place& next) = 0;
+  virtual void call_nonempty(const Position& callee, const Position& next) = 0;
 
-  virtual void jump(const Place& next) = 0;
+  virtual void jump(const Position& next) = 0;
   virtual void finish() = 0;
 
  protected:
   ~Moves() = default;
 };
 
-/// A state machine whose places are made only when output reaches them. Each must be able to lead to a finish.
+/// A state machine whose positions are made only when output reaches them. Each must be able to lead to a finish.
 class Rule {
  public:
   virtual ~Rule() = default;
-  virtual void expand(const Place& place, Moves& moves) const = 0;
-  virtual void recall(Place& /*place*/, std::string_view /*output*/) const {}
+  virtual void expand(const Position& position, Moves& moves) const = 0;
+  virtual void capture(Position& /*position*/, std::string_view /*output*/) const {}
 
-  Place start() const { return {this}; }
+  Position start() const { return {this}; }
 };
 
 /// Owns the rules of a grammar.

@@ -74,7 +74,7 @@ struct Subschema : Constraints {
 struct SchemaJob {
   Budget budget;
   Budget& optional_budget;  ///< For work that a warning can replace.
-  bool forgiving = false;   ///< Whether a malformed keyword is a warning rather than an Error.
+  bool lenient = false;     ///< Whether a malformed keyword is a warning rather than an Error.
   std::set<std::string> warnings;
 
   void relax(std::string_view keyword, std::string_view reason);

@@ -156,7 +156,7 @@ std::string SchemaReader::text_of(std::string_view text) {
 }
 
 void SchemaReader::malformed(std::string_view keyword, std::string_view reason) {
-  if (!job_.forgiving) fail("the schema keyword {} is malformed: {}; correct or remove it", quote(keyword), reason);
+  if (!job_.lenient) fail("the schema keyword {} is malformed: {}; correct or remove it", quote(keyword), reason);
   job_.relax(keyword, reason);
 }
 

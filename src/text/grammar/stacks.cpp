@@ -8,7 +8,7 @@ constexpr CallersId kOpen = 1U << 31;
 
 }  // namespace
 
-Stacks::Stacks(const Vocabulary& vocabulary, Budget& budget) : budget_(&budget), places_(vocabulary, budget) {
+Stacks::Stacks(const Vocabulary& vocabulary, Budget& budget) : budget_(&budget), positions_(vocabulary, budget) {
   TANDEM_CHECK(callers_.intern({}) == kNoCallers);
 }
 
@@ -20,13 +20,13 @@ void Stacks::close(std::span<const Item> items, std::vector<Edge>& edges) {
   const size_t first_edge = edges.size();
   for (uint32_t i = 0; i < visited_.size(); ++i) {
     const Item item = visited_[i].front();
-    const std::span<const Move> moves = places_.moves(item.place);
+    const std::span<const Move> moves = positions_.moves(item.position);
     budget_->spend(moves.size());
     for (const Move& move : moves) {
       const Item next{move.next, item.callers};
       switch (move.kind) {
         case Move::Read: edges.push_back({Edge::Char, move.range, next}); break;
-        case Move::ReadAndRecall: edges.push_back({Edge::Recall, move.range, next}); break;
+        case Move::ReadAndCapture: edges.push_back({Edge::Capture, move.range, next}); break;
         case Move::ReadToken: edges.push_back({Edge::OneToken, move.range, next}); break;
         case Move::ReadOtherToken: edges.push_back({Edge::OtherToken, move.range, next}); break;
         case Move::Call:
@@ -88,10 +88,10 @@ CallersId Stacks::seal(CallersId callers) {
   return open.sealed;
 }
 
-Item Stacks::recall(Item item, std::string_view output) {
-  Place place = places_[item.place];
-  place.rule->recall(place, output);
-  return {places_.intern(place), item.callers};
+Item Stacks::capture(Item item, std::string_view output) {
+  Position position = positions_[item.position];
+  position.rule->capture(position, output);
+  return {positions_.intern(position), item.callers};
 }
 
 void Stacks::import(const Stacks& source, std::span<Edge> edges) {
@@ -106,7 +106,7 @@ void Stacks::import(const Stacks& source, std::span<Edge> edges) {
 
   std::vector<CallersId> renumbered(count);
   const auto copy = [&](Item item) {
-    return Item{places_.intern(source.places_[item.place]), renumbered[item.callers]};
+    return Item{positions_.intern(source.positions_[item.position]), renumbered[item.callers]};
   };
   std::vector<Item> items;
   for (CallersId id = 0; id < count; ++id) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/grammar/place_table.h"
+#include "text/grammar/position_table.h"
 
 namespace tandem::grammar {
 
@@ -15,7 +15,7 @@ constexpr CallersId kNoCallers = 0;
 
 /// The top of one or more parse stacks.
 struct Item {
-  PlaceId place = 0;
+  PositionId position = 0;
   CallersId callers = kNoCallers;
 
   auto operator<=>(const Item&) const = default;
@@ -24,7 +24,7 @@ struct Item {
 /// Something that may be read next, and where it leads.
 struct Edge {
   /// After a lead byte, an edge awaits one to three continuation bytes, and its range holds just their bits.
-  enum Kind : uint32_t { Char, Await1, Await2, Await3, Recall, OneToken, OtherToken, End };
+  enum Kind : uint32_t { Char, Await1, Await2, Await3, Capture, OneToken, OtherToken, End };
 
   Kind kind = End;
   CharRange range;
@@ -39,18 +39,18 @@ class Stacks {
  public:
   Stacks(const Vocabulary& vocabulary, Budget& budget);
 
-  Item start(const Rule& root) { return {places_.intern(root.start()), kNoCallers}; }
+  Item start(const Rule& root) { return {positions_.intern(root.start()), kNoCallers}; }
 
   /// Appends the edges that `items` reach without reading.
   void close(std::span<const Item> items, std::vector<Edge>& edges);
 
-  /// The target of a Recall edge, given the output that it ends.
-  Item recall(Item item, std::string_view output);
+  /// The target of a Capture edge, given the output that it ends.
+  Item capture(Item item, std::string_view output);
 
   /// Copies what `edges` need from `source`, and renumbers them to match.
   void import(const Stacks& source, std::span<Edge> edges);
 
-  size_t bytes() const { return places_.bytes() + callers_.bytes(); }
+  size_t bytes() const { return positions_.bytes() + callers_.bytes(); }
 
  private:
   /// A call made within the current closure, which may yet gain callers.
@@ -67,12 +67,12 @@ class Stacks {
   CallersId seal(CallersId callers);
 
   Budget* budget_;
-  PlaceTable places_;
+  PositionTable positions_;
   Interner<Item> callers_;
 
   // Scratch for one closure.
   Interner<Item> visited_;
-  Interner<PlaceId> callees_;
+  Interner<PositionId> callees_;
   std::vector<OpenCall> open_calls_;  ///< By number in `callees_`.
 };
 

@@ -9,22 +9,22 @@ namespace tandem::grammar {
 namespace {
 
 constexpr uint64_t kMaxIndent = 32;
-constexpr uint64_t kMaxMargin = 8;
+constexpr uint64_t kMaxOuterSpace = 8;
 
-/// A JSON escape of any character in a range, which its places hold in `index` and `count`.
+/// A JSON escape of any character in a range, which its positions hold in `index` and `count`.
 class Escape final : public Rule {
  public:
-  Place of(CharRange range) const { return at(Backslash, range); }
+  Position of(CharRange range) const { return at(Backslash, range); }
 
-  void expand(const Place& place, Moves& moves) const override {
-    const CharRange range{place.index, static_cast<char32_t>(place.count)};
-    switch (place.step) {
+  void expand(const Position& position, Moves& moves) const override {
+    const CharRange range{position.index, static_cast<char32_t>(position.count)};
+    switch (position.step) {
       case Backslash: return moves.read(only('\\'), at(Letter, range));
       case Letter: return letter(range, moves);
       case Pair: return pair(range, moves);
       case LowBackslash: return moves.read(only('\\'), at(LowLetter, range));
       case LowLetter: return moves.read(only('u'), at(kFourDigits, range));
-      default: return digit(place.step - LastDigit, range, moves);
+      default: return digit(position.step - LastDigit, range, moves);
     }
   }
 
@@ -33,7 +33,7 @@ class Escape final : public Rule {
   enum Step : uint32_t { Backslash, Letter, Pair, LowBackslash, LowLetter, LastDigit };
   static constexpr uint32_t kFourDigits = LastDigit + 3;
 
-  Place at(uint32_t step, CharRange range) const { return {this, step, range.first, range.last}; }
+  Position at(uint32_t step, CharRange range) const { return {this, step, range.first, range.last}; }
 
   void letter(CharRange range, Moves& moves) const {
     constexpr std::u32string_view kMeanings = U"\"\\/\b\f\n\r\t";
@@ -68,7 +68,7 @@ class Escape final : public Rule {
     const char32_t low_bits = (1U << shift) - 1;
     for (char32_t value = range.first >> shift; value <= range.last >> shift; ++value) {
       const CharRange rest = overlap(range, {value << shift, value << shift | low_bits});
-      const Place next =
+      const Position next =
           more == 0 ? finished() : at(LastDigit + more - 1, {rest.first & low_bits, rest.last & low_bits});
       moves.read(only(U"0123456789abcdef"[value]), next);
       if (value >= 10) moves.read(only('A' + value - 10), next);
@@ -78,16 +78,16 @@ class Escape final : public Rule {
 
 class Gap final : public Rule {
  public:
-  void expand(const Place& place, Moves& moves) const override {
-    if (place.step == AfterReturn) return moves.read(only('\n'), {this, Indent, place.index + 1});
+  void expand(const Position& position, Moves& moves) const override {
+    if (position.step == AfterReturn) return moves.read(only('\n'), {this, Indent, position.index + 1});
     moves.finish();
-    if (place.count == 0 && place.index < 2) {
-      moves.read(only('\n'), {this, Indent, place.index + 1});
-      moves.read(only('\r'), {this, AfterReturn, place.index});
+    if (position.count == 0 && position.index < 2) {
+      moves.read(only('\n'), {this, Indent, position.index + 1});
+      moves.read(only('\r'), {this, AfterReturn, position.index});
     }
-    if (place.step == Start) return moves.read(only(' '), finished());
-    if (place.count == kMaxIndent) return;
-    for (const char32_t c : {U' ', U'\t'}) moves.read(only(c), {this, Indent, 0, place.count + 1});
+    if (position.step == Start) return moves.read(only(' '), finished());
+    if (position.count == kMaxIndent) return;
+    for (const char32_t c : {U' ', U'\t'}) moves.read(only(c), {this, Indent, 0, position.count + 1});
   }
 
  private:
@@ -97,7 +97,7 @@ class Gap final : public Rule {
 
 }  // namespace
 
-void read_spelled(Moves& moves, Spelling spelling, CharRange range, const Place& next) {
+void read_spelled(Moves& moves, Spelling spelling, CharRange range, const Position& next) {
   if (spelling == Spelling::Raw) return moves.read(range, next);
   for (const CharRange plain : {CharRange{' ', '!'}, CharRange{'#', '['}, CharRange{']', kLastChar}}) {
     moves.read(overlap(range, plain), next);
@@ -115,19 +115,19 @@ const Rule* json_gap() {
   return &gap;
 }
 
-const Rule* margin() {
+const Rule* outer_space() {
   static const OneChar space(CharSet({only(' '), only('\t'), only('\n'), only('\r')}));
-  static const Repeat spaces(&space, {0, kMaxMargin});
+  static const Repeat spaces(&space, {0, kMaxOuterSpace});
   return &spaces;
 }
 
 // `index` is the pattern's state, and `count` the length so far.
-void TextRule::expand(const Place& place, Moves& moves) const {
-  const Pattern::State& state = texts_->pattern()->states[place.index];
-  if (state.accepting && place.count >= texts_->length().min) moves.finish();
+void TextRule::expand(const Position& position, Moves& moves) const {
+  const Pattern::State& state = texts_->pattern()->states[position.index];
+  if (state.accepting && position.count >= texts_->length().min) moves.finish();
   for (const Pattern::Arc& arc : state.arcs) {
-    if (!texts_->can_complete(arc.target, place.count + 1)) continue;
-    read_spelled(moves, spelling_, arc.range, {this, 0, arc.target, texts_->length().after(place.count)});
+    if (!texts_->can_complete(arc.target, position.count + 1)) continue;
+    read_spelled(moves, spelling_, arc.range, {this, 0, arc.target, texts_->length().after(position.count)});
   }
 }
 
@@ -137,9 +137,9 @@ WordsRule::WordsRule(std::vector<std::string> words, Spelling spelling)
 }
 
 // The text so far is the first `count` bytes of word number `index`, and of none before it.
-void WordsRule::expand(const Place& place, Moves& moves) const {
-  const std::string_view prefix = std::string_view(words_[place.index]).substr(0, place.count);
-  auto word = words_.begin() + place.index;
+void WordsRule::expand(const Position& position, Moves& moves) const {
+  const std::string_view prefix = std::string_view(words_[position.index]).substr(0, position.count);
+  auto word = words_.begin() + position.index;
   if (*word == prefix) {
     moves.finish();
     ++word;

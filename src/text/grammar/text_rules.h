@@ -15,19 +15,19 @@ enum class Spelling {
 };
 
 /// Adds the moves that read one character of `range`, however it may be spelled.
-void read_spelled(Moves& moves, Spelling spelling, CharRange range, const Place& next);
+void read_spelled(Moves& moves, Spelling spelling, CharRange range, const Position& next);
 
 /// The white space between two JSON tokens: none, a space, or a line break or two and a bounded indent.
 const Rule* json_gap();
 
 /// The white space around an answer or a call: a few characters of any kind.
-const Rule* margin();
+const Rule* outer_space();
 
 /// Any member of a set of texts, which may not be empty.
 class TextRule final : public Rule {
  public:
   TextRule(std::shared_ptr<const TextSet> texts, Spelling spelling) : texts_(std::move(texts)), spelling_(spelling) {}
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   std::shared_ptr<const TextSet> texts_;
@@ -38,7 +38,7 @@ class TextRule final : public Rule {
 class WordsRule final : public Rule {
  public:
   WordsRule(std::vector<std::string> words, Spelling spelling);
-  void expand(const Place& place, Moves& moves) const override;
+  void expand(const Position& position, Moves& moves) const override;
 
  private:
   std::vector<std::string> words_;

@@ -47,8 +47,8 @@ Grammar Grammar::from_tools(std::span<const Tool> tools, const CallFraming& fram
         sequence(program, {program.add<Literal>(name.append(framing.after_name)), arguments ? arguments : fallback}));
   }
   const Rule* call = sequence(program, {program.add<Literal>(framing.before_name), choice,
-                                        program.add<Literal>(framing.after_arguments), margin()});
-  program.root = sequence(program, {margin(), program.add<Repeat>(call, Count{1, several ? kUnbounded : 1})});
+                                        program.add<Literal>(framing.after_arguments), outer_space()});
+  program.root = sequence(program, {outer_space(), program.add<Repeat>(call, Count{1, several ? kUnbounded : 1})});
   return Grammar(std::move(owner));
 }
 

@@ -16,7 +16,7 @@ Expression* Parser::parse_tuple(Expression* (Parser::*parse_item)()) {
 Expression* Parser::parse_expression() {
   Expression* value = parse_disjunction();
   while (accept("if")) {
-    const Descent descent(*this);
+    const DepthGuard guard(*this);
     value = make(Form::Conditional, {value, parse_disjunction()});
     if (accept("else")) value->operands.push_back(parse_expression());
   }
@@ -26,7 +26,7 @@ Expression* Parser::parse_expression() {
 Expression* Parser::parse_level(Level level) {
   if (level == Level::Unary) return parse_suffixes(parse_signed());
   if (level == Level::Not && accept("not")) {
-    const Descent descent(*this);
+    const DepthGuard guard(*this);
     return make(Form::Not, {parse_level(level)});
   }
   const auto tighter = static_cast<Level>(static_cast<int>(level) + 1);
@@ -74,13 +74,13 @@ std::optional<Operator> Parser::accept_operator(Level level) {
 
 Expression* Parser::parse_signed() {
   if (!at("-") && !at("+")) return parse_postfix(parse_primary());
-  const Descent descent(*this);
+  const DepthGuard guard(*this);
   const Form form = take().text == "-" ? Form::Minus : Form::Plus;
   return make(form, {parse_signed()});
 }
 
 Expression* Parser::parse_primary() {
-  const Descent descent(*this);
+  const DepthGuard guard(*this);
   if (accept("none") || accept("None")) return make(Form::None);
   if (accept("false") || accept("False")) return make(Form::Bool);
   if (accept("true") || accept("True")) {
@@ -148,7 +148,7 @@ Expression* Parser::parse_postfix(Expression* subject) {
 }
 
 Expression* Parser::parse_subscript(Expression* subject) {
-  const Descent descent(*this);
+  const DepthGuard guard(*this);
   const auto bound = [this] { return at(":") || at("]") ? make(Form::None) : parse_expression(); };
   Expression* start = at(":") ? bound() : parse_tuple(&Parser::parse_expression);
   if (!accept(":")) return make(Form::Item, {subject, start});
@@ -188,7 +188,7 @@ Expression* Parser::parse_test(Expression* subject) {
 }
 
 Expression* Parser::parse_arguments(Expression* call) {
-  const Descent descent(*this);
+  const DepthGuard guard(*this);
   expect("(");
   bool positional_allowed = true;
   while (!accept(")")) {
@@ -211,7 +211,7 @@ Expression* Parser::parse_arguments(Expression* call) {
 
 Expression* Parser::parse_target() {
   if (!accept("(")) return parse_variable();
-  const Descent descent(*this);
+  const DepthGuard guard(*this);
   Expression* inner = parse_tuple(&Parser::parse_target);
   expect(")");
   return inner;

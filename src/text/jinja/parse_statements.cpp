@@ -10,7 +10,7 @@ Statement* Parser::make_statement(Statement::Form form) {
 }
 
 Body Parser::parse_statements(std::initializer_list<std::string_view> ends) {
-  const Descent descent(*this);
+  const DepthGuard guard(*this);
   const size_t first_line = peek().line;
   Body body;
   while (peek().kind != LexemeKind::End) {

@@ -4,7 +4,7 @@
 
 namespace tandem::jinja {
 
-Parser::Descent::Descent(Parser& parser) : depth_(parser.depth_) {
+Parser::DepthGuard::DepthGuard(Parser& parser) : depth_(parser.depth_) {
   constexpr size_t kDeepest = 100;
   if (depth_ == kDeepest) {
     fail_with_syntax(parser.peek().line, fmt::format("tags and brackets are nested more than {} deep", kDeepest));

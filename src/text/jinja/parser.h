@@ -8,7 +8,7 @@
 
 namespace tandem::jinja {
 
-/// Recursive descent over Jinja2's grammar.
+/// Recursive guard over Jinja2's grammar.
 class Parser {
  public:
   Parser(std::string_view source, Syntax& syntax) : tokens_(tokenize(source)), syntax_(syntax) {}
@@ -20,12 +20,12 @@ class Parser {
   enum class Level { Or, And, Not, Comparison, Sum, Concatenation, Product, Power, Unary };
 
   /// Bounds the recursion.
-  class Descent {
+  class DepthGuard {
    public:
-    explicit Descent(Parser& parser);
-    Descent(const Descent&) = delete;
-    Descent& operator=(const Descent&) = delete;
-    ~Descent() { --depth_; }
+    explicit DepthGuard(Parser& parser);
+    DepthGuard(const DepthGuard&) = delete;
+    DepthGuard& operator=(const DepthGuard&) = delete;
+    ~DepthGuard() { --depth_; }
 
    private:
     size_t& depth_;

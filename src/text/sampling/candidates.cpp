@@ -9,7 +9,7 @@ namespace tandem::sampling {
 namespace {
 
 constexpr auto kBetter = [](const Candidate& a, const Candidate& b) {
-  return a.merit > b.merit || (a.merit == b.merit && a.token < b.token);
+  return a.score > b.score || (a.score == b.score && a.token < b.token);
 };
 
 }  // namespace
@@ -42,9 +42,9 @@ void Candidates::keep_typical(float mass) {
   // A token's surprise differs from the entropy by as much as its logit differs from the mean logit.
   double mean = 0;
   for (const Candidate& item : items_) mean += item.weight / total * item.logit;
-  for (Candidate& item : items_) item.merit = -std::abs(item.logit - static_cast<float>(mean));
+  for (Candidate& item : items_) item.score = -std::abs(item.logit - static_cast<float>(mean));
   keep_weight(std::nextafter(mass * total, 2 * total));
-  for (Candidate& item : items_) item.merit = item.logit;
+  for (Candidate& item : items_) item.score = item.logit;
 }
 
 void Candidates::keep_likely(float top_p, float min_p) {

@@ -17,7 +17,7 @@ void require_usable(std::span<const float> logits);
 struct Candidate {
   Token token;
   float logit;
-  float merit;   ///< What the current filter ranks by: higher is better, and the lower id wins a tie.
+  float score;   ///< What the current filter ranks by: higher is better, and the lower id wins a tie.
   float weight;  ///< Proportional to the probability.
 };
 

@@ -121,7 +121,7 @@ class ByteBpe final : public Encoder {
     }
   }
 
-  void unspell(std::string_view spelling, std::string& out) const override {
+  void decode(std::string_view spelling, std::string& out) const override {
     while (!spelling.empty()) {
       const auto [code, length] = decode_utf8(spelling);
       // ASCII stands for itself, and so does anything outside the alphabet.

@@ -20,7 +20,7 @@ class Encoder {
   virtual void encode(std::string_view text, std::vector<Token>& out) const = 0;
 
   /// Appends the bytes that the spelling of a normal token stands for.
-  virtual void unspell(std::string_view spelling, std::string& out) const = 0;
+  virtual void decode(std::string_view spelling, std::string& out) const = 0;
 };
 
 std::unique_ptr<Encoder> make_byte_bpe(const formats::Metadata& metadata, const Vocabulary& vocabulary,

@@ -70,7 +70,7 @@ class SentencePiece final : public Encoder {
     }
   }
 
-  void unspell(std::string_view spelling, std::string& out) const override {
+  void decode(std::string_view spelling, std::string& out) const override {
     while (!spelling.empty()) {
       const bool space = spelling.starts_with(kSpace);
       out += space ? ' ' : spelling[0];

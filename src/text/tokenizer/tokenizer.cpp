@@ -7,8 +7,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "text/tokenizer/encoder.h"
-#include "text/tokenizer/roles.h"
 #include "text/tokenizer/special_matcher.h"
+#include "text/tokenizer/special_tokens.h"
 #include "text/tokenizer/unicode.h"
 
 namespace tandem::tokenizer {
@@ -49,7 +49,7 @@ StringList make_pieces(const Vocabulary& vocabulary, const Encoder& encoder) {
     if (const auto byte = type == TokenType::Byte ? parse_byte_token(spelling) : std::nullopt) {
       piece += static_cast<char>(*byte);
     } else if (type == TokenType::Normal || type == TokenType::Byte) {
-      encoder.unspell(spelling, piece);
+      encoder.decode(spelling, piece);
     } else if (type != TokenType::Unused) {
       piece = spelling;
     }
@@ -78,15 +78,15 @@ class ControlRoom {
 
 }  // namespace
 
-struct Tokenizer::Parts {
-  explicit Parts(const formats::Metadata& metadata)
+struct Tokenizer::Impl {
+  explicit Impl(const formats::Metadata& metadata)
       : sentencepiece(is_sentencepiece(metadata)),
         vocabulary(metadata),
-        roles(assign_roles(metadata, vocabulary, sentencepiece)),
+        special_tokens(find_special_tokens(metadata, vocabulary, sentencepiece)),
         specials(vocabulary) {
     if (sentencepiece) {
       adds_space = metadata.boolean("tokenizer.ggml.add_space_prefix").value_or(true);
-      encoder = make_sentencepiece(metadata, vocabulary, adds_space, roles.unknown);
+      encoder = make_sentencepiece(metadata, vocabulary, adds_space, special_tokens.unknown);
       adds_bos = true;
     } else {
       const Pretokenizer pretokenizer = choose_pretokenizer(metadata, vocabulary);
@@ -95,8 +95,8 @@ struct Tokenizer::Parts {
       adds_bos = pretokenizer.adds_bos;
     }
     nfc = metadata.boolean("tandem.tokenizer.nfc").value_or(nfc);
-    adds_bos = should_add(metadata, "bos", roles.bos, adds_bos);
-    adds_eos = should_add(metadata, "eos", roles.eos, false);
+    adds_bos = should_add(metadata, "bos", special_tokens.bos, adds_bos);
+    adds_eos = should_add(metadata, "eos", special_tokens.eos, false);
     pieces = make_pieces(vocabulary, *encoder);
   }
 
@@ -111,7 +111,7 @@ struct Tokenizer::Parts {
 
   bool sentencepiece;
   Vocabulary vocabulary;
-  Roles roles;
+  SpecialTokens special_tokens;
   SpecialMatcher specials;
   std::unique_ptr<Encoder> encoder;
   StringList pieces;
@@ -121,7 +121,7 @@ struct Tokenizer::Parts {
   bool adds_eos = false;
 };
 
-Tokenizer::Tokenizer(const formats::Metadata& metadata) : parts_(std::make_unique<Parts>(metadata)) {}
+Tokenizer::Tokenizer(const formats::Metadata& metadata) : impl_(std::make_unique<Impl>(metadata)) {}
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
@@ -132,36 +132,36 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
          format_bytes(kMaxTextSize));
   }
   std::vector<Token> tokens;
-  if (options.add_special && parts_->adds_bos) tokens.push_back(*bos());
+  if (options.add_special && impl_->adds_bos) tokens.push_back(*bos());
 
   ControlRoom room(options);
   size_t plain_begin = 0;
   for (size_t offset = 0; offset < text.size();) {
-    const Token special = parts_->specials.may_start_with(text[offset])
-                              ? parts_->specials.match(text.substr(offset), room.at(offset))
+    const Token special = impl_->specials.may_start_with(text[offset])
+                              ? impl_->specials.match(text.substr(offset), room.at(offset))
                               : kNoToken;
     if (special == kNoToken) {
       ++offset;
       continue;
     }
-    parts_->encode_plain(text.substr(plain_begin, offset - plain_begin), tokens);
+    impl_->encode_plain(text.substr(plain_begin, offset - plain_begin), tokens);
     tokens.push_back(special);
-    offset += parts_->vocabulary.spelling(special).size();
+    offset += impl_->vocabulary.spelling(special).size();
     plain_begin = offset;
   }
-  parts_->encode_plain(text.substr(plain_begin), tokens);
+  impl_->encode_plain(text.substr(plain_begin), tokens);
 
-  if (options.add_special && parts_->adds_eos) tokens.push_back(*eos());
+  if (options.add_special && impl_->adds_eos) tokens.push_back(*eos());
   return tokens;
 }
 
 std::string_view Tokenizer::piece(Token token, bool show_control) const {
-  return is_control(token) && !show_control ? std::string_view() : parts_->pieces[token];
+  return is_control(token) && !show_control ? std::string_view() : impl_->pieces[token];
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool show_control) const {
   std::string text;
-  bool space_was_added = parts_->adds_space;
+  bool space_was_added = impl_->adds_space;
   for (const Token token : tokens) {
     std::string_view bytes = piece(token, show_control);
     if (space_was_added && !is_control(token)) {
@@ -174,22 +174,22 @@ std::string Tokenizer::decode(std::span<const Token> tokens, bool show_control) 
 }
 
 std::optional<Token> Tokenizer::find(std::string_view spelling) const {
-  const Token token = parts_->vocabulary.find(spelling);
+  const Token token = impl_->vocabulary.find(spelling);
   return token == kNoToken ? std::nullopt : std::optional(token);
 }
 
 bool Tokenizer::is_control(Token token) const {
-  if (token < 0 || token >= parts_->vocabulary.size()) {
+  if (token < 0 || token >= impl_->vocabulary.size()) {
     fail("token {} is not in this model's vocabulary; use ids from 0 to {}", token, size() - 1);
   }
-  return parts_->vocabulary.is_control(token);
+  return impl_->vocabulary.is_control(token);
 }
 
-size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
-std::optional<Token> Tokenizer::bos() const { return parts_->roles.bos; }
-std::optional<Token> Tokenizer::eos() const { return parts_->roles.eos; }
-bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
-const FimTokens& Tokenizer::fim() const { return parts_->roles.fim; }
-std::span<const Token> Tokenizer::end_tokens() const { return parts_->roles.ends; }
+size_t Tokenizer::size() const { return impl_->vocabulary.size(); }
+std::optional<Token> Tokenizer::bos() const { return impl_->special_tokens.bos; }
+std::optional<Token> Tokenizer::eos() const { return impl_->special_tokens.eos; }
+bool Tokenizer::adds_bos() const { return impl_->adds_bos; }
+const FimTokens& Tokenizer::fim() const { return impl_->special_tokens.fim; }
+std::span<const Token> Tokenizer::end_tokens() const { return impl_->special_tokens.ends; }
 
 }  // namespace tandem::tokenizer

@@ -61,8 +61,8 @@ class Tokenizer {
   std::span<const Token> end_tokens() const;
 
  private:
-  struct Parts;
-  std::unique_ptr<const Parts> parts_;
+  struct Impl;
+  std::unique_ptr<const Impl> impl_;
 };
 
 }  // namespace tandem::tokenizer

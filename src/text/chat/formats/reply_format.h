@@ -16,7 +16,7 @@ struct ReplySyntax;
 enum class ReplyStart {
   Fresh,          ///< It may open its own thinking.
   Thinking,       ///< Just after the opening tag.
-  MidThinking,    ///< In thoughts that the client began.
+  MidThinking,    ///< In reasoning that the client began.
   AfterThinking,  ///< Just after the closing tag, where line breaks are due.
   MidAnswer,      ///< In an answer that the client began.
 };

@@ -8,7 +8,7 @@
 namespace tandem::chat {
 namespace {
 
-// Qwen's templates drop all thoughts before the last user's turn, which would change cached tokens, unless that turn
+// Qwen's templates drop all reasoning before the last user's turn, which would change cached tokens, unless that turn
 // looks like a tool's result. U+FDD0 is a noncharacter, and tells these wrappers from real ones.
 std::string wrapper_start(const ReplyFormat& format) { return fmt::format("{}\xEF\xB7\x90", format.result.open); }
 std::string wrapper_end(const ReplyFormat& format) { return fmt::format("\xEF\xB7\x90{}", format.result.close); }
@@ -73,14 +73,14 @@ class Adapter {
   }
 
   void add_instructions(Message message) {
-    const Treatment treatment = messages_.empty() ? capabilities_.first_system : capabilities_.later_system;
+    const Handling handling = messages_.empty() ? capabilities_.first_system : capabilities_.later_system;
     // The template accepts this conversation, so its prompt must stay the one that transformers gives.
-    const bool left_to_template = treatment != Treatment::Refused && message.role == "system";
-    if (left_to_template && treatment == Treatment::Dropped) {
+    const bool left_to_template = handling != Handling::Refused && message.role == "system";
+    if (left_to_template && handling == Handling::Dropped) {
       warn_once(warnings_, "the chat template leaves out a system message; put its text in another message");
     }
     message.role = "system";
-    if (treatment == Treatment::Shown || left_to_template) return keep(std::move(message));
+    if (handling == Handling::Shown || left_to_template) return keep(std::move(message));
 
     if (messages_.size() == 1 && turn_of(messages_[0]) == Turn::System) {
       if (!std::holds_alternative<std::string>(messages_[0].content)) messages_[0].content = messages_[0].text();
@@ -88,7 +88,7 @@ class Adapter {
       return;
     }
     Message turn = as_user_turn(message);
-    if (capabilities_.wrapping_keeps_thoughts) {
+    if (capabilities_.wrapping_keeps_reasoning) {
       turn.content = fmt::format("{}{}{}", wrapper_start(*capabilities_.format), trim(turn.text()),
                                  wrapper_end(*capabilities_.format));
     }

@@ -64,15 +64,15 @@ std::optional<std::string> Probe::render(std::vector<Message> messages, bool wit
   }
 }
 
-Treatment Probe::treatment(const std::string& role, bool first) const {
+Handling Probe::handling(const std::string& role, bool first) const {
   std::vector<Message> messages;
   if (!first) messages = {turn("user", "Hello."), turn("assistant", kSecondMark)};
   messages.push_back(turn(role, kMark));
   messages.push_back(turn("user", "Go on."));
   const auto text = render(std::move(messages));
-  if (!text) return Treatment::Refused;
-  if (!has(text, kMark)) return Treatment::Dropped;
-  return has(text, kSecondMark) && text->find(kMark) < text->find(kSecondMark) ? Treatment::Moved : Treatment::Shown;
+  if (!text) return Handling::Refused;
+  if (!has(text, kMark)) return Handling::Dropped;
+  return has(text, kSecondMark) && text->find(kMark) < text->find(kSecondMark) ? Handling::Moved : Handling::Shown;
 }
 
 ContentForms Probe::content_forms(Turn kind) const {
@@ -113,22 +113,22 @@ void Probe::probe_tools(Capabilities& capabilities) const {
   capabilities.takes_parallel_calls = has(parallel, kSecondMark) || !has(step, "Pq7value");
 }
 
-bool Probe::wrapping_keeps_thoughts(const Tags& wrapper) const {
+bool Probe::wrapping_keeps_reasoning(const Tags& wrapper) const {
   Message thinker = call();
   thinker.reasoning = kMark;
-  const auto keeps_thoughts = [&](std::string note) {
+  const auto keeps_reasoning = [&](std::string note) {
     return has(render({turn("user", "Hello."), thinker, result("Done."), turn("user", std::move(note))}), kMark);
   };
-  return !keeps_thoughts("Note.") && keeps_thoughts(fmt::format("{}Note.{}", wrapper.open, wrapper.close));
+  return !keeps_reasoning("Note.") && keeps_reasoning(fmt::format("{}Note.{}", wrapper.open, wrapper.close));
 }
 
 Capabilities Probe::capabilities() const {
-  Capabilities capabilities{.first_system = treatment("system", true), .later_system = treatment("system", false)};
+  Capabilities capabilities{.first_system = handling("system", true), .later_system = handling("system", false)};
   for (size_t kind = 0; kind < capabilities.content.size(); ++kind) {
     capabilities.content[kind] = content_forms(static_cast<Turn>(kind));
   }
   probe_tools(capabilities);
-  capabilities.wrapping_keeps_thoughts = wrapping_keeps_thoughts(capabilities.format->result);
+  capabilities.wrapping_keeps_reasoning = wrapping_keeps_reasoning(capabilities.format->result);
   return capabilities;
 }
 

@@ -9,7 +9,7 @@
 namespace tandem::chat {
 
 /// What a template does with a message. One that is moved comes out before earlier turns.
-enum class Treatment { Shown, Moved, Dropped, Refused };
+enum class Handling { Shown, Moved, Dropped, Refused };
 
 /// The kinds of message that templates tell apart.
 enum class Turn { System, User, Assistant, Call, Result };
@@ -25,8 +25,8 @@ struct ContentForms {
 
 /// What a template can do, as found by rendering small conversations.
 struct Capabilities {
-  Treatment first_system = Treatment::Shown;
-  Treatment later_system = Treatment::Shown;
+  Handling first_system = Handling::Shown;
+  Handling later_system = Handling::Shown;
   std::array<ContentForms, 5> content = {};  ///< By Turn.
 
   bool shows_tools = false;
@@ -34,8 +34,8 @@ struct Capabilities {
   bool takes_parallel_calls = false;
   const ReplyFormat* format = nullptr;
 
-  /// A user's turn makes it forget earlier thoughts, but not if the turn is wrapped in the tags of a tool's result.
-  bool wrapping_keeps_thoughts = false;
+  /// A user's turn makes it forget earlier reasoning, but not if the turn is wrapped in the tags of a tool's result.
+  bool wrapping_keeps_reasoning = false;
 };
 
 class Probe {
@@ -45,14 +45,14 @@ class Probe {
   Capabilities capabilities() const;
 
   /// Of a message with this role, as the first of a conversation or later in it.
-  Treatment treatment(const std::string& role, bool first) const;
+  Handling handling(const std::string& role, bool first) const;
 
  private:
   /// Empty if the template fails.
   std::optional<std::string> render(std::vector<Message> messages, bool with_tools = false) const;
   ContentForms content_forms(Turn kind) const;
   void probe_tools(Capabilities& capabilities) const;
-  bool wrapping_keeps_thoughts(const Tags& wrapper) const;
+  bool wrapping_keeps_reasoning(const Tags& wrapper) const;
 
   jinja::Template source_;
   Variables variables_;

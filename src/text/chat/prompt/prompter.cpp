@@ -85,8 +85,8 @@ TemplateInput Prompter::input_for(const Conversation& conversation, std::vector<
     const bool may_probe =
         shown.size() < kMaxUnusualRoles && (role == "developer" || !tokenizer_.find("<|" + role + "|>"));
     if (!may_probe) return false;
-    const Treatment treatment = probe_.treatment(role, first);
-    return shown[{role, first}] = treatment == Treatment::Shown || treatment == Treatment::Moved;
+    const Handling handling = probe_.handling(role, first);
+    return shown[{role, first}] = handling == Handling::Shown || handling == Handling::Moved;
   };
   TemplateInput input{.messages = adapt(conversation.messages, capabilities_, shows, warnings),
                       .add_generation_prompt = conversation.add_generation_prompt};
@@ -110,57 +110,57 @@ jinja::Rendered Prompter::render(const TemplateInput& input, const Variables& va
   }
 }
 
-void Prompter::continue_turn(TemplateInput input, const Variables& variables, Opening& opening) const {
+void Prompter::continue_turn(TemplateInput input, const Variables& variables, BuiltPrompt& built) const {
   const Tags& tags = capabilities_.format->reasoning;
   Message& last = input.messages.back();
   const std::string text = last.text();
-  const size_t thoughts_end = text.rfind(tags.close);
+  const size_t reasoning_end = text.rfind(tags.close);
   const bool opens_thinking = trim(text).starts_with(tags.open);
 
-  if (text.empty() || (opens_thinking && thoughts_end == std::string::npos)) {
-    // Templates close the thoughts of every turn that they are given, so these are added here.
-    std::string thoughts =
+  if (text.empty() || (opens_thinking && reasoning_end == std::string::npos)) {
+    // Templates close the reasoning of every turn that they are given, so these are added here.
+    std::string reasoning =
         text.empty() ? last.reasoning.value_or("") : text.substr(text.find(tags.open) + tags.open.size());
-    thoughts.erase(0, thoughts.find_first_not_of('\n'));
+    reasoning.erase(0, reasoning.find_first_not_of('\n'));
     input.messages.pop_back();
     input.add_generation_prompt = true;
-    opening.prompt = render(input, variables);
-    opening.start = start_after(opening.prompt, tags);
-    if (thoughts.empty() && !opens_thinking) return;
-    if (opening.start != ReplyStart::Thinking) opening.prompt.text += fmt::format("{}\n", tags.open);
-    add_literal(opening.prompt, thoughts);
-    opening.start = thoughts.empty() ? ReplyStart::Thinking : ReplyStart::MidThinking;
-    opening.begun_reasoning = std::move(thoughts);
+    built.prompt = render(input, variables);
+    built.start = start_after(built.prompt, tags);
+    if (reasoning.empty() && !opens_thinking) return;
+    if (built.start != ReplyStart::Thinking) built.prompt.text += fmt::format("{}\n", tags.open);
+    add_literal(built.prompt, reasoning);
+    built.start = reasoning.empty() ? ReplyStart::Thinking : ReplyStart::MidThinking;
+    built.reasoning_prefill = std::move(reasoning);
     return;
   }
 
   last.content = text + std::string(kEndMark);
   input.add_generation_prompt = false;
-  opening.prompt = render(input, variables);
-  const size_t end = opening.prompt.text.rfind(kEndMark);
+  built.prompt = render(input, variables);
+  const size_t end = built.prompt.text.rfind(kEndMark);
   if (end == std::string::npos) fail("the chat template leaves out the assistant's last turn; end with another role");
-  truncate(opening.prompt, end);
-  opening.begun_answer = text;
+  truncate(built.prompt, end);
+  built.answer_prefill = text;
   if (opens_thinking) {
-    opening.begun_answer.erase(0, text.find_first_not_of('\n', thoughts_end + tags.close.size()));
+    built.answer_prefill.erase(0, text.find_first_not_of('\n', reasoning_end + tags.close.size()));
   }
-  opening.start = opening.begun_answer.empty() ? ReplyStart::AfterThinking : ReplyStart::MidAnswer;
+  built.start = built.answer_prefill.empty() ? ReplyStart::AfterThinking : ReplyStart::MidAnswer;
 }
 
-Opening Prompter::open(const Conversation& conversation) const {
+BuiltPrompt Prompter::build(const Conversation& conversation) const {
   if (conversation.messages.empty()) fail("the conversation is empty; give at least one message");
   const Variables variables = variables_for(conversation);
-  Opening opening{
+  BuiltPrompt built{
       .thinking_off = value_of(variables, "enable_thinking") == false || value_of(variables, "thinking") == false,
       .own_bos = default_kwargs_.contains("bos_token") || conversation.template_kwargs.contains("bos_token")};
-  TemplateInput input = input_for(conversation, opening.warnings);
+  TemplateInput input = input_for(conversation, built.warnings);
   if (conversation.continue_final_message && turn_of(input.messages.back()) == Turn::Assistant) {
-    continue_turn(std::move(input), variables, opening);
+    continue_turn(std::move(input), variables, built);
   } else {
-    opening.prompt = render(input, variables);
-    opening.start = start_after(opening.prompt, capabilities_.format->reasoning);
+    built.prompt = render(input, variables);
+    built.start = start_after(built.prompt, capabilities_.format->reasoning);
   }
-  return opening;
+  return built;
 }
 
 }  // namespace tandem::chat

@@ -9,12 +9,12 @@
 namespace tandem::chat {
 
 /// A prompt, and what the reply to it must know.
-struct Opening {
+struct BuiltPrompt {
   jinja::Rendered prompt;
   std::vector<std::string> warnings = {};
   ReplyStart start = ReplyStart::Fresh;
-  std::string begun_answer = {};     ///< With MidAnswer.
-  std::string begun_reasoning = {};  ///< With MidThinking.
+  std::string answer_prefill = {};     ///< With MidAnswer.
+  std::string reasoning_prefill = {};  ///< With MidThinking.
   bool thinking_off = false;
   bool own_bos = false;  ///< Someone chose the bos_token, so no other is to be added.
 };
@@ -26,14 +26,14 @@ class Prompter {
   Prompter(std::string_view source, const tokenizer::Tokenizer& tokenizer, Json default_kwargs);
 
   const Capabilities& capabilities() const { return capabilities_; }
-  Opening open(const Conversation& conversation) const;
+  BuiltPrompt build(const Conversation& conversation) const;
 
  private:
   Variables default_variables() const;
   Variables variables_for(const Conversation& conversation) const;
   TemplateInput input_for(const Conversation& conversation, std::vector<std::string>& warnings) const;
   jinja::Rendered render(const TemplateInput& input, const Variables& variables) const;
-  void continue_turn(TemplateInput input, const Variables& variables, Opening& opening) const;
+  void continue_turn(TemplateInput input, const Variables& variables, BuiltPrompt& built) const;
 
   jinja::Template template_;
   const tokenizer::Tokenizer& tokenizer_;

@@ -19,26 +19,26 @@ std::string_view Input::take(size_t count) {
 std::string_view Input::take_space() { return take(rest().find_first_not_of(kSpace)); }
 std::string_view Input::take_until_any(std::string_view stops) { return take(rest().find_first_of(stops)); }
 
-bool Look::at_end() { return peek(1).empty() && input_->ended; }
+bool Lookahead::at_end() { return peek(1).empty() && input_->ended; }
 
-bool Look::sees(std::string_view expected) {
+bool Lookahead::sees(std::string_view expected) {
   if (rest().starts_with(expected)) return true;
   if (expected.starts_with(rest())) want_more();
   return false;
 }
 
-bool Look::take(std::string_view expected) {
+bool Lookahead::take(std::string_view expected) {
   const bool found = sees(expected);
   if (found) position_ += expected.size();
   return found;
 }
 
-std::string_view Look::peek(size_t count) {
+std::string_view Lookahead::peek(size_t count) {
   if (rest().size() < count) want_more();
   return rest().substr(0, count);
 }
 
-std::string_view Look::skip_space() {
+std::string_view Lookahead::skip_space() {
   const std::string_view near = rest().substr(0, kReach);
   const std::string_view space = near.substr(0, near.find_first_not_of(kSpace));
   position_ += space.size();
@@ -46,7 +46,7 @@ std::string_view Look::skip_space() {
   return space;
 }
 
-std::optional<std::string_view> Look::take_until_any(std::string_view stops) {
+std::optional<std::string_view> Lookahead::take_until_any(std::string_view stops) {
   const std::string_view near = rest().substr(0, kReach);
   const std::string_view taken = near.substr(0, near.find_first_of(stops));
   if (taken.size() == kReach) return std::nullopt;
@@ -55,14 +55,14 @@ std::optional<std::string_view> Look::take_until_any(std::string_view stops) {
   return taken;
 }
 
-bool Look::take_closing_tag() {
+bool Lookahead::take_closing_tag() {
   if (!take("</")) return false;
   take_until_any("<> \t\r\n");
   take(">");
   return true;
 }
 
-bool Look::find(std::string_view wanted, size_t window) {
+bool Lookahead::find(std::string_view wanted, size_t window) {
   const size_t offset = rest().substr(0, window).find(wanted);
   if (offset == std::string_view::npos) {
     if (rest().size() < window) want_more();

@@ -27,11 +27,11 @@ struct Input {
 
 /// Looks a bounded way ahead in an Input. If any answer could change with more text, it is starved, and the caller
 /// must wait and look again. That rule makes parsing independent of how the text is cut up.
-class Look {
+class Lookahead {
  public:
-  explicit Look(Input& input) : input_(&input), position_(input.position) {}
+  explicit Lookahead(Input& input) : input_(&input), position_(input.position) {}
 
-  bool starved() const { return starved_; }
+  bool needs_input() const { return needs_input_; }
 
   /// Moves the input to where this has got.
   void commit() { input_->position = position_; }
@@ -58,11 +58,11 @@ class Look {
 
  private:
   std::string_view rest() const { return std::string_view(input_->text).substr(position_); }
-  void want_more() { starved_ = starved_ || !input_->ended; }
+  void want_more() { needs_input_ = needs_input_ || !input_->ended; }
 
   Input* input_;
   size_t position_;
-  bool starved_ = false;
+  bool needs_input_ = false;
 };
 
 }  // namespace tandem::chat

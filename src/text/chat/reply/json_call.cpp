@@ -38,31 +38,32 @@ class JsonCallReader : public CallReader {
   }
 
  private:
-  enum class Due { Brace, Member, Key, Colon, Value, HeldValue, StreamedValue };
+  enum class Expect { Brace, Member, Key, Colon, Value, HeldValue, StreamedValue };
 
   /// Returns nothing to be called again.
   std::optional<Status> step(Input& input, Events& events) {
-    if (due_ == Due::Key || due_ == Due::HeldValue || due_ == Due::StreamedValue) return scan(input, events);
+    if (expect_ == Expect::Key || expect_ == Expect::HeldValue || expect_ == Expect::StreamedValue)
+      return scan(input, events);
     input.take_space();
-    Look look(input);
+    Lookahead look(input);
     const std::string_view next = look.peek(1);
-    if (look.starved()) return Status::More;
-    if (due_ == Due::Value) {
+    if (look.needs_input()) return Status::More;
+    if (expect_ == Expect::Value) {
       const bool streams = next == "{" && !name_.empty() && !ended_ && is_arguments(key_);
       if (streams) append(events, CallStart{name_});
-      begin(streams ? Due::StreamedValue : Due::HeldValue);
-    } else if (due_ == Due::Member && (next == "\"" || next == "'")) {
-      begin(Due::Key);
-    } else if (due_ == Due::Member && next != ",") {
+      begin(streams ? Expect::StreamedValue : Expect::HeldValue);
+    } else if (expect_ == Expect::Member && (next == "\"" || next == "'")) {
+      begin(Expect::Key);
+    } else if (expect_ == Expect::Member && next != ",") {
       const bool closed =
           look.take("}") || (tagged_ && (look.sees(syntax_.format->call.close) || (arguments_ && look.at_end())));
-      if (look.starved()) return Status::More;
+      if (look.needs_input()) return Status::More;
       look.commit();
       return closed && deliver(events) ? Status::Done : Status::Failed;
     } else {
-      if (due_ == Due::Colon && next != ":") return Status::Failed;
+      if (expect_ == Expect::Colon && next != ":") return Status::Failed;
       input.take(1);
-      due_ = due_ == Due::Colon ? Due::Value : Due::Member;
+      expect_ = expect_ == Expect::Colon ? Expect::Value : Expect::Member;
     }
     return std::nullopt;
   }
@@ -70,27 +71,27 @@ class JsonCallReader : public CallReader {
   static bool is_arguments(std::string_view key) { return key == "arguments" || key == "parameters"; }
   static bool is_label(std::string_view key) { return key == "type" || key == "id"; }
 
-  void begin(Due due) {
-    due_ = due;
+  void begin(Expect expect) {
+    expect_ = expect;
     scanner_ = JsonScanner(syntax_.format->call.close);
     json_.clear();
   }
 
   std::optional<Status> scan(Input& input, Events& events) {
     const JsonScanner::Status status = scanner_.scan(input, json_);
-    if (due_ == Due::StreamedValue) append(events, CallArguments{std::exchange(json_, {})});
+    if (expect_ == Expect::StreamedValue) append(events, CallArguments{std::exchange(json_, {})});
     if (status != JsonScanner::Status::Done) return status == JsonScanner::Status::More ? Status::More : Status::Failed;
-    if (due_ == Due::Key) {
+    if (expect_ == Expect::Key) {
       key_ = decode(json_);
-      due_ = Due::Colon;
+      expect_ = Expect::Colon;
       const bool expected = key_ == "name" || is_arguments(key_) || is_label(key_);
       return expected || tagged_ || ended_ ? std::nullopt : std::optional(Status::Failed);
     }
-    if (due_ == Due::StreamedValue) {
+    if (expect_ == Expect::StreamedValue) {
       append(events, CallEnd{});
       ended_ = true;
     }
-    due_ = Due::Member;
+    expect_ = Expect::Member;
     return ended_ || keep_member() ? std::nullopt : std::optional(Status::Failed);
   }
 
@@ -122,7 +123,7 @@ class JsonCallReader : public CallReader {
 
   const ReplySyntax& syntax_;
   bool tagged_;
-  Due due_ = Due::Brace;
+  Expect expect_ = Expect::Brace;
   JsonScanner scanner_;
   std::string json_;
   std::string key_;

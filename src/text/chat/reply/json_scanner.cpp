@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxDepth = 48;
 
 /// Takes a \uXXXX escape.
-std::optional<unsigned> take_code_unit(Look& look) {
+std::optional<unsigned> take_code_unit(Lookahead& look) {
   if (!look.sees("\\u")) return std::nullopt;
   const std::string_view escape = look.peek(6);
   const char* end = escape.data() + escape.size();
@@ -29,12 +29,12 @@ bool is_high_surrogate(unsigned unit) { return (unit & 0xFC00U) == 0xD800; }
 bool is_low_surrogate(unsigned unit) { return (unit & 0xFC00U) == 0xDC00; }
 
 /// Takes what starts with a backslash, and returns its strict spelling.
-std::string take_escape(Look& look) {
+std::string take_escape(Lookahead& look) {
   if (const auto unit = take_code_unit(look)) {
     if (!is_high_surrogate(*unit)) return fmt::format("\\u{:04x}", is_low_surrogate(*unit) ? 0xFFFD : *unit);
-    Look pair = look;
+    Lookahead pair = look;
     const auto low = take_code_unit(pair);
-    if (pair.starved()) look.peek(6);
+    if (pair.needs_input()) look.peek(6);
     if (!low || !is_low_surrogate(*low)) return "\\ufffd";
     look.skip(6);
     return fmt::format("\\u{:04x}\\u{:04x}", *unit, *low);
@@ -71,10 +71,10 @@ bool is_json_number(std::string_view text) {
 }
 
 JsonScanner::Status JsonScanner::scan(Input& input, std::string& out) {
-  while (quote_ != 0 || due_ != Due::Separator || !closers_.empty()) {
+  while (quote_ != 0 || expect_ != Expect::Separator || !closers_.empty()) {
     const Step step = quote_ != 0 ? scan_string(input, out) : scan_token(input, out);
     if (step == Step::Failed) return Status::Failed;
-    if (step == Step::Starved) return input.ended ? Status::Failed : Status::More;
+    if (step == Step::NeedsInput) return input.ended ? Status::Failed : Status::More;
   }
   return Status::Done;
 }
@@ -82,51 +82,52 @@ JsonScanner::Status JsonScanner::scan(Input& input, std::string& out) {
 void JsonScanner::begin_item(std::string& out) {
   if (comma_owed_) out += ',';
   comma_owed_ = false;
-  due_ = due_ == Due::Key ? Due::Colon : Due::Separator;
+  expect_ = expect_ == Expect::Key ? Expect::Colon : Expect::Separator;
 }
 
 void JsonScanner::close_bracket(std::string& out) {
   out += closers_.back();
   closers_.pop_back();
   comma_owed_ = false;
-  due_ = Due::Separator;
+  expect_ = Expect::Separator;
 }
 
 JsonScanner::Step JsonScanner::scan_token(Input& input, std::string& out) {
   input.take_space();
-  if (input.exhausted()) return Step::Starved;
+  if (input.exhausted()) return Step::NeedsInput;
   const char letter = input.rest().front();
   const bool in_list = closers_.ends_with(']');
-  const bool may_close = due_ == Due::Separator || due_ == Due::Key || (due_ == Due::Value && in_list);
+  const bool may_close =
+      expect_ == Expect::Separator || expect_ == Expect::Key || (expect_ == Expect::Value && in_list);
   if (may_close && letter == closers_.back()) {
     close_bracket(out);
-  } else if (due_ == Due::Separator && end_tag_.starts_with(letter)) {
-    Look look(input);
-    if (!look.sees(end_tag_)) return look.starved() ? Step::Starved : Step::Failed;
+  } else if (expect_ == Expect::Separator && end_tag_.starts_with(letter)) {
+    Lookahead look(input);
+    if (!look.sees(end_tag_)) return look.needs_input() ? Step::NeedsInput : Step::Failed;
     close_bracket(out);
     return Step::Moved;
-  } else if (due_ == Due::Separator) {
+  } else if (expect_ == Expect::Separator) {
     // A missing comma is forgiven only where it cannot be an unescaped quote inside a string.
     if (letter != ',' && (letter != '"' || !is_space(input.text[input.position - 1]))) return Step::Failed;
     comma_owed_ = true;
-    due_ = in_list ? Due::Value : Due::Key;
+    expect_ = in_list ? Expect::Value : Expect::Key;
     if (letter == '"') return Step::Moved;
-  } else if (due_ == Due::Colon) {
+  } else if (expect_ == Expect::Colon) {
     if (letter != ':') return Step::Failed;
     out += ':';
-    due_ = Due::Value;
+    expect_ = Expect::Value;
   } else if (letter == '"' || letter == '\'') {
     begin_item(out);
     out += '"';
     quote_ = letter;
-  } else if (due_ == Due::Key) {
+  } else if (expect_ == Expect::Key) {
     return Step::Failed;
   } else if (letter == '{' || letter == '[') {
     if (closers_.size() == kMaxDepth) return Step::Failed;
     begin_item(out);
     out += letter;
     closers_ += letter == '{' ? '}' : ']';
-    due_ = letter == '{' ? Due::Key : Due::Value;
+    expect_ = letter == '{' ? Expect::Key : Expect::Value;
   } else {
     return scan_word(input, out);
   }
@@ -135,9 +136,9 @@ JsonScanner::Step JsonScanner::scan_token(Input& input, std::string& out) {
 }
 
 JsonScanner::Step JsonScanner::scan_word(Input& input, std::string& out) {
-  Look look(input);
+  Lookahead look(input);
   std::string_view word = look.take_until_any(",]}< \t\r\n").value_or("");
-  if (look.starved()) return Step::Starved;
+  if (look.needs_input()) return Step::NeedsInput;
   if (word == "True") word = "true";
   if (word == "False") word = "false";
   if (word == "None") word = "null";
@@ -150,16 +151,16 @@ JsonScanner::Step JsonScanner::scan_word(Input& input, std::string& out) {
 
 JsonScanner::Step JsonScanner::scan_string(Input& input, std::string& out) {
   escape_json(input.take_until_any(quote_ == '"' ? "\"\\" : "'\\"), out);
-  if (input.exhausted()) return Step::Starved;
+  if (input.exhausted()) return Step::NeedsInput;
   if (input.rest().front() == quote_) {
     input.take(1);
     out += '"';
     quote_ = 0;
     return Step::Moved;
   }
-  Look look(input);
+  Lookahead look(input);
   const std::string escape = take_escape(look);
-  if (look.starved()) return Step::Starved;
+  if (look.needs_input()) return Step::NeedsInput;
   look.commit();
   out += escape;
   return Step::Moved;

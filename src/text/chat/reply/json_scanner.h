@@ -24,8 +24,8 @@ class JsonScanner {
   Status scan(Input& input, std::string& out);
 
  private:
-  enum class Due { Value, Key, Colon, Separator };
-  enum class Step { Moved, Starved, Failed };
+  enum class Expect { Value, Key, Colon, Separator };
+  enum class Step { Moved, NeedsInput, Failed };
 
   Step scan_token(Input& input, std::string& out);
   Step scan_word(Input& input, std::string& out);
@@ -34,7 +34,7 @@ class JsonScanner {
   void close_bracket(std::string& out);
 
   std::string_view end_tag_;
-  Due due_ = Due::Value;
+  Expect expect_ = Expect::Value;
   std::string closers_;
   char quote_ = 0;  ///< That of the string being read.
   bool comma_owed_ = false;

@@ -10,7 +10,7 @@ namespace tandem::chat {
 namespace {
 
 constexpr size_t kRecentBytes = 64;
-/// White space is free around the thoughts, but must not go on for ever.
+/// White space is free around the reasoning, but must not go on for ever.
 constexpr size_t kMaxSpace = 8;
 
 ReasoningTracker::Phase first_phase(ReplyStart start) {

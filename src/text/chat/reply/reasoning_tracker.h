@@ -16,7 +16,7 @@ class ReasoningTracker {
   enum class Phase {
     Opening,  ///< The text so far may lead to the opening tag.
     Thinking,
-    InCall,     ///< A call began inside the thoughts.
+    InCall,     ///< A call began inside the reasoning.
     AfterCall,  ///< It has ended, and nothing but another has followed.
     Gap,        ///< Line breaks after the closing tag.
     Answer,
@@ -24,8 +24,8 @@ class ReasoningTracker {
 
   enum class Calls {
     AreText,
-    AreFree,      ///< A call in the thoughts is followed, so that nothing is forced into it.
-    StartAnswer,  ///< A call ends the thoughts, and is the answer.
+    AreFree,      ///< A call in the reasoning is followed, so that nothing is forced into it.
+    StartAnswer,  ///< A call ends the reasoning, and is the answer.
   };
 
   ReasoningTracker(const ReplyFormat& format, ReplyStart start, Calls calls, CodeTracker code = {});
@@ -35,7 +35,7 @@ class ReasoningTracker {
   /// In the opening: the text so far.
   std::string_view opening() const { return recent_; }
 
-  /// Whether the thoughts end inside a UTF-8 character.
+  /// Whether the reasoning ends inside a UTF-8 character.
   bool in_character() const;
 
   /// Returns the answer's first text, once the answer has begun.

@@ -10,10 +10,10 @@
 namespace tandem::chat {
 namespace {
 
-/// A call inside thoughts may be a rehearsal, so it is held back. One this long is taken as meant, and streams.
-constexpr size_t kLongestRehearsal = 2048;
+/// A call inside reasoning may be a rehearsal, so it is held back. One this long is taken as meant, and streams.
+constexpr size_t kLongestHeldCall = 2048;
 /// How far ahead the end of the reasoning, of inline code or of a malformed call is looked for.
-constexpr size_t kLookahead = 1024;
+constexpr size_t kWindow = 1024;
 /// How far into a malformed call the tool's name is looked for.
 constexpr size_t kNameWindow = 96;
 /// The most closing tags that are skipped after a call that may be in inline code.
@@ -35,7 +35,7 @@ const Tool* tool_named_in(std::string_view text, const ReplySyntax& syntax) {
 
 }  // namespace
 
-/// Each step returns whether it got anywhere, and decides nothing on a starved Look.
+/// Each step returns whether it got anywhere, and decides nothing on a starved Lookahead.
 class ReplyParser::Reader {
  public:
   explicit Reader(ReplySyntax syntax)
@@ -59,7 +59,7 @@ class ReplyParser::Reader {
   Events finish(bool cut_short) {
     input_.ended = !cut_short;
     run();
-    if (cut_short) settle_cut();
+    if (cut_short) finish_truncated();
     out_.finish();
     return out_.take();
   }
@@ -71,7 +71,7 @@ class ReplyParser::Reader {
   struct Attempt {
     size_t origin = 0;
     bool tagged = false;
-    bool tentative = false;  ///< What follows it must show that it is meant.
+    bool unconfirmed = false;  ///< What follows it must show that it is meant.
     bool started = false;
     std::string code_closer = {};  ///< If this follows the call, the call is an example in inline code.
     Events held = {};
@@ -88,11 +88,11 @@ class ReplyParser::Reader {
     return true;
   }
 
-  Step prose() const { return thinking_ ? &Reader::read_thought : &Reader::read_answer; }
+  Step prose() const { return thinking_ ? &Reader::read_reasoning : &Reader::read_answer; }
 
   void write_prose(std::string_view text) {
     code_.feed(text);
-    thinking_ ? out_.thought(text) : out_.text(text);
+    thinking_ ? out_.reasoning(text) : out_.text(text);
   }
 
   std::string_view write_space() {
@@ -109,29 +109,29 @@ class ReplyParser::Reader {
 
   bool read_opening() {
     write_space();
-    Look look(input_);
+    Lookahead look(input_);
     const bool opens = look.take(format_.reasoning.open);
-    if (look.starved()) return false;
+    if (look.needs_input()) return false;
     look.commit();
     if (opens) {
-      out_.think_tag(format_.reasoning.open);
+      out_.reasoning_tag(format_.reasoning.open);
       code_ = {};
     }
     thinking_ = thinking_ || opens;
     return go(prose());
   }
 
-  bool read_thought() {
+  bool read_reasoning() {
     write_space();
     if (input_.exhausted()) return false;
-    Look look(input_);
+    Lookahead look(input_);
     if (may_call() && look.sees(format_.call.open)) return attempt(format_.call.open, true);
     const bool after_backtick = input_.position > 0 && input_.text[input_.position - 1] == '`';
     const bool closes = look.take(format_.reasoning.close) && !(after_backtick && look.sees("`"));
-    if (look.starved()) return false;
+    if (look.needs_input()) return false;
     if (!closes) return write_word();
     look.commit();
-    out_.think_tag(format_.reasoning.close);
+    out_.reasoning_tag(format_.reasoning.close);
     end_thinking();
     return go(&Reader::read_answer);
   }
@@ -148,17 +148,17 @@ class ReplyParser::Reader {
     at_line_start_ = at_line_start_ || space.find('\n') != std::string_view::npos;
     if (input_.exhausted()) return false;
     if (!may_call()) return write_word();
-    Look look(input_);
+    Lookahead look(input_);
     if (look.sees(format_.call.open)) return attempt(format_.call.open, false);
     const CallNotation* notation = notation_at(look);
     if (notation != nullptr && !notation->resembles_prose) return attempt({}, false);
     const bool is_usual_place = format_.untagged_prefix && !out_.has_text();
     if (is_usual_place && look.sees(*format_.untagged_prefix)) return attempt(*format_.untagged_prefix, false);
     if (notation != nullptr && at_line_start_) return attempt({}, !is_usual_place);
-    return !look.starved() && write_word();
+    return !look.needs_input() && write_word();
   }
 
-  const CallNotation* notation_at(Look& look) const {
+  const CallNotation* notation_at(Lookahead& look) const {
     const auto found =
         std::ranges::find_if(format_.notations, [&](const CallNotation& known) { return look.sees(known.body.open); });
     return found == format_.notations.end() ? nullptr : &*found;
@@ -171,10 +171,10 @@ class ReplyParser::Reader {
     return true;
   }
 
-  bool attempt(std::string_view opening, bool tentative) {
+  bool attempt(std::string_view opening, bool unconfirmed) {
     attempt_ = {.origin = input_.position,
                 .tagged = opening == format_.call.open,
-                .tentative = tentative,
+                .unconfirmed = unconfirmed,
                 .code_closer = code_.context().closer};
     input_.take(opening.size());
     return go(&Reader::choose_notation);
@@ -182,10 +182,10 @@ class ReplyParser::Reader {
 
   bool choose_notation() {
     input_.take_space();
-    Look look(input_);
+    Lookahead look(input_);
     if (attempt_.tagged && look.take("[")) look.skip_space();
     const CallNotation* notation = notation_at(look);
-    if (look.starved()) return false;
+    if (look.needs_input()) return false;
     if (notation == nullptr) return reject();
     look.commit();
     attempt_.reader = notation->reader(syntax_, *notation, attempt_.tagged);
@@ -195,45 +195,47 @@ class ReplyParser::Reader {
   bool read_call() {
     const CallReader::Status status = attempt_.reader->read(input_, attempt_.held);
     attempt_.started = attempt_.started || !attempt_.held.empty();
-    const bool is_long = thinking_ && input_.position - attempt_.origin > kLongestRehearsal;
+    const bool is_long = thinking_ && input_.position - attempt_.origin > kLongestHeldCall;
     const bool may_be_code = !attempt_.code_closer.empty();
-    if (attempt_.started && !may_be_code && (!attempt_.tentative || is_long)) confirm();
+    if (attempt_.started && !may_be_code && (!attempt_.unconfirmed || is_long)) confirm();
     if (status == CallReader::Status::More) return false;
     if (status == CallReader::Status::Done) {
-      return go(may_be_code ? &Reader::judge_code : attempt_.tentative ? &Reader::judge : &Reader::read_after_call);
+      return go(may_be_code            ? &Reader::check_code
+                : attempt_.unconfirmed ? &Reader::check_unconfirmed
+                                       : &Reader::read_after_call);
     }
-    if (attempt_.tentative || may_be_code) return reject();
-    if (!attempt_.started) return attempt_.tagged ? go(&Reader::judge_malformed) : reject();
+    if (attempt_.unconfirmed || may_be_code) return reject();
+    if (!attempt_.started) return attempt_.tagged ? go(&Reader::check_malformed) : reject();
     out_.abandon_call();
     return go(&Reader::skip_broken_call);
   }
 
   /// After calls that follow an open backtick: they are text if it is closed after the last of them.
-  bool judge_code() {
-    Look end(input_);
+  bool check_code() {
+    Lookahead end(input_);
     for (size_t i = 0; i < kMaxClosingTags; ++i) {
-      Look next = end;
+      Lookahead next = end;
       next.skip_space();
       if (next.sees(format_.reasoning.close) || !(next.take_closing_tag() || next.take("]"))) break;
       end = next;
     }
-    Look look = end;
-    const std::string_view following = look.peek(kLookahead);
+    Lookahead look = end;
+    const std::string_view following = look.peek(kWindow);
     look.skip_space();
     const bool another_follows = look.take(format_.call.open);
     look.skip_space();
-    if (look.starved()) return false;
+    if (look.needs_input()) return false;
     if (another_follows && notation_at(look) != nullptr) {
       look.commit();
       return go(&Reader::choose_notation);
     }
-    if (look.starved()) return false;
+    if (look.needs_input()) return false;
     std::string prose_after(
         following.substr(0, thinking_ ? following.find(format_.reasoning.close) : following.size()));
     // Code that is still open at the end of the lookahead is assumed to close there.
-    if (prose_after.size() == kLookahead) prose_after += attempt_.code_closer;
+    if (prose_after.size() == kWindow) prose_after += attempt_.code_closer;
     if (!closes_code(prose_after, attempt_.code_closer)) {
-      if (attempt_.tentative) return go(&Reader::judge);
+      if (attempt_.unconfirmed) return go(&Reader::check_unconfirmed);
       confirm();
       return go(&Reader::read_after_call);
     }
@@ -241,19 +243,19 @@ class ReplyParser::Reader {
     end.commit();
     const std::string_view example = std::string_view(input_.text).substr(0, input_.position).substr(attempt_.origin);
     write_prose(example.substr(0, 1));
-    thinking_ ? out_.thought(example.substr(1)) : out_.text(example.substr(1));
+    thinking_ ? out_.reasoning(example.substr(1)) : out_.text(example.substr(1));
     at_line_start_ = false;
     return go(prose());
   }
 
   /// After a tagged call that broke before its arguments. As text it would end an agent's turn, so if it is laid out as
   /// a call and names a tool, it becomes a call that cannot run, which the agent reports back to the model.
-  bool judge_malformed() {
+  bool check_malformed() {
     const size_t failed_at = std::exchange(input_.position, attempt_.origin + format_.call.open.size());
-    Look look(input_);
+    Lookahead look(input_);
     input_.position = failed_at;
-    const std::string_view body = look.peek(kLookahead);
-    if (look.starved()) return false;
+    const std::string_view body = look.peek(kWindow);
+    if (look.needs_input()) return false;
     const bool is_framed = body.starts_with('\n') || body.find(format_.call.close) < body.find(format_.call.open);
     const Tool* tool = is_framed ? tool_named_in(body.substr(0, kNameWindow), syntax_) : nullptr;
     if (tool == nullptr) return reject();
@@ -263,30 +265,30 @@ class ReplyParser::Reader {
     return go(&Reader::skip_broken_call);
   }
 
-  /// A call without its opening tag needs the closing one. One inside thoughts was a rehearsal if they go on.
-  bool judge() {
-    Look look(input_);
+  /// A call without its opening tag needs the closing one. One inside reasoning was a rehearsal if they go on.
+  bool check_unconfirmed() {
+    Lookahead look(input_);
     look.skip_space();
-    bool meant = look.take(format_.call.close);
+    bool is_real = look.take(format_.call.close);
     if (thinking_) {
       look.skip_space();
       const bool another_follows = look.sees(format_.call.open);
-      if (look.find(format_.reasoning.close, kLookahead)) {
+      if (look.find(format_.reasoning.close, kWindow)) {
         look.skip_space();
-        meant = look.at_end();
+        is_real = look.at_end();
       } else {
-        meant = another_follows || look.peek(kLookahead).size() < kLookahead;
+        is_real = another_follows || look.peek(kWindow).size() < kWindow;
       }
     }
-    if (look.starved()) return false;
-    if (!meant) return reject();
+    if (look.needs_input()) return false;
+    if (!is_real) return reject();
     confirm();
     return go(&Reader::read_after_call);
   }
 
   void confirm() {
     if (thinking_) end_thinking();
-    attempt_.tentative = false;
+    attempt_.unconfirmed = false;
     attempt_.code_closer.clear();
     code_ = {};
     out_.call_events(std::exchange(attempt_.held, {}));
@@ -303,58 +305,59 @@ class ReplyParser::Reader {
   bool skip_broken_call() {
     input_.take_until_any(word_ends_);
     if (input_.exhausted()) return false;
-    Look look(input_);
+    Lookahead look(input_);
     if (look.sees(format_.call.close) || look.sees(format_.call.open)) return go(&Reader::read_after_call);
-    return !look.starved() && !input_.take(1).empty();
+    return !look.needs_input() && !input_.take(1).empty();
   }
 
   bool read_after_call() {
     write_space();
     if (input_.exhausted()) return false;
-    Look look(input_);
+    Lookahead look(input_);
     const bool in_tags = attempt_.tagged;
     if (look.take(format_.call.close)) {
       attempt_.tagged = false;
     } else if (!look.take_closing_tag() && !take_separator(look)) {
       const bool another = in_tags && notation_at(look) != nullptr;
-      if (look.starved()) return false;
+      if (look.needs_input()) return false;
       at_line_start_ = true;
       if (!another) return go(&Reader::read_answer);
       attempt_ = {.origin = input_.position, .tagged = true};
       return go(&Reader::choose_notation);
     }
-    if (look.starved()) return false;
+    if (look.needs_input()) return false;
     look.commit();
     out_.call_tag();
     return true;
   }
 
-  bool take_separator(Look& look) const {
+  bool take_separator(Lookahead& look) const {
     const bool expected = attempt_.tagged || format_.untagged_prefix;
     return expected && (look.take("}") || look.take("]") || look.take(",") || look.take(";"));
   }
 
   /// What was held is a call, the markup of one that never began, or prose.
-  void settle_cut() {
-    while (step_ == &Reader::judge_malformed) {
+  void finish_truncated() {
+    while (step_ == &Reader::check_malformed) {
       reject();
       run();
     }
     const bool in_attempt = step_ == &Reader::choose_notation || step_ == &Reader::read_call ||
-                            step_ == &Reader::judge || step_ == &Reader::judge_code;
+                            step_ == &Reader::check_unconfirmed || step_ == &Reader::check_code;
     if (!in_attempt) {
       if (step_ != &Reader::read_after_call && step_ != &Reader::skip_broken_call) write_prose(input_.rest());
       return;
     }
     if (attempt_.code_closer.empty()) {
-      if (attempt_.started && (!attempt_.tentative || (thinking_ && step_ == &Reader::read_call))) return confirm();
+      if (attempt_.started && (!attempt_.unconfirmed || (thinking_ && step_ == &Reader::read_call))) return confirm();
       if (attempt_.tagged && !thinking_) return out_.call_tag();
     }
     // Only the whole text can tell, so it is read as if it had ended, but without starting another call.
     input_.ended = true;
     no_calls_before_ = SIZE_MAX;
     const std::string_view after = trim(input_.rest());
-    if (step_ == &Reader::judge && thinking_ && attempt_.code_closer.empty() && format_.call.close.starts_with(after))
+    if (step_ == &Reader::check_unconfirmed && thinking_ && attempt_.code_closer.empty() &&
+        format_.call.close.starts_with(after))
       return confirm();
     input_.position = attempt_.origin;
     step_ = prose();

@@ -6,37 +6,37 @@ namespace tandem::chat {
 
 ReplyWriter::ReplyWriter(const ReplySyntax& syntax)
     : opening_tag_(syntax.format->reasoning.open),
-      thoughts_inline_(syntax.reasoning_format == ReasoningFormat::None ||
-                       syntax.reasoning_format == ReasoningFormat::DeepSeekLegacy),
-      thoughts_at_end_(syntax.reasoning_format == ReasoningFormat::DeepSeekLegacy),
+      reasoning_inline_(syntax.reasoning_format == ReasoningFormat::None ||
+                        syntax.reasoning_format == ReasoningFormat::DeepSeekLegacy),
+      reasoning_at_end_(syntax.reasoning_format == ReasoningFormat::DeepSeekLegacy),
       parallel_calls_(syntax.parallel_calls) {
-  if (syntax.start == ReplyStart::MidThinking) last_ = Last::Thought;
-  if (syntax.start == ReplyStart::Thinking || syntax.start == ReplyStart::AfterThinking) last_ = Last::ThinkTag;
-  if (syntax.start == ReplyStart::Thinking && thoughts_at_end_) owed_tag_ = std::string(opening_tag_) + '\n';
+  if (syntax.start == ReplyStart::MidThinking) last_ = Last::Reasoning;
+  if (syntax.start == ReplyStart::Thinking || syntax.start == ReplyStart::AfterThinking) last_ = Last::ReasoningTag;
+  if (syntax.start == ReplyStart::Thinking && reasoning_at_end_) owed_tag_ = std::string(opening_tag_) + '\n';
 }
 
-void ReplyWriter::think_tag(std::string_view tag) {
+void ReplyWriter::reasoning_tag(std::string_view tag) {
   if (tag == opening_tag_) owed_tag_.clear();
-  if (thoughts_inline_) append(events_, Text{std::exchange(owed_tag_, {}) + space_ + std::string(tag)});
+  if (reasoning_inline_) append(events_, Text{std::exchange(owed_tag_, {}) + space_ + std::string(tag)});
   space_.clear();
-  last_ = Last::ThinkTag;
+  last_ = Last::ReasoningTag;
 }
 
-void ReplyWriter::thought(std::string_view text) {
+void ReplyWriter::reasoning(std::string_view text) {
   if (text.empty()) return;
   std::string spaced = std::exchange(space_, {}).append(text);
-  if (thoughts_inline_) append(events_, Text{std::exchange(owed_tag_, {}) + spaced});
-  if (last_ != Last::Thought) spaced = text;
-  if (thoughts_at_end_) thoughts_ += spaced;
-  if (!thoughts_inline_) append(events_, Reasoning{std::move(spaced)});
-  last_ = Last::Thought;
+  if (reasoning_inline_) append(events_, Text{std::exchange(owed_tag_, {}) + spaced});
+  if (last_ != Last::Reasoning) spaced = text;
+  if (reasoning_at_end_) reasoning_ += spaced;
+  if (!reasoning_inline_) append(events_, Reasoning{std::move(spaced)});
+  last_ = Last::Reasoning;
 }
 
-void ReplyWriter::end_thinking() { append(events_, Reasoning{std::exchange(thoughts_, {})}); }
+void ReplyWriter::end_thinking() { append(events_, Reasoning{std::exchange(reasoning_, {})}); }
 
 void ReplyWriter::text(std::string_view text) {
   if (text.empty()) return;
-  if ((last_ == Last::ThinkTag && !thoughts_inline_) || (last_ == Last::Call && !has_text_)) {
+  if ((last_ == Last::ReasoningTag && !reasoning_inline_) || (last_ == Last::Call && !has_text_)) {
     // The first line keeps its indentation.
     const size_t line_break = space_.rfind('\n');
     space_.erase(0, line_break == std::string::npos ? line_break : line_break + 1);
@@ -62,7 +62,7 @@ void ReplyWriter::abandon_call() {
 
 void ReplyWriter::finish() {
   abandon_call();
-  const bool after_text = last_ == Last::Nothing || last_ == Last::Text || (thoughts_inline_ && last_ != Last::Call);
+  const bool after_text = last_ == Last::Nothing || last_ == Last::Text || (reasoning_inline_ && last_ != Last::Call);
   if (after_text) append(events_, Text{std::exchange(space_, {})});
   end_thinking();
 }

@@ -10,8 +10,8 @@ namespace tandem::chat {
 
 struct ReplySyntax;
 
-/// Makes a reply's events from its parts. It drops the white space that only frames thoughts and calls, and puts
-/// thoughts where the reasoning format wants them.
+/// Makes a reply's events from its parts. It drops the white space that only frames reasoning and calls, and puts
+/// reasoning where the reasoning format wants them.
 class ReplyWriter {
  public:
   explicit ReplyWriter(const ReplySyntax& syntax);
@@ -19,8 +19,8 @@ class ReplyWriter {
   /// Held until it is known what follows.
   void space(std::string_view text) { space_ += text; }
 
-  void think_tag(std::string_view tag);
-  void thought(std::string_view text);
+  void reasoning_tag(std::string_view tag);
+  void reasoning(std::string_view text);
   void end_thinking();
   void text(std::string_view text);
   void call_events(Events events);
@@ -34,16 +34,16 @@ class ReplyWriter {
   Events take() { return std::exchange(events_, {}); }
 
  private:
-  enum class Last { Nothing, ThinkTag, Thought, Text, Call };
+  enum class Last { Nothing, ReasoningTag, Reasoning, Text, Call };
 
   std::string_view opening_tag_;
-  bool thoughts_inline_;
-  bool thoughts_at_end_;
+  bool reasoning_inline_;
+  bool reasoning_at_end_;
   bool parallel_calls_;
   Last last_ = Last::Nothing;
   std::string owed_tag_;
   std::string space_;
-  std::string thoughts_;
+  std::string reasoning_;
   bool has_text_ = false;
   size_t calls_ = 0;
   bool call_open_ = false;

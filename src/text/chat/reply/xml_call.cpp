@@ -18,11 +18,11 @@ class XmlCallReader : public CallReader {
   Status read(Input& input, Events& events) override {
     std::optional<Status> status;
     while (!status) {
-      switch (place_) {
-        case Place::Name: status = read_name(input, events); break;
-        case Place::Between: status = read_between(input); break;
-        case Place::Value: status = read_value(input); break;
-        case Place::JsonBody: status = read_json_body(input); break;
+      switch (stage_) {
+        case Stage::Name: status = read_name(input, events); break;
+        case Stage::Between: status = read_between(input); break;
+        case Stage::Value: status = read_value(input); break;
+        case Stage::JsonBody: status = read_json_body(input); break;
       }
     }
     append(events, CallArguments{std::exchange(json_, {})});
@@ -31,25 +31,25 @@ class XmlCallReader : public CallReader {
   }
 
  private:
-  enum class Place { Name, Between, Value, JsonBody };
+  enum class Stage { Name, Between, Value, JsonBody };
 
   // Each of the read functions returns nothing to be called again.
 
   std::optional<Status> read_name(Input& input, Events& events) {
-    Look look(input);
+    Lookahead look(input);
     const auto name = take_named_tag(look, notation_.body.open);
     tool_ = name ? find_tool(syntax_, *name) : nullptr;
-    if (!name || (tool_ == nullptr && !tagged_)) return look.starved() ? Status::More : Status::Failed;
+    if (!name || (tool_ == nullptr && !tagged_)) return look.needs_input() ? Status::More : Status::Failed;
     look.skip_space();
     const bool has_json_body = look.sees("{");
     // A tag that is followed by prose is only being talked about.
     const bool is_call = has_json_body || look.sees(notation_.parameter.open) || look.sees(notation_.body.close) ||
                          look.sees(call_.close) || (tagged_ && (look.at_end() || look.sees("</")));
-    if (look.starved()) return Status::More;
+    if (look.needs_input()) return Status::More;
     if (!is_call) return Status::Failed;
     look.commit();
     append(events, CallStart{std::string(*name)});
-    place_ = has_json_body ? Place::JsonBody : Place::Between;
+    stage_ = has_json_body ? Stage::JsonBody : Stage::Between;
     if (!has_json_body) json_ += '{';
     return std::nullopt;
   }
@@ -62,12 +62,12 @@ class XmlCallReader : public CallReader {
 
   std::optional<Status> read_between(Input& input) {
     input.take_space();
-    Look look(input);
+    Lookahead look(input);
     if (look.sees(notation_.parameter.open)) return begin_value(look);
     const bool ends = look.take(notation_.body.close) || look.sees(call_.close) || look.sees(call_.open) ||
                       (look.at_end() && has_required_parameters());
     const bool is_stray = !ends && look.take_closing_tag();
-    if (look.starved()) return Status::More;
+    if (look.needs_input()) return Status::More;
     if (!ends && !is_stray) return Status::Failed;
     look.commit();
     if (is_stray) return std::nullopt;
@@ -75,10 +75,10 @@ class XmlCallReader : public CallReader {
     return Status::Done;
   }
 
-  std::optional<Status> begin_value(Look& look) {
+  std::optional<Status> begin_value(Lookahead& look) {
     const auto name = take_named_tag(look, notation_.parameter.open);
     const bool on_own_lines = name && look.take("\n");
-    if (look.starved()) return Status::More;
+    if (look.needs_input()) return Status::More;
     if (!name) return Status::Failed;
     look.commit();
     json_ += given_.empty() ? "\"" : ",\"";
@@ -89,7 +89,7 @@ class XmlCallReader : public CallReader {
     value_reader_.emplace(call_, notation_, *name, on_own_lines, [this](std::string_view other) {
       return !given_.contains(other) && parameter(other).declared;
     });
-    place_ = Place::Value;
+    stage_ = Stage::Value;
     return std::nullopt;
   }
 
@@ -98,7 +98,7 @@ class XmlCallReader : public CallReader {
     const Status status = value_reader_->read(input, text);
     value_->add(text, json_);
     if (status != Status::Done) return status;
-    place_ = Place::Between;
+    stage_ = Stage::Between;
     return value_->finish(json_) ? std::nullopt : std::optional(Status::Failed);
   }
 
@@ -118,7 +118,7 @@ class XmlCallReader : public CallReader {
   const CallNotation& notation_;
   bool tagged_;
   const Tool* tool_ = nullptr;
-  Place place_ = Place::Name;
+  Stage stage_ = Stage::Name;
   std::string json_;  ///< Not yet sent.
   std::set<std::string, std::less<>> given_;
   JsonScanner body_{call_.close};

@@ -23,7 +23,7 @@ std::string letters_of(std::string_view text) {
 
 }  // namespace
 
-std::optional<std::string_view> take_named_tag(Look& look, std::string_view opening) {
+std::optional<std::string_view> take_named_tag(Lookahead& look, std::string_view opening) {
   if (!look.take(opening)) return std::nullopt;
   std::string_view name = trim(look.take_until_any("<>\n").value_or(""));
   if (name.size() > 2 && name.starts_with('"') && name.ends_with('"')) name = name.substr(1, name.size() - 2);
@@ -37,19 +37,19 @@ CallReader::Status XmlValueReader::read(Input& input, std::string& text) {
     if (input.exhausted()) return input.ended ? Failed : More;
 
     // The line break before a closing tag is not part of the value.
-    Look look(input);
+    Lookahead look(input);
     const bool at_line_start = look.take("\n") || input.text[input.position - 1] == '\n';
-    Look after = look;
+    Lookahead after = look;
     const Closer closer = take_closer(after);
-    Look ahead = after;
+    Lookahead ahead = after;
     const bool ends = ends_value(closer, at_line_start, ahead);
-    if (ahead.starved()) return More;
+    if (ahead.needs_input()) return More;
     if (ends) {
       (closer == Closer::Parameter || closer == Closer::Misspelt ? after : look).commit();
       return is_intact(closer) ? Done : Failed;
     }
     if (input.rest().front() == '<') note_tag(look, closer);
-    if (look.starved()) return More;
+    if (look.needs_input()) return More;
     keep(input.take(1), text);
   }
 }
@@ -67,11 +67,11 @@ bool XmlValueReader::resembles_closer(std::string_view text) const {
 }
 
 /// Leaves `look` where it was if the result is None.
-XmlValueReader::Closer XmlValueReader::take_closer(Look& look) const {
+XmlValueReader::Closer XmlValueReader::take_closer(Lookahead& look) const {
   if (look.take(notation_.parameter.close)) return Closer::Parameter;
   if (look.take(notation_.body.close)) return Closer::Function;
   if (look.take(call_.close)) return Closer::Call;
-  Look tag = look;
+  Lookahead tag = look;
   if (look.sees(call_.open) || !look.sees("<")) return Closer::None;
   tag.skip(1);
   std::string_view name = trim(tag.take_until_any("<>\n").value_or(""));
@@ -83,12 +83,12 @@ XmlValueReader::Closer XmlValueReader::take_closer(Look& look) const {
     if (has_slash) closer = Closer::Unpaired;
     if (resembles_closer(name) || (has_slash && name == name_)) closer = Closer::Misspelt;
   }
-  if (closer != Closer::None || tag.starved()) look = tag;
+  if (closer != Closer::None || tag.needs_input()) look = tag;
   return closer;
 }
 
 /// Decides whether the value ends at `first` from what follows it in `look`.
-bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) const {
+bool XmlValueReader::ends_value(Closer first, bool at_line_start, Lookahead& look) const {
   const bool is_nested = open_calls_ > 0 || code_.context().in_fence;
   if (first == Closer::None) {
     return at_line_start && !is_nested && look.sees(notation_.parameter.open) && sees_next_parameter(look, first);
@@ -124,7 +124,7 @@ bool XmlValueReader::ends_value(Closer first, bool at_line_start, Look& look) co
 
 /// Whether a parameter's opening tag comes next. The surer the closing tag `after` which it would stand, the less is
 /// asked of its name and spelling.
-bool XmlValueReader::sees_next_parameter(Look& look, Closer after) const {
+bool XmlValueReader::sees_next_parameter(Lookahead& look, Closer after) const {
   const bool is_closed = after == Closer::Parameter || after == Closer::Misspelt;
   if (look.sees(notation_.parameter.open)) {
     const auto name = take_named_tag(look, notation_.parameter.open);
@@ -153,13 +153,13 @@ bool XmlValueReader::is_intact(Closer closer) const {
 }
 
 /// Records the tag at `look`, which is part of the value. Records nothing if `look` is starved.
-void XmlValueReader::note_tag(Look& look, Closer closer) {
+void XmlValueReader::note_tag(Lookahead& look, Closer closer) {
   const bool opens_call = look.sees(call_.open) || look.sees(notation_.body.open);
   const bool opens_parameter = look.sees(notation_.parameter.open);
   look.skip(1);
   const std::string_view tag = look.take_until_any("<>\n").value_or("");
   const bool ends_line = opens_parameter && look.take(">") && (look.sees("\n") || look.sees("\r"));
-  if (look.starved()) return;
+  if (look.needs_input()) return;
 
   has_markup_ = has_markup_ || opens_call || opens_parameter || closer != Closer::None;
   if (tag.starts_with('/')) {

@@ -12,7 +12,7 @@
 namespace tandem::chat {
 
 /// Takes a tag that is `opening`, a name and '>', and returns the name.
-std::optional<std::string_view> take_named_tag(Look& look, std::string_view opening);
+std::optional<std::string_view> take_named_tag(Lookahead& look, std::string_view opening);
 
 /// Finds the end of one parameter's value in an XML call. Values are not escaped, so they may hold any tag, and models
 /// misspell or omit the closing one. A tag therefore ends the value only if the call's own markup follows it. Where
@@ -45,11 +45,11 @@ class XmlValueReader {
   };
 
   bool resembles_closer(std::string_view text) const;
-  Closer take_closer(Look& look) const;
-  bool ends_value(Closer first, bool at_line_start, Look& look) const;
-  bool sees_next_parameter(Look& look, Closer after) const;
+  Closer take_closer(Lookahead& look) const;
+  bool ends_value(Closer first, bool at_line_start, Lookahead& look) const;
+  bool sees_next_parameter(Lookahead& look, Closer after) const;
   bool is_intact(Closer closer) const;
-  void note_tag(Look& look, Closer closer);
+  void note_tag(Lookahead& look, Closer closer);
   void keep(std::string_view part, std::string& text);
 
   const Tags& call_;

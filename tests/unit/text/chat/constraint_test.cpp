@@ -67,7 +67,7 @@ TEST_P(Constraints, AreAbsentWhenNothingIsAskedFor) {
   EXPECT_EQ(Chat("chatml", tokenizer).constrain({}).constraint, nullptr);
 }
 
-TEST_P(Constraints, BindTheAnswerAndNotTheThoughts) {
+TEST_P(Constraints, BindTheAnswerAndNotTheReasoning) {
   conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "yes")"};
   for (const auto& [source, script] :
        {std::pair{"chatml", "<think>Well.</think>\n\nno"}, std::pair{kOpensThinking, "Well.</think> no"},
@@ -83,7 +83,7 @@ TEST_P(Constraints, BindTheAnswerAndNotTheThoughts) {
   }
 }
 
-TEST_P(Constraints, CloseThoughtsAtTheBudget) {
+TEST_P(Constraints, CloseReasoningAtTheBudget) {
   conversation.thinking.budget = 3;
   EXPECT_EQ(reply(kOpensThinking, "123456").reasoning, "123");
   EXPECT_EQ(reply("chatml", "<think>123456").reasoning, "123");
@@ -95,7 +95,7 @@ TEST_P(Constraints, CloseThoughtsAtTheBudget) {
   EXPECT_THAT(message.text(), testing::EndsWith("Hi"));
 }
 
-TEST_P(Constraints, LetACallEndTheThoughts) {
+TEST_P(Constraints, LetACallEndTheReasoning) {
   declare_tools();
   conversation.thinking.budget = 30;
   for (const auto kind : {ToolChoice::Kind::Auto, ToolChoice::Kind::Required}) {
@@ -122,7 +122,7 @@ TEST_P(Constraints, TakeNoExampleInTheReasoningForTheAnswer) {
   }
 }
 
-TEST_P(Constraints, CarryAnOpenFenceOverFromABegunAnswer) {
+TEST_P(Constraints, CarryAnOpenFenceOverFromAPrefill) {
   declare_tools();
   conversation.continue_final_message = true;
   conversation.messages.push_back(test::turn("assistant", "So:\n```\n"));
@@ -156,7 +156,7 @@ TEST_P(Constraints, AllowACallOrAFormattedAnswer) {
   EXPECT_TRUE(Json::parse(reply("chatml", call).text()).contains("on"));
 }
 
-TEST_P(Constraints, GoOnFromABegunAnswer) {
+TEST_P(Constraints, GoOnFromAPrefill) {
   conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "yes")"};
   conversation.continue_final_message = true;
   conversation.messages.push_back(test::turn("assistant", "y"));

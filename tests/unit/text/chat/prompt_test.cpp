@@ -13,7 +13,7 @@ using test::mentions;
 using test::turn;
 using testing::ElementsAre;
 
-/// Refuses all but a first system message and three roles, needs a user's query, and forgets thoughts before the last.
+/// Refuses all but a first system message and three roles, needs a user's query, and forgets reasoning before the last.
 constexpr const char* kStrict = R"(
 {%- set ns = namespace(query=-1) %}
 {%- for m in messages %}

@@ -11,7 +11,7 @@ namespace {
 
 ReplySyntax with_tools(ReplyStart start = ReplyStart::Fresh) { return {.start = start, .tools = test::sample_tools()}; }
 
-/// Thoughts are in parentheses and calls in brackets, where an incomplete one ends with dots.
+/// Reasoning is in parentheses and calls in brackets, where an incomplete one ends with dots.
 std::string show(const Events& events) {
   std::string shown;
   const Overloaded spell{
@@ -55,7 +55,7 @@ TEST(ReplyParser, LeavesPlainTextAlone) {
   EXPECT_EQ(parse(json("{}") + xml(""), {}), json("{}") + xml(""));
 }
 
-TEST(ReplyParser, SeparatesThoughts) {
+TEST(ReplyParser, SeparatesReasoning) {
   EXPECT_EQ(parse("\n<think>\na\n\nb\n</think>\n\n  code\n"), "(a\n\nb)  code\n");
   EXPECT_EQ(parse("<think>\n\n</think>\n\nHi"), "Hi");
   EXPECT_EQ(parse("a</think>b", with_tools(ReplyStart::Thinking)), "(a)b");
@@ -76,7 +76,7 @@ TEST(ReplyParser, FollowsTheReasoningFormat) {
       "<think>\na\n</think>(a)\n\nb");
 }
 
-TEST(ReplyParser, TellsACallThatEndsThoughtsFromARehearsal) {
+TEST(ReplyParser, TellsACallThatEndsReasoningFromAPlannedOne) {
   const ReplySyntax thinking = with_tools(ReplyStart::Thinking);
   const std::string call = xml(parameter("s", "x"));
   EXPECT_EQ(parse("a\n" + call, thinking), R"((a)[f {"s":"x"}])");

@@ -83,7 +83,7 @@ TEST(Dry, StaysFiniteOnALongLoop) {
               ElementsAre(0, std::numeric_limits<float>::lowest()));
 }
 
-TEST(Dry, AgreesWithComparingEveryPlace) {
+TEST(Dry, AgreesWithComparingEveryPosition) {
   std::mt19937 random(2);
   const auto tokens = [&](size_t count, size_t kinds) {
     Tokens result(count);

@@ -60,7 +60,7 @@ TEST(Loading, GuessesAMissingPretokenizer) {
   EXPECT_EQ(pieces(draft.build(), "1111"), "1|1|1|1");
 }
 
-TEST(Roles, ComeFromKeysAndSpellings) {
+TEST(SpecialTokens, ComeFromKeysAndSpellings) {
   Draft draft = bpe_draft("llama-bpe");
   const Token bos = draft.add("<begin>", Control);
   const Token eos = draft.add("<finish>", Control);
@@ -84,7 +84,7 @@ TEST(Roles, ComeFromKeysAndSpellings) {
   EXPECT_EQ(tokenizer.fim().middle, std::nullopt);
 }
 
-TEST(Roles, TheConvertersListAddsEnds) {
+TEST(SpecialTokens, TheConvertersListAddsEnds) {
   Draft draft = bpe_draft("qwen2");
   draft.keys.set("tandem.tokenizer.end_token_ids", std::vector<uint32_t>{9, 4});
   EXPECT_THAT(draft.build().end_tokens(), ElementsAre(4, 9));
@@ -92,7 +92,7 @@ TEST(Roles, TheConvertersListAddsEnds) {
   EXPECT_THAT(error_of([&] { draft.build(); }), mentions("end_token_ids", "999"));
 }
 
-TEST(Roles, EndOfMessageIsNoEndWhereThereAreChannels) {
+TEST(SpecialTokens, EndOfMessageIsNoEndWhereThereAreChannels) {
   Draft draft = bpe_draft("qwen2");
   const Token end = draft.add("<|end|>", Control);
   EXPECT_THAT(draft.build().end_tokens(), ElementsAre(end));

@@ -1,4 +1,4 @@
-#include "text/tokenizer/roles.h"
+#include "text/tokenizer/special_tokens.h"
 
 #include <algorithm>
 #include <initializer_list>
@@ -62,13 +62,13 @@ FimTokens find_fim(const Finder& find) {
   };
 }
 
-std::vector<Token> find_ends(const Finder& find, const Roles& roles) {
+std::vector<Token> find_ends(const Finder& find, const SpecialTokens& special_tokens) {
   std::vector<Token> ends;
   const auto add = [&](std::optional<Token> token) {
     if (token && std::ranges::find(ends, *token) == ends.end()) ends.push_back(*token);
   };
-  for (const auto& token :
-       {roles.eos, find.by_key("eot"), find.by_key("eom"), roles.fim.pad, roles.fim.repository, roles.fim.separator}) {
+  for (const auto& token : {special_tokens.eos, find.by_key("eot"), find.by_key("eom"), special_tokens.fim.pad,
+                            special_tokens.fim.repository, special_tokens.fim.separator}) {
     add(token);
   }
   // The converter lists here the end tokens that the three keys have no room for.
@@ -93,17 +93,17 @@ std::vector<Token> find_ends(const Finder& find, const Roles& roles) {
 
 }  // namespace
 
-Roles assign_roles(const formats::Metadata& metadata, Vocabulary& vocabulary, bool sentencepiece) {
+SpecialTokens find_special_tokens(const formats::Metadata& metadata, Vocabulary& vocabulary, bool sentencepiece) {
   const Finder find{metadata, vocabulary};
-  Roles roles{.bos = find.by_key("bos"), .eos = find.by_key("eos"), .unknown = find.by_key("unknown")};
+  SpecialTokens special_tokens{.bos = find.by_key("bos"), .eos = find.by_key("eos"), .unknown = find.by_key("unknown")};
   if (sentencepiece && vocabulary.size() > 2) {
-    roles.unknown = roles.unknown.value_or(0);
-    roles.bos = roles.bos.value_or(1);
-    roles.eos = roles.eos.value_or(2);
+    special_tokens.unknown = special_tokens.unknown.value_or(0);
+    special_tokens.bos = special_tokens.bos.value_or(1);
+    special_tokens.eos = special_tokens.eos.value_or(2);
   }
-  roles.fim = find_fim(find);
-  roles.ends = find_ends(find, roles);
-  return roles;
+  special_tokens.fim = find_fim(find);
+  special_tokens.ends = find_ends(find, special_tokens);
+  return special_tokens;
 }
 
 }  // namespace tandem::tokenizer

@@ -9,7 +9,7 @@
 namespace tandem::tokenizer {
 
 /// The tokens that have a job.
-struct Roles {
+struct SpecialTokens {
   std::optional<Token> bos, eos, unknown;
   FimTokens fim;
   std::vector<Token> ends;
@@ -17,6 +17,6 @@ struct Roles {
 
 /// Reads the ids that the file gives, and looks for well-known spellings. A token found by its spelling becomes a
 /// control token, since converters often mark those wrongly. An id outside the vocabulary is ignored with a warning.
-Roles assign_roles(const formats::Metadata& metadata, Vocabulary& vocabulary, bool sentencepiece);
+SpecialTokens find_special_tokens(const formats::Metadata& metadata, Vocabulary& vocabulary, bool sentencepiece);
 
 }  // namespace tandem::tokenizer

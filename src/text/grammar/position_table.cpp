@@ -1,4 +1,4 @@
-#include "text/grammar/place_table.h"
+#include "text/grammar/position_table.h"
 
 #include <cstring>
 
@@ -7,7 +7,7 @@
 namespace tandem::grammar {
 namespace {
 
-/// A place is stored as this, then its two strings.
+/// A position is stored as this, then its two strings.
 struct Header {
   const Rule* rule;
   uint32_t step;
@@ -27,15 +27,15 @@ Token resolve_token(const TokenName& name, const Vocabulary& vocabulary) {
        name.id ? fmt::format("<[{}]>", *name.id) : quote(name.piece));
 }
 
-PlaceId PlaceTable::intern(const Place& place) {
-  const Header header{place.rule, place.step, place.index, place.count, place.text.size()};
-  packed_.assign(reinterpret_cast<const char*>(&header), sizeof header).append(place.text).append(place.used);
+PositionId PositionTable::intern(const Position& position) {
+  const Header header{position.rule, position.step, position.index, position.count, position.text.size()};
+  packed_.assign(reinterpret_cast<const char*>(&header), sizeof header).append(position.text).append(position.used);
   budget_->spend(packed_.size() / 16);
-  return places_.intern(packed_);
+  return positions_.intern(packed_);
 }
 
-Place PlaceTable::operator[](PlaceId id) const {
-  const std::span<const char> packed = places_[id];
+Position PositionTable::operator[](PositionId id) const {
+  const std::span<const char> packed = positions_[id];
   Header header{};
   std::memcpy(&header, packed.data(), sizeof header);
   const std::string_view strings = std::string_view(packed.data(), packed.size()).substr(sizeof header);
@@ -47,40 +47,40 @@ Place PlaceTable::operator[](PlaceId id) const {
           std::string(strings.substr(header.text_size))};
 }
 
-std::span<const Move> PlaceTable::moves(PlaceId id) {
-  if (id >= extents_.size()) extents_.resize(places_.size());
+std::span<const Move> PositionTable::moves(PositionId id) {
+  if (id >= extents_.size()) extents_.resize(positions_.size());
   if (extents_[id].count == 0) {
     const size_t first = moves_.size();
-    const Place place = (*this)[id];
-    place.rule->expand(place, *this);
+    const Position position = (*this)[id];
+    position.rule->expand(position, *this);
     extents_[id] = {first, moves_.size() - first};
   }
   return std::span(moves_).subspan(extents_[id].first, extents_[id].count);
 }
 
-void PlaceTable::read(CharRange range, const Place& next) {
+void PositionTable::read(CharRange range, const Position& next) {
   if (!range.empty()) moves_.push_back({Move::Read, range, intern(next)});
 }
 
-void PlaceTable::read_token(const TokenName& name, const Place& next) {
+void PositionTable::read_token(const TokenName& name, const Position& next) {
   const Move::Kind kind = name.negated ? Move::ReadOtherToken : Move::ReadToken;
   moves_.push_back({kind, only(resolve_token(name, *vocabulary_)), intern(next)});
 }
 
-void PlaceTable::read_and_recall(char c, const Place& next) {
-  moves_.push_back({Move::ReadAndRecall, only(static_cast<uint8_t>(c)), intern(next)});
+void PositionTable::read_and_capture(char c, const Position& next) {
+  moves_.push_back({Move::ReadAndCapture, only(static_cast<uint8_t>(c)), intern(next)});
 }
 
-void PlaceTable::call(const Place& callee, const Place& next) {
+void PositionTable::call(const Position& callee, const Position& next) {
   moves_.push_back({Move::Call, {}, intern(next), intern(callee)});
 }
 
-void PlaceTable::call_nonempty(const Place& callee, const Place& next) {
+void PositionTable::call_nonempty(const Position& callee, const Position& next) {
   moves_.push_back({Move::CallNonempty, {}, intern(next), intern(callee)});
 }
 
-void PlaceTable::jump(const Place& next) { moves_.push_back({Move::Jump, {}, intern(next)}); }
+void PositionTable::jump(const Position& next) { moves_.push_back({Move::Jump, {}, intern(next)}); }
 
-void PlaceTable::finish() { moves_.push_back({Move::Finish}); }
+void PositionTable::finish() { moves_.push_back({Move::Finish}); }
 
 }  // namespace tandem::grammar
