@@ -23,14 +23,16 @@ const Json* child(const Json& parent, std::string_view step) {
 
 }  // namespace
 
+const Json& member(const Json& object, const std::string& key) {
+  static const Json absent;
+  const auto found = object.find(key);
+  return found == object.end() ? absent : *found;
+}
+
 const Json* follow_reference(const Json& document, std::string_view reference, Budget& budget) {
   budget.spend(reference.size() / 8 + document.size() / 8);
   const size_t hash = std::min(reference.find('#'), reference.size());
-  if (hash > 0) {
-    const Json* id = child(document, "$id");
-    if (id == nullptr || !id->is_string() || id->get_ref<const std::string&>() != reference.substr(0, hash))
-      return nullptr;
-  }
+  if (hash > 0 && member(document, "$id") != std::string(reference.substr(0, hash))) return nullptr;
   const std::string pointer = percent_decode(reference.substr(std::min(hash + 1, reference.size())));
   if (pointer.empty()) return &document;
   if (pointer[0] != '/') return nullptr;

@@ -7,6 +7,9 @@
 
 namespace tandem::grammar {
 
+/// The value under `key`, or JSON null if there is none or `object` is no object.
+const Json& member(const Json& object, const std::string& key);
+
 /// What a `$ref` such as "#/$defs/node" names within `document`, or null. No other document is ever opened.
 const Json* follow_reference(const Json& document, std::string_view reference, Budget& budget);
 

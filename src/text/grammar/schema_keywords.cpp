@@ -14,12 +14,6 @@ std::string_view string_or_empty(const Json& json) {
   return json.is_string() ? json.get_ref<const std::string&>() : std::string_view();
 }
 
-const Json& sibling(const Json& schema, const char* keyword) {
-  static const Json absent;
-  const auto found = schema.find(keyword);
-  return found == schema.end() ? absent : *found;
-}
-
 Types types_named(const Json& name) {
   constexpr std::pair<std::string_view, Types> kNames[] = {
       {"null", kNull},     {"boolean", kTrue | kFalse}, {"integer", kInteger}, {"number", kNumber},
@@ -65,7 +59,7 @@ bool SchemaReader::read_number(const Keyword& keyword) {
   if (const std::optional<Number> value = number_of(keyword.value)) {
     // In draft 4 and OpenAPI 3.0, a flag beside the bound makes it exclusive.
     const Bound bound{*value,
-                      exclusive || sibling(keyword.schema, lower ? "exclusiveMinimum" : "exclusiveMaximum") == true};
+                      exclusive || member(keyword.schema, lower ? "exclusiveMinimum" : "exclusiveMaximum") == true};
     lower ? keyword.target.interval.raise(bound) : keyword.target.interval.cap(bound);
   } else if (!exclusive || !keyword.value.is_boolean()) {
     malformed(keyword.name, "it must be a number");
@@ -97,7 +91,7 @@ bool SchemaReader::read_array(const Keyword& keyword) {
   } else if (keyword.name == "items") {
     target.other_items = schema_at(keyword.value, keyword.name);
   } else if (keyword.name == "additionalItems") {
-    if (sibling(keyword.schema, "items").is_array()) target.other_items = schema_at(keyword.value, keyword.name);
+    if (member(keyword.schema, "items").is_array()) target.other_items = schema_at(keyword.value, keyword.name);
   } else {
     return keyword.name == "uniqueItems" && keyword.value == false;
   }
@@ -125,7 +119,7 @@ bool SchemaReader::read_object(const Keyword& keyword) {
   } else if (keyword.name == "additionalProperties") {
     target.mentions_other_properties = true;
     // It does not cover the names that patternProperties does, so it is relaxed along with that.
-    if (sibling(keyword.schema, "patternProperties").empty()) target.other_properties = schema_at(value, keyword.name);
+    if (member(keyword.schema, "patternProperties").empty()) target.other_properties = schema_at(value, keyword.name);
   } else if (keyword.name != "patternProperties") {
     return false;
   } else if (!value.empty()) {

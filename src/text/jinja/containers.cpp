@@ -111,7 +111,7 @@ Value Cursor::next() {
   if (source_.is(Kind::String)) {
     const Text& text = source_.text();
     if (position_ == text.size()) return {};
-    const size_t size = character_at(text.bytes(), position_).size;
+    const size_t size = character_at(text.bytes(), position_).length;
     Heap::scan(size);
     position_ += size;
     return text.sub(position_ - size, size).with_markup(false);

@@ -94,7 +94,7 @@ Field read_specification(const Text& specification, bool numeric) {
   constexpr std::string_view kAlignments = "<>^=";
   Reader reader(specification);
   Field field;
-  const size_t first = character_at(reader.rest(), 0).size;
+  const size_t first = character_at(reader.rest(), 0).length;
   const bool filled = first < reader.rest().size() && kAlignments.find(reader.rest()[first]) != kNowhere;
   if (filled) field.fill = reader.take(first);
   field.align = reader.accept(kAlignments);

@@ -126,15 +126,15 @@ class Lexer {
     if (rest_[0] == '"' || rest_[0] == '\'') return read_string();
     size_t size = 0;
     while (size < rest_.size()) {
-      const Character next = character_at(rest_, size);
+      const Utf8Char next = character_at(rest_, size);
       if (next.code != '_' && !is_letter(next.code) && !is_decimal(next.code)) break;
-      size += next.size;
+      size += next.length;
     }
     if (size > 0) return emit(LexemeKind::Name, take(size));
     for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
       if (accept(pair)) return emit(LexemeKind::Symbol, pair);
     }
-    const std::string_view symbol = take(character_at(rest_, 0).size);
+    const std::string_view symbol = take(character_at(rest_, 0).length);
     if (symbol.find_first_of("([{") == 0) {
       ++open_brackets_;
     } else if (symbol.find_first_of(")]}") == 0 && open_brackets_ > 0) {
@@ -193,10 +193,10 @@ class Lexer {
     if (accept("U")) return read_code(16, 8, 8);
     if (digit_value(rest_[0]) < 8) return read_code(8, 1, 3);
     if (accept("N")) fail_with_syntax(line_, "characters cannot be given by name");
-    const Character next = character_at(rest_, 0);
+    const Utf8Char next = character_at(rest_, 0);
     if (next.code < 0x80) return "\\";
     // Jinja2 has by now written such a character as an escape, whose backslash pairs with this one.
-    take(next.size);
+    take(next.length);
     return hex_escape(next.code);
   }
 

@@ -147,12 +147,12 @@ void write_escaped(TextBuilder& out, const Piece& text, const std::function<std:
   Heap::scan(text.size());
   size_t written = 0;
   for (size_t at = 0; at < text.size();) {
-    const Character next = character_at(text.bytes(), at);
+    const Utf8Char next = character_at(text.bytes(), at);
     if (const std::string escaped = replacement(next.code); !escaped.empty()) {
-      out << text.sub(written, at - written) << Piece(escaped, text.sub(at, next.size).any_literal());
-      written = at + next.size;
+      out << text.sub(written, at - written) << Piece(escaped, text.sub(at, next.length).any_literal());
+      written = at + next.length;
     }
-    at += next.size;
+    at += next.length;
   }
   out << text.sub(written);
 }

@@ -13,10 +13,10 @@ template <class Test>
 size_t run_at_end(std::string_view text, Side side, const Test& test) {
   size_t size = 0;
   while (size < text.size()) {
-    const Character next = side == Side::Left ? character_at(text, size) : character_before(text, text.size() - size);
-    Heap::scan(next.size);
+    const Utf8Char next = side == Side::Left ? character_at(text, size) : character_before(text, text.size() - size);
+    Heap::scan(next.length);
     if (!test(next.code)) break;
-    size += next.size;
+    size += next.length;
   }
   return size;
 }
@@ -118,8 +118,8 @@ Vector<Value> split_lines(const Text& text, bool keep_ends) {
   Vector<Value> lines;
   size_t begin = 0;
   for (size_t at = 0; at < text.size();) {
-    const Character next = character_at(text.bytes(), at);
-    const size_t end = at + (text.bytes().substr(at).starts_with("\r\n") ? 2 : next.size);
+    const Utf8Char next = character_at(text.bytes(), at);
+    const size_t end = at + (text.bytes().substr(at).starts_with("\r\n") ? 2 : next.length);
     if (is_line_break(next.code)) {
       Heap::step();
       lines.emplace_back(text.sub(begin, (keep_ends ? end : at) - begin));
@@ -141,7 +141,7 @@ Text replace(const Text& text, const Text& old, const Text& replacement, int64_t
     Heap::step();
     out << text.piece().sub(written, at - written) << replacement;
     from = written = at + old.size();
-    if (old.empty()) from += at < text.size() ? character_at(text.bytes(), at).size : 1;
+    if (old.empty()) from += at < text.size() ? character_at(text.bytes(), at).length : 1;
   }
   return from == 0 ? text : (out << text.piece().sub(written)).text(text.markup());
 }
@@ -181,9 +181,9 @@ size_t count_characters(const Text& text, bool (*test)(char32_t)) {
   Heap::scan(text.size());
   size_t count = 0;
   for (size_t at = 0; at < text.size();) {
-    const Character next = character_at(text.bytes(), at);
+    const Utf8Char next = character_at(text.bytes(), at);
     if (test(next.code)) ++count;
-    at += next.size;
+    at += next.length;
   }
   return count;
 }

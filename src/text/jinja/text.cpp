@@ -108,10 +108,10 @@ size_t Text::offset_of(size_t index) const {
   }
   const size_t start = last_offset_;
   for (; last_index_ < index && last_offset_ < size(); ++last_index_) {
-    last_offset_ += character_at(bytes(), last_offset_).size;
+    last_offset_ += character_at(bytes(), last_offset_).length;
   }
   for (; last_index_ > index && last_offset_ > 0; --last_index_) {
-    last_offset_ -= character_before(bytes(), last_offset_).size;
+    last_offset_ -= character_before(bytes(), last_offset_).length;
   }
   Heap::scan(std::max(start, last_offset_) - std::min(start, last_offset_));
   return last_offset_;

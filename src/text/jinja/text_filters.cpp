@@ -28,7 +28,7 @@ Text force_escape(const Text& text) { return escape(text.with_markup(false)); }
 Text title(const Text& text) {
   TextBuilder out;
   const auto write_word = [&](size_t begin, size_t end) {
-    const size_t first = begin < end ? character_at(text.bytes(), begin).size : 0;
+    const size_t first = begin < end ? character_at(text.bytes(), begin).length : 0;
     out << recase(text.sub(begin, first), Casing::Upper)
         << recase(text.sub(begin + first, end - begin - first), Casing::Lower);
   };
@@ -75,7 +75,7 @@ Value indent(const Value& self, Arguments& arguments) {
   Piece line_break;
   for (const Value& line : lines) {
     const Piece& whole = line.text().piece();
-    const size_t ending = whole.bytes().ends_with("\r\n") ? 2 : character_before(whole.bytes(), whole.size()).size;
+    const size_t ending = whole.bytes().ends_with("\r\n") ? 2 : character_before(whole.bytes(), whole.size()).length;
     const Piece body = whole.sub(0, whole.size() - ending);
     if (!line_break.empty()) out << line_break << (blank.truthy() || !body.empty() ? margin : Text());
     out << body;

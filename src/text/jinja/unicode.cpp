@@ -5,7 +5,6 @@
 #include <utf8proc.h>
 
 #include "base/error.h"
-#include "base/utf8.h"
 
 namespace tandem::jinja {
 namespace {
@@ -37,14 +36,14 @@ int digit_value(char byte) {
   return is_ascii_letter(byte) ? (byte | 0x20) - 'a' + 10 : 36;
 }
 
-Character character_at(std::string_view text, size_t offset) {
+Utf8Char character_at(std::string_view text, size_t offset) {
   size_t size = 1;
   while (offset + size < text.size() && is_continuation(text[offset + size])) ++size;
   const Utf8Char first = decode_utf8(text.substr(offset, size));
   return {first.length == size ? first.code : U'\uFFFD', size};
 }
 
-Character character_before(std::string_view text, size_t offset) {
+Utf8Char character_before(std::string_view text, size_t offset) {
   size_t start = offset - 1;
   while (start > 0 && is_continuation(text[start])) --start;
   return character_at(text.substr(0, offset), start);
@@ -66,9 +65,9 @@ std::string hex_escape(char32_t code) {
 size_t leading_space(std::string_view text) {
   size_t end = 0;
   while (end < text.size()) {
-    const Character next = character_at(text, end);
+    const Utf8Char next = character_at(text, end);
     if (!is_space(next.code)) break;
-    end += next.size;
+    end += next.length;
   }
   return end;
 }
@@ -76,9 +75,9 @@ size_t leading_space(std::string_view text) {
 size_t trailing_space(std::string_view text) {
   size_t begin = text.size();
   while (begin > 0) {
-    const Character last = character_before(text, begin);
+    const Utf8Char last = character_before(text, begin);
     if (!is_space(last.code)) break;
-    begin -= last.size;
+    begin -= last.length;
   }
   return text.size() - begin;
 }

@@ -5,12 +5,9 @@
 #include <string_view>
 
 /// Characters as Python classifies them. In malformed UTF-8, stray continuation bytes belong to the character before.
-namespace tandem::jinja {
+#include "base/utf8.h"
 
-struct Character {
-  char32_t code = 0;  ///< U+FFFD if malformed.
-  size_t size = 0;
-};
+namespace tandem::jinja {
 
 inline bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 inline bool is_ascii_digit(char byte) { return byte >= '0' && byte <= '9'; }
@@ -19,9 +16,9 @@ inline bool is_ascii_letter(char byte) { return (byte >= 'a' && byte <= 'z') || 
 /// The value of a digit in a base up to 36, or 36 if `byte` is not one.
 int digit_value(char byte);
 
-/// The character that starts at `offset`, or that ends there. There must be one.
-Character character_at(std::string_view text, size_t offset);
-Character character_before(std::string_view text, size_t offset);
+/// The character that starts at `offset`, or that ends there. There must be one; if malformed, it is U+FFFD.
+Utf8Char character_at(std::string_view text, size_t offset);
+Utf8Char character_before(std::string_view text, size_t offset);
 
 /// Fails for a surrogate or a number beyond Unicode.
 std::string encode(char32_t code);

@@ -14,13 +14,9 @@ struct Tool;
 /// Reads what may be one call, between its call tags if it has them.
 class CallReader {
  public:
-  enum class Status {
-    More,    ///< Never once the input has ended.
-    Done,    ///< The events have ended with CallEnd.
-    Failed,  ///< If there was no CallStart, this is no call. Otherwise it is beyond repair, and has had no CallEnd.
-  };
-
   virtual ~CallReader() = default;
+  /// When Done, the events end with CallEnd. After Failed with no CallStart, the text is no call; with one, the call is
+  /// beyond repair and has had no CallEnd.
   virtual Status read(Input& input, Events& events) = 0;
 };
 

@@ -10,6 +10,9 @@ inline constexpr std::string_view kSpace = " \t\r\n";
 
 inline bool is_space(char letter) { return letter == ' ' || letter == '\n' || letter == '\t' || letter == '\r'; }
 
+/// The result of an incremental reader. More asks for input, and is never returned once that has ended.
+enum class Status { More, Done, Failed };
+
 /// Text that arrives in pieces, and a place in it.
 struct Input {
   std::string text;

@@ -22,7 +22,7 @@ std::optional<std::string> arguments_object(const std::string& json) {
   if (json == "null" || json == "\"\"" || json == "[]") return "{}";
   Input inner{.text = decode(json), .ended = true};
   std::string object;
-  const bool whole = JsonScanner().scan(inner, object) == JsonScanner::Status::Done && trim(inner.rest()).empty();
+  const bool whole = JsonScanner().scan(inner, object) == Status::Done && trim(inner.rest()).empty();
   return whole && object.starts_with('{') ? std::optional(object) : std::nullopt;
 }
 
@@ -78,9 +78,9 @@ class JsonCallReader : public CallReader {
   }
 
   std::optional<Status> scan(Input& input, Events& events) {
-    const JsonScanner::Status status = scanner_.scan(input, json_);
+    const Status status = scanner_.scan(input, json_);
     if (expect_ == Expect::StreamedValue) append(events, CallArguments{std::exchange(json_, {})});
-    if (status != JsonScanner::Status::Done) return status == JsonScanner::Status::More ? Status::More : Status::Failed;
+    if (status != Status::Done) return status;
     if (expect_ == Expect::Key) {
       key_ = decode(json_);
       expect_ = Expect::Colon;

@@ -1,12 +1,12 @@
 #include "text/chat/reply/json_scanner.h"
 
-#include <charconv>
 #include <optional>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "text/grammar/characters.h"
 
 namespace tandem::chat {
 namespace {
@@ -17,11 +17,9 @@ constexpr size_t kMaxDepth = 48;
 /// Takes a \uXXXX escape.
 std::optional<unsigned> take_code_unit(Lookahead& look) {
   if (!look.sees("\\u")) return std::nullopt;
-  const std::string_view escape = look.peek(6);
-  const char* end = escape.data() + escape.size();
-  unsigned unit = 0;
-  if (escape.size() < 6 || std::from_chars(escape.data() + 2, end, unit, 16).ptr != end) return std::nullopt;
-  look.skip(6);
+  std::string_view digits = look.peek(6).substr(2);
+  const auto unit = grammar::take_hex(digits, 4);
+  if (unit) look.skip(6);
   return unit;
 }
 
@@ -70,7 +68,7 @@ bool is_json_number(std::string_view text) {
   return text.find_first_not_of("+-.0123456789Ee") == std::string_view::npos && Json::accept(text) && parse_real(text);
 }
 
-JsonScanner::Status JsonScanner::scan(Input& input, std::string& out) {
+Status JsonScanner::scan(Input& input, std::string& out) {
   while (quote_ != 0 || expect_ != Expect::Separator || !closers_.empty()) {
     const Step step = quote_ != 0 ? scan_string(input, out) : scan_token(input, out);
     if (step == Step::Failed) return Status::Failed;

@@ -16,8 +16,6 @@ bool is_json_number(std::string_view text);
 /// in strings, Python's spellings, missing and trailing commas, and brackets still open at `end_tag`.
 class JsonScanner {
  public:
-  enum class Status { More, Done, Failed };
-
   explicit JsonScanner(std::string_view end_tag = {}) : end_tag_(end_tag) {}
 
   /// What it has appended to `out` is a whole value only once it returns Done.

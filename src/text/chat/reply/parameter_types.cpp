@@ -2,21 +2,15 @@
 
 #include "base/text.h"
 #include "text/chat/conversation.h"
+#include "text/grammar/json_pointer.h"
 
 namespace tandem::chat {
 namespace {
 
+using grammar::member;
+
 /// Bounds both the time and the depth, since references may form cycles.
 constexpr int kMaxVisits = 256;
-
-const Json& member(const Json& object, std::string_view key) {
-  static const Json nothing;
-  if (!object.is_object()) return nothing;
-  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
-    if (name == key) return value;
-  }
-  return nothing;
-}
 
 unsigned type_of_value(const Json& value) {
   if (value.is_string()) return Types::String;
@@ -42,7 +36,7 @@ class Walk {
   explicit Walk(const Json& root) : root_(root) {}
 
   /// The types that `schema` gives its property `name`, or 0 if it does not declare it.
-  unsigned property(const Json& schema, std::string_view name) {
+  unsigned property(const Json& schema, const std::string& name) {
     if (!enter(schema)) return 0;
     const Json& own = member(member(schema, "properties"), name);
     if (!own.is_null()) return types(own);
@@ -101,7 +95,8 @@ class Walk {
 }  // namespace
 
 Parameter find_parameter(const Json& schema, std::string_view name) {
-  if (const unsigned bits = Walk(schema).property(schema, name)) return {.declared = true, .types = {bits}};
+  if (const unsigned bits = Walk(schema).property(schema, std::string(name)))
+    return {.declared = true, .types = {bits}};
   return {.types = {Walk(schema).types(member(schema, "additionalProperties"))}};
 }
 

@@ -193,13 +193,13 @@ class ReplyParser::Reader {
   }
 
   bool read_call() {
-    const CallReader::Status status = attempt_.reader->read(input_, attempt_.held);
+    const Status status = attempt_.reader->read(input_, attempt_.held);
     attempt_.started = attempt_.started || !attempt_.held.empty();
     const bool is_long = thinking_ && input_.position - attempt_.origin > kLongestHeldCall;
     const bool may_be_code = !attempt_.code_closer.empty();
     if (attempt_.started && !may_be_code && (!attempt_.unconfirmed || is_long)) confirm();
-    if (status == CallReader::Status::More) return false;
-    if (status == CallReader::Status::Done) {
+    if (status == Status::More) return false;
+    if (status == Status::Done) {
       return go(may_be_code            ? &Reader::check_code
                 : attempt_.unconfirmed ? &Reader::check_unconfirmed
                                        : &Reader::read_after_call);

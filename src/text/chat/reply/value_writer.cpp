@@ -71,20 +71,20 @@ void ValueWriter::decide(std::string& out) {
   } else if (text_.text.size() == kSoundContainer) {
     std::string json;
     scan(json);
-    mode_ = status_ == JsonScanner::Status::More && !types_.has(Types::String) ? Mode::Container : Mode::Held;
+    mode_ = status_ == Status::More && !types_.has(Types::String) ? Mode::Container : Mode::Held;
     if (mode_ == Mode::Container) out += json;
   }
 }
 
 void ValueWriter::scan(std::string& out) {
-  if (status_ == JsonScanner::Status::More) status_ = scanner_.scan(text_, out);
+  if (status_ == Status::More) status_ = scanner_.scan(text_, out);
 }
 
 bool ValueWriter::finish(std::string& out) {
   text_.ended = true;
   const auto scan_whole = [&](std::string& json) {
     scan(json);
-    return status_ == JsonScanner::Status::Done && trim(text_.rest()).empty();
+    return status_ == Status::Done && trim(text_.rest()).empty();
   };
   if (mode_ == Mode::Container) return scan_whole(out);
   if (mode_ != Mode::String) {
@@ -92,7 +92,7 @@ bool ValueWriter::finish(std::string& out) {
     if (may_be_container()) {
       text_.position = 0;
       scanner_ = JsonScanner();
-      status_ = JsonScanner::Status::More;
+      status_ = Status::More;
       if (!scan_whole(json.emplace())) json.reset();
     } else {
       json = as_scalar(trim(text_.text), types_);

@@ -30,7 +30,7 @@ class ValueWriter {
   Mode mode_;
   Input text_;
   JsonScanner scanner_;
-  JsonScanner::Status status_ = JsonScanner::Status::More;
+  Status status_ = Status::More;
   bool quote_written_ = false;
 };
 

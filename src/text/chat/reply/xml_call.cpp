@@ -22,7 +22,7 @@ class XmlCallReader : public CallReader {
         case Stage::Name: status = read_name(input, events); break;
         case Stage::Between: status = read_between(input); break;
         case Stage::Value: status = read_value(input); break;
-        case Stage::JsonBody: status = read_json_body(input); break;
+        case Stage::JsonBody: status = body_.scan(input, json_); break;
       }
     }
     append(events, CallArguments{std::exchange(json_, {})});
@@ -52,12 +52,6 @@ class XmlCallReader : public CallReader {
     stage_ = has_json_body ? Stage::JsonBody : Stage::Between;
     if (!has_json_body) json_ += '{';
     return std::nullopt;
-  }
-
-  std::optional<Status> read_json_body(Input& input) {
-    const JsonScanner::Status status = body_.scan(input, json_);
-    if (status == JsonScanner::Status::More) return Status::More;
-    return status == JsonScanner::Status::Done ? Status::Done : Status::Failed;
   }
 
   std::optional<Status> read_between(Input& input) {

@@ -30,8 +30,8 @@ std::optional<std::string_view> take_named_tag(Lookahead& look, std::string_view
   return !name.empty() && look.take(">") ? std::optional(name) : std::nullopt;
 }
 
-CallReader::Status XmlValueReader::read(Input& input, std::string& text) {
-  using enum CallReader::Status;
+Status XmlValueReader::read(Input& input, std::string& text) {
+  using enum Status;
   while (true) {
     keep(input.take_until_any("\n<"), text);
     if (input.exhausted()) return input.ended ? Failed : More;

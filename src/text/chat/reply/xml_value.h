@@ -6,8 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "text/chat/reply/call_reader.h"
+#include "text/chat/formats/reply_format.h"
 #include "text/chat/reply/code_tracker.h"
+#include "text/chat/reply/input.h"
 
 namespace tandem::chat {
 
@@ -32,7 +33,7 @@ class XmlValueReader {
         is_expected_(std::move(is_expected)) {}
 
   /// Appends to `text` what is certain to be part of the value. When Done, the input is past the value's closing tag.
-  CallReader::Status read(Input& input, std::string& text);
+  Status read(Input& input, std::string& text);
 
  private:
   enum class Closer {
