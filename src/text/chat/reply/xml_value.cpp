@@ -40,7 +40,7 @@ Status XmlValueReader::read(Input& input, std::string& text) {
     Lookahead look(input);
     const bool at_line_start = look.take("\n") || input.text[input.position - 1] == '\n';
     Lookahead after = look;
-    const Closer closer = take_closer(after);
+    const Closer closer = at_line_start && take_corrected_closer(after) ? Closer::Parameter : take_closer(after);
     Lookahead ahead = after;
     const bool ends = ends_value(closer, at_line_start, ahead);
     if (ahead.needs_input()) return More;
@@ -85,6 +85,22 @@ XmlValueReader::Closer XmlValueReader::take_closer(Lookahead& look) const {
   }
   if (closer != Closer::None || tag.needs_input()) look = tag;
   return closer;
+}
+
+/// Takes a closing tag with a typo, and the right one after it. Shorter and longer names, such as "param" and
+/// "parameters", are those of real XML and stay in the value.
+bool XmlValueReader::take_corrected_closer(Lookahead& look) const {
+  Lookahead tags = look;
+  if (!tags.take("</")) return false;
+  const std::string_view typo = tags.take_until_any("<>\n").value_or("");
+  const std::string name = letters_of(notation_.parameter.close);
+  if (name.starts_with(typo) || typo.starts_with(name) || elements_.contains(typo)) return false;
+  if (!nearest_word(typo, std::array{std::string_view(name)})) return false;
+  tags.take(">");
+  tags.skip_space();
+  const bool found = tags.take(notation_.parameter.close);
+  if (found || tags.needs_input()) look = tags;
+  return found;
 }
 
 /// Decides whether the value ends at `first` from what follows it in `look`.
@@ -170,7 +186,7 @@ void XmlValueReader::note_tag(Lookahead& look, Closer closer) {
   if (opens_call) ++open_calls_;
   if (opens_parameter) {
     ++open_parameters_;
-    parameter_laid_out_ = ends_line || !on_own_lines_ || open_calls_ > 0;
+    parameter_laid_out_ = ends_line || trim(last_line_).ends_with('>') || !on_own_lines_ || open_calls_ > 0;
   }
   if (closer == Closer::Parameter && open_parameters_ > 0) --open_parameters_;
   if ((closer == Closer::Function || closer == Closer::Call) && open_calls_ > 0) {

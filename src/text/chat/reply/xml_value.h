@@ -47,6 +47,7 @@ class XmlValueReader {
 
   bool resembles_closer(std::string_view text) const;
   Closer take_closer(Lookahead& look) const;
+  bool take_corrected_closer(Lookahead& look) const;
   bool ends_value(Closer first, bool at_line_start, Lookahead& look) const;
   bool sees_next_parameter(Lookahead& look, Closer after) const;
   bool is_intact(Closer closer) const;

@@ -186,7 +186,9 @@ TEST(ReplyParser, KeepsAnyTextInAnXmlString) {
            "<s>\n```\nx\n</s>",
            "</s>",
            "</b>\n</div>",
-           "a\n</paramater>",
+           "a\n</paramater>\nb",
+           "a </paramater>",
+           "a\n</parameters>",
            "</param>\n</function>",
            "<function>\n<parameters>\n<parameter name=\"a\">\n</parameter>\n</parameters>\n</function>",
            "<param>\n<n>1</n>\n</param>",
@@ -262,14 +264,14 @@ TEST(ReplyParser, KeepsDamagedClosingTagsOutOfArguments) {
     for (const char* closer :
          {"\n</paramater>", "</paramater>", "\n</param>", "\n</parameters>", "\n</Parameter>", "\n</parameter",
           "\n</ parameter >", "\n<\\parameter>", "\n<parameter>", "\n</parameter=s>", "\n</s>", "\n</parameter>",
-          "\n</parameter>\n</parameter>", "\n</parameter>\n</arg>"}) {
+          "\n</parameter>\n</parameter>", "\n</parameter>\n</arg>", "\n</paramater>\n</parameter>"}) {
       EXPECT_EQ(parse(opening + closer + ending), wanted) << closer << ending;
     }
     // These may or may not be content, so the call must not run.
     for (const std::string& closer : std::vector<std::string>{
-             "\n</value>", "\n</", "\n<end>", "\n/parameter>", "\n[/parameter]", "\n</parameter>>",
-             "\n</parameter>\nOh.", "\n</paramater>\nOh.", "\n</paramater>\n<paramter=t>\ny\n</parameter>",
-             "\n</parameter>\n<t>\ny\n</parameter>"}) {
+             "\n</value>", "\n</value><parameter=other>y</parameter>", "\n</", "\n<end>", "\n/parameter>",
+             "\n[/parameter]", "\n</parameter>>", "\n</parameter>\nOh.", "\n</paramater>\nOh.",
+             "\n</paramater>\n<paramter=t>\ny\n</parameter>", "\n</parameter>\n<t>\ny\n</parameter>"}) {
       EXPECT_FALSE(collect(test::parse_reply(with_tools(), opening + closer + ending, false, [] { return 1; }))
                        .tool_calls.at(0)
                        .complete)
