@@ -29,7 +29,7 @@ bool must_call(const ToolChoice& choice) {
   return choice.kind == ToolChoice::Kind::Required || choice.kind == ToolChoice::Kind::Named;
 }
 
-/// The tools that the reply may call, with no more of each than it takes to read a call.
+/// The names and parameters of the tools that the reply may call.
 std::vector<Tool> callable_tools(const Conversation& conversation) {
   const ToolChoice& choice = conversation.tool_choice;
   const bool named = choice.kind == ToolChoice::Kind::Named;
@@ -148,7 +148,7 @@ Prepared Chat::prepare(const Conversation& conversation) const {
   const Capabilities& capabilities = impl_->prompter->capabilities();
   const bool usually_parallel =
       capabilities.takes_parallel_calls && conversation.tool_choice.kind != ToolChoice::Kind::Named;
-  // A call that must come follows what the client began; a formatted answer includes it.
+  // A forced call comes after the prefill, whereas a formatted answer includes it.
   if (must_call(conversation.tool_choice)) built.answer_prefill.clear();
   CodeTracker code;
   code.feed(built.start == ReplyStart::MidThinking ? built.reasoning_prefill : built.answer_prefill);

@@ -18,10 +18,10 @@ struct Prompt {
   std::vector<std::string> warnings;
 };
 
-/// All that one generation needs. The constraint and the parser have state, so prepare once for each choice.
+/// The prompt, constraint and parser of one generation. The last two have state, so prepare once for each choice.
 struct Prepared {
   std::vector<Token> prompt;
-  std::unique_ptr<sampling::Constraint> constraint;  ///< May be null.
+  std::unique_ptr<sampling::Constraint> constraint;  ///< Null if sampling is unconstrained.
   std::vector<Token> visible_control_tokens;
   std::vector<std::string> warnings;
   ReplyParser parser;
@@ -33,14 +33,15 @@ struct Constrained {
   std::vector<std::string> warnings;
 };
 
-/// What the template was found to do.
+/// What the chat template supports, as found by probing it.
 struct Features {
   bool tools = false;
   bool parallel_calls = false;
   bool thinking = false;
 };
 
-/// A model's side of every conversation. Safe to use from several threads. A request that cannot be served is an Error.
+/// Turns conversations into prompts, constraints and reply parsers for one model. Safe to use from several threads. A
+/// request that cannot be served is an Error.
 class Chat {
  public:
   /// `source` is a Jinja template or the name "chatml". Without one, ChatML is used and each prompt has a warning. One
@@ -55,12 +56,12 @@ class Chat {
 
   Prompt render(const Conversation& conversation) const;
 
-  /// The tokens that prepare would give, as for counting them.
+  /// The prompt tokens that prepare() would give, without compiling a grammar.
   std::vector<Token> tokenize(const Conversation& conversation) const;
 
   Prepared prepare(const Conversation& conversation) const;
 
-  /// For a raw completion: binds the output from its first token.
+  /// The constraint of a raw completion, which applies from the first token.
   Constrained constrain(const OutputFormat& format) const;
 
  private:

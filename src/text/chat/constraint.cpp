@@ -110,7 +110,7 @@ class ReplyConstraint : public sampling::Constraint {
     return !tracker_.in_character() || reasoning_tokens_ - *rules_.thinking_budget >= kCharacterGrace;
   }
 
-  /// After a refusal before the answer: the reasoning is closed, a begun opening tag is finished, or the answer begins.
+  /// After a token is rejected before the answer: closes the reasoning, finishes its opening tag or starts the answer.
   void move_on() {
     if (is_thinking()) {
       forced_ = spell(format_.reasoning.close, tokenizer_);

@@ -12,23 +12,24 @@
 
 namespace tandem::chat {
 
-/// The tags that the parser must see, where the vocabulary has them as control tokens.
+/// The control tokens that spell one of the format's tags. Their text must reach the parser.
 std::vector<Token> control_tags(const ReplyFormat& format, const tokenizer::Tokenizer& tokenizer);
 
 /// A vocabulary in which the only control tokens with text are the `control_tags`.
 grammar::Vocabulary make_vocabulary(const ReplyFormat& format, const tokenizer::Tokenizer& tokenizer);
 
+/// What constrains one reply: its thinking budget and its answer's grammar.
 struct ReplyRules {
   ReplyStart start = ReplyStart::MidAnswer;
   ReasoningTracker::Calls calls = ReasoningTracker::Calls::AreText;
   std::optional<size_t> thinking_budget = {};
   std::optional<grammar::Grammar> answer = {};
-  std::string answer_prefill = {};  ///< If `answer` does not allow it, that is an Error.
+  std::string answer_prefill = {};  ///< The client's start of the answer, which `answer` must allow.
   CodeTracker code = {};            ///< Has read the part of the reply that the client wrote.
 };
 
-/// Leaves reasoning free within their budget, and holds the answer to its grammar. `vocabulary` is needed only with a
-/// grammar. It and `tokenizer` must outlive the result.
+/// A lazy grammar: reasoning is unconstrained within its budget, and the grammar applies once the answer begins.
+/// `vocabulary` is needed only with a grammar. It, `format` and `tokenizer` must outlive the result.
 std::unique_ptr<sampling::Constraint> make_constraint(const ReplyFormat& format, ReplyRules rules,
                                                       const tokenizer::Tokenizer& tokenizer,
                                                       const grammar::Vocabulary* vocabulary);

@@ -56,7 +56,7 @@ struct OutputFormat {
   std::string gbnf = {};  ///< For Gbnf.
 };
 
-/// What every API's request comes down to.
+/// A chat request, in the form to which every API's adapter converts.
 struct Conversation {
   std::vector<Message> messages;
   std::vector<Tool> tools = {};

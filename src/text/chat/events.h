@@ -21,7 +21,7 @@ struct Reasoning {
   bool operator==(const Reasoning&) const = default;
 };
 
-/// Followed by one or more CallArguments and then a CallEnd, with no other event between them.
+/// Begins a tool call. One or more CallArguments and then a CallEnd follow, with no other event between them.
 struct CallStart {
   std::string name;
   bool operator==(const CallStart&) const = default;
@@ -33,7 +33,7 @@ struct CallArguments {
 };
 
 struct CallEnd {
-  /// If so, the fragments join to a JSON object. If not, the call was cut short or beyond repair, and they do not.
+  /// True if the fragments join to a JSON object. False if the call was cut short or beyond repair: they do not parse.
   bool complete = true;
   bool operator==(const CallEnd&) const = default;
 };
@@ -44,7 +44,7 @@ using Events = std::vector<Event>;
 /// Adds `event` to `events`, as part of the last one if both are fragments of one kind. An empty fragment is dropped.
 void append(Events& events, Event event);
 
-/// The assistant's message that `events` spell. Its content is a string, and its calls have no ids.
+/// Joins `events` into an assistant message. Its content is a string, and its calls have no ids.
 Message collect(std::span<const Event> events);
 
 }  // namespace tandem::chat

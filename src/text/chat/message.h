@@ -18,7 +18,7 @@ struct Part {
   bool operator==(const Part&) const = default;
 };
 
-/// Absent, null, a string or a list. Templates tell the four apart, so keep the one that the client sent.
+/// A message's content: absent, null, a string or a list. Templates tell these apart, so the client's form is kept.
 using Content = std::variant<std::monostate, std::nullptr_t, std::string, std::vector<Part>>;
 
 struct ToolCall {

@@ -6,9 +6,10 @@
 
 namespace tandem::grammar {
 
+/// A JSON array with a rule for each element, and bounds on its length.
 class ArrayRule final : public Rule {
  public:
-  /// The last of `items` also serves for all later elements. `count` may not reach one that matches nothing.
+  /// The last of `items` also serves for all later elements. `count` must exclude any item that is null.
   ArrayRule(std::vector<const Rule*> items, Count count) : items_(std::move(items)), count_(count) {}
   void expand(const Position& position, Moves& moves) const override;
 

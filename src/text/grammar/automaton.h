@@ -9,11 +9,11 @@
 
 namespace tandem::grammar {
 
-/// Names a set of edges.
+/// A state of the automaton, which is an interned set of edges.
 using StateId = uint32_t;
 constexpr StateId kDead = 0;
 
-/// A deterministic automaton over bytes, built only as far as it is walked.
+/// A deterministic automaton over bytes, built lazily from the parse stacks as tokens are tried.
 class Automaton {
  public:
   static constexpr StateId kUnknown = UINT32_MAX;
@@ -22,7 +22,7 @@ class Automaton {
 
   StateId start(const Rule& root);
 
-  /// What step() would return, or kUnknown if it has to be asked.
+  /// The memoised result of step(), or kUnknown if step() must be called.
   StateId cached_step(StateId state, uint8_t byte) const { return transitions_[size_t{state} * 256 + byte]; }
 
   /// Reads the last byte of `output`, which is all the text so far.
@@ -36,7 +36,7 @@ class Automaton {
   /// `state` with only its edges of one kind.
   StateId restricted(StateId state, Edge::Kind kind);
 
-  /// Sorted, and valid until the next step.
+  /// A state's edges of one kind, sorted. The span is valid until the next step.
   std::span<const Edge> edges(StateId state, Edge::Kind kind) const;
   bool has(StateId state, Edge::Kind kind) const { return !edges(state, kind).empty(); }
 

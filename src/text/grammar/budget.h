@@ -6,7 +6,7 @@
 
 namespace tandem::grammar {
 
-/// Bounds work whose size the input decides. A step is some tens of nanoseconds and at most some tens of bytes.
+/// A limit on work whose size the input decides. A step is some tens of nanoseconds and at most some tens of bytes.
 class Budget {
  public:
   /// `refusal` becomes the message of the Error, and must outlive the budget.
@@ -17,7 +17,7 @@ class Budget {
     for (Budget* budget = this; budget != nullptr; budget = budget->parent_) budget->left_ -= steps;
   }
 
-  /// A budget for one of several jobs, which draws on this one but always leaves some for the rest.
+  /// A sub-budget of half the remaining steps, so that one job cannot starve those after it.
   Budget share() {
     Budget part(left_ / 2, refusal_);
     part.parent_ = this;

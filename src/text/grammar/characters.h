@@ -29,7 +29,7 @@ constexpr CharRange overlap(CharRange a, CharRange b) {
   return {a.first > b.first ? a.first : b.first, a.last < b.last ? a.last : b.last};
 }
 
-/// Characters that UTF-8 can encode, and so no surrogates, as sorted ranges that do not touch.
+/// A set of code points, never surrogates, stored as sorted ranges that do not touch.
 class CharSet {
  public:
   CharSet() = default;

@@ -7,7 +7,7 @@
 
 namespace tandem::grammar {
 
-/// A position with nothing left to do but finish.
+/// A position whose only move is to finish.
 Position finished();
 
 class Literal final : public Rule {
@@ -47,7 +47,7 @@ class Sequence final : public Rule {
   std::vector<const Rule*> parts_;
 };
 
-/// Options are added after it is made, so that they can refer to it.
+/// Alternatives. They are added after construction, so that they can refer to the choice recursively.
 class Choice final : public Rule {
  public:
   void add(const Rule* option) { options_.push_back(option); }
@@ -59,7 +59,7 @@ class Choice final : public Rule {
 
 class Repeat final : public Rule {
  public:
-  /// Empty matches of `body` do not count, so if it has any, the minimum must be 0.
+  /// Empty matches of `body` are not counted, so if it can match the empty text, the minimum must be 0.
   Repeat(const Rule* body, Count count) : body_(body), count_(count) {}
   void expand(const Position& position, Moves& moves) const override;
 

@@ -12,10 +12,10 @@ struct Expression {
   enum Kind { Text, Chars, Terminal, Sequence, Choice, Repeat, NamedRule, TextStart, TextEnd };
 
   Kind kind = Sequence;
-  std::vector<size_t> parts;  ///< These come earlier in the vector, unless they or this are a NamedRule.
+  std::vector<size_t> parts;  ///< Children, which precede their parent unless either is a NamedRule.
   Count count;
   CharSet chars;
-  std::string text;  ///< Or a rule's name.
+  std::string text;  ///< A literal's text, or a rule's name.
   TokenName token;
   size_t line = 0;
 };

@@ -7,7 +7,7 @@
 
 namespace tandem::grammar {
 
-/// The first node is the rule `root`. Every NamedRule has one part, its body.
+/// Parses a GBNF grammar. The first node is the rule `root`. Every NamedRule has one part, its body.
 std::vector<Expression> parse_gbnf(std::string_view text);
 
 }  // namespace tandem::grammar

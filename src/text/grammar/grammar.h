@@ -20,8 +20,8 @@ struct Tool {
   Json parameters;  ///< A JSON schema for the arguments, or null if there are none.
 };
 
-/// The fixed text around an argument that is written as raw text. A value cannot hold `after_value` less its white
-/// space, which must be ASCII and not repeat its first character. A name cannot hold the first character of the others.
+/// The fixed text around an argument that is not JSON. A value cannot hold the trimmed `after_value`, which must be
+/// ASCII and not repeat its first character. An unlisted name cannot hold the first character of the other two fields.
 struct ParameterFraming {
   std::string_view before_name;
   std::string_view after_name;
@@ -36,7 +36,7 @@ struct CallFraming {
   std::optional<ParameterFraming> parameters = {};  ///< Without it, the name is a JSON string and the arguments JSON.
 };
 
-/// A set of texts that output can be held to. Immutable, cheap to copy, and safe to share between threads.
+/// A compiled grammar for constrained decoding. Immutable, cheap to copy, and safe to share between threads.
 class Grammar {
  public:
   static Grammar from_gbnf(std::string_view text);
@@ -44,14 +44,14 @@ class Grammar {
   /// One JSON value, with a little white space allowed before it. A malformed or unsatisfiable schema is an Error.
   static Grammar from_schema(const Json& schema);
 
-  /// One call, or with `several` one or more, with a little white space allowed around each. An odd schema is relaxed
-  /// with a warning; only an empty list or a name that is not UTF-8 is an Error.
+  /// One call, or with `several` one or more, with a little white space allowed around each. A malformed schema is
+  /// relaxed with a warning; only an empty list or a name that is not UTF-8 is an Error.
   static Grammar from_tools(std::span<const Tool> tools, const CallFraming& framing, bool several);
 
-  /// The texts of both, as for "a tool call or an answer in this format".
+  /// The union of two grammars, as for "a tool call or an answer in this format".
   static Grammar either(const Grammar& first, const Grammar& second);
 
-  /// One sentence for each keyword that is not enforced.
+  /// One sentence for each schema keyword that is not enforced.
   const std::vector<std::string>& warnings() const;
 
  private:

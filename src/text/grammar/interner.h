@@ -16,7 +16,7 @@ void sort_unique(std::vector<T>& values) {
   values.erase(std::unique(values.begin(), values.end()), values.end());
 }
 
-/// Numbers distinct lists from 0, in order of arrival. All lie in one array, so a new one seldom allocates.
+/// Gives each distinct list an id, counting from 0. All lists share one array, so a new one seldom allocates.
 template <class T>
 class Interner {
   static_assert(std::has_unique_object_representations_v<T>, "lists are hashed and compared as bytes");
@@ -24,7 +24,7 @@ class Interner {
  public:
   Interner() { clear(); }
 
-  /// `list` may not point into this table.
+  /// Returns the id of `list`, adding it if it is new. `list` may not point into this table.
   uint32_t intern(std::span<const T> list) {
     const auto hash = static_cast<uint32_t>(std::hash<std::string_view>()(bytes_of(list)));
     size_t slot = hash & (slots_.size() - 1);
@@ -41,7 +41,7 @@ class Interner {
 
   uint32_t intern_one(const T& value) { return intern({&value, 1}); }
 
-  /// Valid until the next list is added.
+  /// The list with this id. The span is valid until the next list is added.
   std::span<const T> operator[](size_t id) const {
     return {values_.data() + starts_[id], starts_[id + 1] - starts_[id]};
   }

@@ -73,7 +73,7 @@ class Matcher::Cursor {
   }
 
  private:
-  /// Renews the budget, and forgets the states of the past once they take much memory. Returns the new id of `kept`.
+  /// Renews the budget, and drops old states once they take much memory. Returns the new id of `kept`.
   StateId renew(StateId kept = kDead) {
     if (automaton_.bytes() > cache_limit_) {
       budget_.refill(SIZE_MAX);

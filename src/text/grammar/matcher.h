@@ -10,10 +10,8 @@
 
 namespace tandem::grammar {
 
-/// Follows one output through a grammar. For one thread at a time.
-///
-/// Whatever it allows can still be completed, to valid UTF-8. A call that would take too much work, as with a very
-/// ambiguous grammar, throws an Error and leaves the position as it was.
+/// Tracks one generation through a grammar, on one thread. Whatever it allows can be completed, to valid UTF-8. A call
+/// that would take too much work, as with a very ambiguous grammar, throws an Error and leaves the state as it was.
 class Matcher {
  public:
   /// `vocabulary` must outlive the matcher. A grammar that names a token which it lacks is an Error.

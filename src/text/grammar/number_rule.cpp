@@ -10,7 +10,7 @@
 namespace tandem::grammar {
 namespace {
 
-// Numbers have at most so many digits, unless a bound has more.
+// The most digits that a generated number has, unless a bound has more.
 constexpr size_t kIntegerDigits = 20;
 constexpr size_t kFractionDigits = 24;
 

@@ -8,7 +8,7 @@
 
 namespace tandem::grammar {
 
-/// Holds every double, and where the type is wider than that, every 64-bit integer.
+/// A schema's numeric bound. It holds every double, and where it is wider than that, every 64-bit integer.
 using Number = long double;
 
 struct Bound {
@@ -31,18 +31,18 @@ class NumberRule final : public Rule {
  public:
   NumberRule(const Interval& interval, bool integers_only);
 
-  /// Such a rule may not be used.
+  /// True if no number lies in the interval, in which case the rule must not be used.
   bool empty() const { return sides_.empty(); }
   void expand(const Position& position, Moves& moves) const override;
 
  private:
-  /// The magnitudes that go with one sign.
+  /// The allowed magnitudes of the positive or of the negative numbers.
   struct Side {
     bool negative = false;
     std::string least, most;  ///< Digits, without the point, padded to the same width.
     uint32_t integer_digits = 0;
     bool may_shrink = false;  ///< A negative exponent cannot leave the interval.
-    bool may_grow = false;    ///< Nor a positive one.
+    bool may_grow = false;    ///< A positive exponent cannot leave the interval.
   };
 
   void add_side(bool negative, Bound lower, Bound upper, bool integers_only);

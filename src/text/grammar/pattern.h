@@ -10,7 +10,7 @@
 
 namespace tandem::grammar {
 
-/// A deterministic automaton over characters, which starts in its first state. Some states may be dead ends.
+/// A compiled regular expression: a DFA over characters, which starts in state 0. Some states may be dead ends.
 struct Pattern {
   struct Arc {
     CharRange range;
@@ -28,7 +28,7 @@ struct Pattern {
 
 using SharedPattern = std::shared_ptr<const Pattern>;
 
-/// The texts in which `regex` finds a match. Fails as parse_regex does.
+/// The pattern of all texts in which `regex` finds a match. Throws what parse_regex throws.
 SharedPattern compile_regex(std::string_view regex, Budget& budget);
 
 SharedPattern intersect(const Pattern& a, const Pattern& b, Budget& budget);

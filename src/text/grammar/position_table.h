@@ -13,7 +13,7 @@ namespace tandem::grammar {
 
 using PositionId = uint32_t;
 
-/// The token that `name` means. It is an Error if `vocabulary` has none that could be produced.
+/// The id of a GBNF token terminal. It is an Error if `vocabulary` has no such token that could be produced.
 Token resolve_token(const TokenName& name, const Vocabulary& vocabulary);
 
 struct Move {
@@ -25,7 +25,7 @@ struct Move {
   PositionId callee = 0;
 };
 
-/// Numbers the positions that one matcher has met, and asks each for its moves once.
+/// Gives ids to the rule positions that one matcher has met, and caches the moves of each.
 class PositionTable final : private Moves {
  public:
   PositionTable(const Vocabulary& vocabulary, Budget& budget) : vocabulary_(&vocabulary), budget_(&budget) {}
@@ -33,7 +33,7 @@ class PositionTable final : private Moves {
   PositionId intern(const Position& position);
   Position operator[](PositionId id) const;
 
-  /// Valid until the next call.
+  /// The moves from a position. The span is valid until the next call.
   std::span<const Move> moves(PositionId id);
 
   size_t bytes() const { return positions_.bytes() + moves_.size() * sizeof(Move); }

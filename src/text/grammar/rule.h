@@ -17,18 +17,18 @@ class Rule;
 
 constexpr uint64_t kUnbounded = UINT64_MAX;
 
-/// How many of something there may be.
+/// Inclusive bounds on a number of repetitions, items or characters.
 struct Count {
   uint64_t min = 0;
   uint64_t max = kUnbounded;
 
   bool contains(uint64_t count) const { return min <= count && count <= max; }
 
-  /// `count` plus one. With no maximum it stops at the minimum, so that later positions are all the same one.
+  /// `count` plus one. With no maximum it saturates at the minimum, so that further repetitions share one position.
   uint64_t after(uint64_t count) const { return max == kUnbounded && count >= min ? count : count + 1; }
 };
 
-/// A point within a rule, which gives the other fields their meaning. A rule starts with all of them empty.
+/// A point within a rule, like the dot of an Earley item. Each rule defines the other fields, which start empty.
 struct Position {
   const Rule* rule = nullptr;
   uint32_t step = 0;
@@ -46,7 +46,7 @@ struct TokenName {
   size_t line = 0;
 };
 
-/// Collects the ways to go on from a position.
+/// Receives the transitions that leave a position, from Rule::expand.
 class Moves {
  public:
   virtual void read(CharRange range, const Position& next) = 0;
@@ -58,7 +58,7 @@ class Moves {
   /// Goes to `callee`, and on to `next` when that finishes. Calls may not be left-recursive.
   virtual void call(const Position& callee, const Position& next) = 0;
 
-  /// The same, but only if `callee` reads something.
+  /// Like call(), but goes on to `next` only if `callee` has read something.
   virtual void call_nonempty(const Position& callee, const Position& next) = 0;
 
   virtual void jump(const Position& next) = 0;
@@ -68,7 +68,8 @@ class Moves {
   ~Moves() = default;
 };
 
-/// A state machine whose positions are made only when output reaches them. Each must be able to lead to a finish.
+/// A grammar rule, as a state machine whose positions are made only when output reaches them. Every position must be
+/// able to reach a finish, or decoding could hit a dead end.
 class Rule {
  public:
   virtual ~Rule() = default;
@@ -91,7 +92,7 @@ class Program {
 
   const Rule* root = nullptr;
   std::vector<std::string> warnings;
-  std::vector<TokenName> tokens;                      ///< Every one that a rule reads.
+  std::vector<TokenName> tokens;                      ///< Every token terminal that a rule reads.
   std::vector<std::shared_ptr<const Program>> parts;  ///< Other programs whose rules this one uses.
 
  private:

@@ -22,21 +22,21 @@ constexpr Types kNull = 1, kTrue = 2, kFalse = 4, kInteger = 8, kFraction = 16, 
 constexpr Types kNumber = kInteger | kFraction;
 constexpr Types kAllTypes = 255;
 
-/// An index into a table of schemas, whose first two entries are always these.
+/// An index into a table of schemas, whose first two entries are kAnything and kNothing.
 using SchemaId = uint32_t;
 constexpr SchemaId kAnything = 0;
 constexpr SchemaId kNothing = 1;
 
-/// What a schema asks of a value itself, and which schemas it gives to the values within.
+/// The constraints of a schema on a value itself, and the schemas of its items and properties.
 struct Constraints {
   Types types = kAllTypes;
 
   Interval interval;
-  std::optional<std::map<Number, std::string>> numbers;  ///< The only ones allowed, with their spellings.
+  std::optional<std::map<Number, std::string>> numbers;  ///< From enum or const, with their spellings.
 
   Count length;
   std::vector<SharedPattern> patterns;
-  std::optional<std::set<std::string>> strings;  ///< The only ones allowed.
+  std::optional<std::set<std::string>> strings;  ///< From enum or const.
 
   Count item_count;
   std::vector<SchemaId> first_items;
@@ -55,6 +55,7 @@ struct Constraints {
   }
 };
 
+/// The alternatives of one anyOf or oneOf.
 struct Branches {
   std::vector<SchemaId> schemas;
   bool exclusive = false;  ///< From oneOf.
@@ -63,17 +64,17 @@ struct Branches {
 /// One schema as written. `$ref` has become `all_of`, while `enum`, `const` and `nullable` have become `choices`.
 struct Subschema : Constraints {
   bool names_types = false;
-  Types hinted_types = 0;  ///< Those that its keywords apply to.
+  Types hinted_types = 0;  ///< The types that its keywords apply to.
   bool lists_properties = false;
   bool mentions_other_properties = false;
   std::vector<SchemaId> all_of;
   std::vector<Branches> choices;
 };
 
-/// What the steps of compiling one schema share.
+/// The work budgets and warnings of compiling one schema.
 struct SchemaJob {
   Budget budget;
-  Budget& optional_budget;  ///< For work that a warning can replace.
+  Budget& optional_budget;  ///< For work that can be skipped with a warning.
   bool lenient = false;     ///< Whether a malformed keyword is a warning rather than an Error.
   std::set<std::string> warnings;
 

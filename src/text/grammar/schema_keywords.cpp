@@ -118,7 +118,7 @@ bool SchemaReader::read_object(const Keyword& keyword) {
     }
   } else if (keyword.name == "additionalProperties") {
     target.mentions_other_properties = true;
-    // It does not cover the names that patternProperties does, so it is relaxed along with that.
+    // This keyword excludes the names that patternProperties matches, so the two are relaxed together.
     if (member(keyword.schema, "patternProperties").empty()) target.other_properties = schema_at(value, keyword.name);
   } else if (keyword.name != "patternProperties") {
     return false;

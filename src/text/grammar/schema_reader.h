@@ -10,7 +10,7 @@
 
 namespace tandem::grammar {
 
-/// Turns a JSON schema into typed parts. A queue takes the place of recursion.
+/// Parses a JSON schema into Subschemas. It uses a queue, so that deep nesting needs no stack.
 class SchemaReader {
  public:
   SchemaReader(const Json& document, SchemaJob& job) : document_(document), job_(job) {}

@@ -7,7 +7,7 @@
 
 namespace tandem::grammar {
 
-/// For all the schemas of one grammar.
+/// The work limits that all the schemas of one grammar share.
 struct SchemaBudgets {
   Budget needed{8'000'000, "the schema is too large, or has too many combinations of branches; simplify it"};
   Budget optional{8'000'000, "it is too complex"};

@@ -10,13 +10,13 @@
 
 namespace tandem::grammar {
 
-/// One way to satisfy a schema: a branch of each choice, merged with all that applies beside it. `types` are those to
-/// produce, and `properties` include all that are required.
+/// One alternative of a schema in disjunctive normal form: a branch of each choice, merged with all that applies beside
+/// it. `types` are the types to generate, and `properties` include all that are required.
 struct Shape : Constraints {
-  Types valid_types = kAllTypes;                         ///< Those that a validator might take, which can be more.
-  SchemaId valid_other_properties = kAnything;           ///< Likewise.
+  Types valid_types = kAllTypes;                         ///< What a validator accepts: a superset of `types`.
+  SchemaId valid_other_properties = kAnything;           ///< What a validator accepts for unlisted names.
   std::shared_ptr<const TextSet> texts;                  ///< Set if `valid_types` has strings.
-  std::map<const Branches*, size_t> exclusive_branches;  ///< Which one it took of each oneOf.
+  std::map<const Branches*, size_t> exclusive_branches;  ///< The branch taken in each oneOf.
 };
 
 /// A schema without combinators. The ids within shapes are indices into `values`.
@@ -25,13 +25,13 @@ struct ShapeTable {
   SchemaId root = kAnything;
 };
 
-/// The scalar types that are left in the shapes can all be produced.
+/// Expands a schema's combinators into shapes, and drops the scalar types that no value can satisfy.
 ShapeTable merge_shapes(const Schema& schema, Types root_types, SchemaJob& job);
 
 /// Keeps the branches of each oneOf from overlapping, or warns that it cannot.
 void separate_branches(ShapeTable& table, SchemaJob& job);
 
-/// Removes all that no finite value fits, so that an impossible value is left with no shapes.
+/// Removes the shapes that no finite value fits, so that an unsatisfiable schema is left with none.
 void prune_shapes(ShapeTable& table, Budget& budget);
 
 }  // namespace tandem::grammar

@@ -83,7 +83,7 @@ class Separator {
     for (const Shape* side : {&made, &rival}) {
       for (const std::string& name : side->required) {
         budget_.spend(2 + name.size() / 16);
-        // That the rival would not produce an unlisted property does not make one invalid.
+        // An unlisted property may be valid for the rival, even though it would never generate one.
         const SchemaId valid = rival.properties.contains(name) ? rival.property(name) : rival.valid_other_properties;
         if (values_differ(made.property(name), valid, depth)) return true;
       }
@@ -126,7 +126,7 @@ void separate_branches(ShapeTable& table, SchemaJob& job) {
   } catch (const Error&) {
     may_overlap = true;
   }
-  // Only now, since the shapes had to stand for what is valid until here.
+  // The shapes are narrowed last, since the comparisons above need them to describe all that is valid.
   for (const auto& [shape, name] : to_forbid) shape->properties[*name] = kNothing;
   if (may_overlap) job.relax("oneOf", "its branches may overlap, so it is read as anyOf");
 }

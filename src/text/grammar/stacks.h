@@ -9,7 +9,7 @@
 
 namespace tandem::grammar {
 
-/// Names a set of items, any of which may go on when a rule finishes.
+/// An interned set of items, at any of which parsing may resume when a rule finishes.
 using CallersId = uint32_t;
 constexpr CallersId kNoCallers = 0;
 
@@ -21,7 +21,7 @@ struct Item {
   auto operator<=>(const Item&) const = default;
 };
 
-/// Something that may be read next, and where it leads.
+/// A character range or token that may be read next, and the item to which it leads.
 struct Edge {
   /// After a lead byte, an edge awaits one to three continuation bytes, and its range holds just their bits.
   enum Kind : uint32_t { Char, Await1, Await2, Await3, Capture, OneToken, OtherToken, End };
@@ -34,14 +34,14 @@ struct Edge {
 };
 
 /// All parse stacks, as one graph. Calls of the same rule at the same point share one set of callers, as in Earley's
-/// parser, so ambiguity costs polynomial time. Equal sets are stored once, so a situation that recurs looks the same.
+/// parser, so ambiguity costs polynomial time. Equal sets are stored once, so a parser state that recurs has one id.
 class Stacks {
  public:
   Stacks(const Vocabulary& vocabulary, Budget& budget);
 
   Item start(const Rule& root) { return {positions_.intern(root.start()), kNoCallers}; }
 
-  /// Appends the edges that `items` reach without reading.
+  /// Epsilon closure: appends the edges that `items` reach without reading.
   void close(std::span<const Item> items, std::vector<Edge>& edges);
 
   /// The target of a Capture edge, given the output that it ends.

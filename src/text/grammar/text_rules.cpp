@@ -102,7 +102,7 @@ void read_spelled(Moves& moves, Spelling spelling, CharRange range, const Positi
   for (const CharRange plain : {CharRange{' ', '!'}, CharRange{'#', '['}, CharRange{']', kLastChar}}) {
     moves.read(overlap(range, plain), next);
   }
-  // No writer escapes these, and a model that is steered into a name should spell it legibly.
+  // Word characters are never escaped, so that a model which is steered into a name spells it legibly.
   for (const CharRange word : {CharRange{'0', '9'}, CharRange{'A', 'Z'}, only('_'), CharRange{'a', 'z'}}) {
     if (range.first == range.last && word.contains(range.first)) return;
   }

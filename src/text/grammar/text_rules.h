@@ -9,6 +9,7 @@
 
 namespace tandem::grammar {
 
+/// How characters are written: as they are, or with JSON's escapes.
 enum class Spelling {
   Raw,
   Json,  ///< As between the quotes of a JSON string.
@@ -23,7 +24,7 @@ const Rule* json_gap();
 /// The white space around an answer or a call: a few characters of any kind.
 const Rule* outer_space();
 
-/// Any member of a set of texts, which may not be empty.
+/// Matches any member of a TextSet, which must have at least one.
 class TextRule final : public Rule {
  public:
   TextRule(std::shared_ptr<const TextSet> texts, Spelling spelling) : texts_(std::move(texts)), spelling_(spelling) {}
@@ -34,7 +35,7 @@ class TextRule final : public Rule {
   Spelling spelling_;
 };
 
-/// One of a list of UTF-8 texts, which may not be empty.
+/// Matches one of a list of UTF-8 texts, which must have at least one.
 class WordsRule final : public Rule {
  public:
   WordsRule(std::vector<std::string> words, Spelling spelling);

@@ -26,7 +26,7 @@ class Vocabulary {
 
   size_t size() const { return pieces_.size(); }
 
-  /// Empty for an end token, and for an id outside the vocabulary.
+  /// A token's bytes. Empty for an end token, and for an id outside the vocabulary.
   std::string_view piece(Token token) const;
   bool is_end(Token token) const;
 

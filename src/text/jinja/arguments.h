@@ -8,11 +8,12 @@
 
 namespace tandem::jinja {
 
+/// The arguments of a call to a macro, filter, test or method.
 struct Arguments {
   Vector<Value> positional;
   Dict named;
 
-  /// One value for each parameter, Absent where it was omitted. The first `required` may not be.
+  /// Matches the arguments to the parameters `names`. An omitted one is Absent, or an Error among the first `required`.
   template <class... Names>
   std::array<Value, sizeof...(Names)> bind(size_t required, Names... names) const {
     std::array<Value, sizeof...(Names)> values;

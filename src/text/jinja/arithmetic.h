@@ -5,11 +5,11 @@
 
 namespace tandem::jinja {
 
-/// For the operators from Add to Concatenate.
+/// Applies an arithmetic operator, from Add to Concatenate.
 Value calculate(Operator op, const Value& left, const Value& right);
 Value negate(const Value& number);
 
-/// These fail on overflow.
+/// Checked integer arithmetic: overflow is an Error.
 int64_t sum_of(int64_t left, int64_t right);
 int64_t product_of(int64_t left, int64_t right);
 int64_t whole_part(double real);

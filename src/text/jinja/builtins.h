@@ -15,7 +15,7 @@ struct NamedBuiltin {
   Builtin body;
 };
 
-/// Each is null if there is none of that name.
+/// This and the other find functions return null for an unknown name.
 inline Builtin find_in(std::span<const NamedBuiltin> table, std::string_view name) {
   for (const NamedBuiltin& entry : table) {
     if (entry.name == name) return entry.body;
@@ -28,13 +28,13 @@ Builtin find_sequence_filter(std::string_view name);
 Builtin find_test(std::string_view name);
 Builtin find_string_method(std::string_view name);
 
-/// The message for an unknown name.
+/// The error message for an unknown filter or test.
 std::string no_such(std::string_view filter_or_test, std::string_view name);
 
-/// Absent if there is no global function of that name.
+/// The global function of that name, or Absent.
 Value find_global(std::string_view name);
 
-/// The filter as transformers defines it.
+/// The tojson filter, as transformers defines it.
 Value to_json(const Value& self, Arguments& arguments);
 
 }  // namespace tandem::jinja

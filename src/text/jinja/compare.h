@@ -8,14 +8,14 @@ namespace tandem::jinja {
 bool equal(const Value& left, const Value& right);
 /// Python's `is`.
 bool identical(const Value& left, const Value& right);
-/// For the operators from Equal to NotIn.
+/// Applies a comparison operator, from Equal to NotIn.
 bool compare(Operator op, const Value& left, const Value& right);
 
-/// Stable in both directions.
+/// Sorts by Entry::key. Equal keys keep their order, whether ascending or descending.
 void sort_by_key(Vector<Entry>& entries, bool descending);
 
 bool is_hashable(const Value& value);
-/// Fails unless the value is hashable.
+/// Python's hash(). An unhashable value is an Error.
 size_t hash_of(const Value& value);
 
 }  // namespace tandem::jinja

@@ -7,7 +7,7 @@
 
 namespace tandem::jinja {
 
-/// Evenly spaced elements of a shared vector, or of the integers. Slices therefore copy nothing.
+/// A list, tuple or range: evenly spaced elements of a shared vector, or of the integers. Slices copy nothing.
 class Sequence {
  public:
   explicit Sequence(Vector<Value> items);
@@ -15,7 +15,7 @@ class Sequence {
 
   size_t size() const { return size_; }
   Value operator[](size_t index) const;
-  /// The arguments are within bounds, as resolving a Python slice leaves them.
+  /// Takes a slice whose bounds have already been resolved as Python does.
   Sequence slice(int64_t start, int64_t stop, int64_t step) const;
   /// Grows the shared vector if `left` reaches its end, so that building a list costs only what is added.
   friend Sequence operator+(const Sequence& left, const Sequence& right);
@@ -42,11 +42,11 @@ struct Entry {
   Value value;
 };
 
-/// Keeps the order of insertion.
+/// A dictionary that keeps the order of insertion.
 class Dict {
  public:
   const Vector<Entry>& entries() const { return entries_; }
-  /// Absent if there is no such key.
+  /// The value under `key`, or Absent.
   Value find(const Value& key) const;
   void set(const Value& key, Value value);
 
@@ -70,7 +70,7 @@ class Cursor {
  public:
   explicit Cursor(Value source);
 
-  /// Absent at the end.
+  /// The next item, or Absent at the end.
   Value next();
 
   struct Iterator {
@@ -90,7 +90,7 @@ class Cursor {
 };
 
 Vector<Value> collect(const Value& iterable);
-/// Fails unless there are exactly `count` items.
+/// The items of `iterable`. It is an Error unless there are exactly `count`.
 Vector<Value> unpack(const Value& iterable, size_t count);
 
 }  // namespace tandem::jinja

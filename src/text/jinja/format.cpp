@@ -192,7 +192,7 @@ Text format_with_percent(const Text& format, const Value& values) {
     if (value.absent()) fail("too few arguments for the format string");
     out << format_percent_field(value, field, format.markup());
   }
-  // Python takes whatever else has items for a mapping, which need not be used.
+  // Python treats any other subscriptable value as a mapping, and does not report a mapping as unused.
   const bool mapping =
       values.is(Kind::Dict) || values.is(Kind::List) || values.is(Kind::Range) || values.is(Kind::Undefined);
   if (!mapping && !unused.next().absent()) fail("too many arguments for the format string");

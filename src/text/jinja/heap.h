@@ -28,10 +28,10 @@ class Heap {
     if (count > current->steps_left_) current->out_of_steps();
     current->steps_left_ -= count;
   }
-  /// Charges for reading or writing text.
+  /// Charges steps for reading or writing `bytes` of text.
   static void scan(uint64_t bytes) { step(1 + bytes / 16); }
 
-  /// Fails unless `count` more things of `size` bytes would fit.
+  /// Throws unless `count` more elements of `size` bytes would fit the memory limit.
   static void require(uint64_t count, uint64_t size);
   static void take(uint64_t count, uint64_t size);
   static void give_back(uint64_t bytes) { current->bytes_left_ += bytes; }
@@ -57,7 +57,7 @@ class Heap {
   bool disposing_ = false;
 };
 
-/// One step, and one level of depth for as long as this lives. Every recursion holds one.
+/// Charges one step, and holds one level of the depth limit while it lives. Every recursive function has one.
 class Nesting {
  public:
   Nesting() {
@@ -93,6 +93,7 @@ struct Metered {
 template <class T>
 using Vector = std::vector<T, Metered<T>>;
 
+/// The base of everything that a Handle counts references to.
 class Object {
  public:
   Object(const Object&) = delete;

@@ -4,13 +4,13 @@
 
 namespace tandem::jinja {
 
-/// Walks the syntax for one rendering, on the current heap.
+/// Evaluates a parsed template once, allocating on the current Heap.
 class Interpreter {
  public:
   Interpreter(const Syntax& syntax, Dict variables);
 
   void render(TextBuilder& out);
-  /// Where the work has got to.
+  /// The template line being executed, for error messages.
   size_t line() const { return line_; }
 
  private:
@@ -48,7 +48,7 @@ class Interpreter {
 
   const Syntax& syntax_;
   Dict variables_;
-  /// By their number in the syntax, and filled on first use.
+  /// The values of string literals and globals, indexed like Syntax::strings and filled on first use.
   Vector<Value> strings_;
   Vector<Value> globals_;
   Value captured_;

@@ -15,10 +15,10 @@ struct Lexeme {
   size_t line = 0;
 };
 
-/// Applies white space control, with trim_blocks and lstrip_blocks on, and drops comments. The last token is End.
+/// Splits a template into lexemes, ending with End. Drops comments, and applies trim_blocks and lstrip_blocks.
 std::vector<Lexeme> tokenize(std::string_view source);
 
-/// Throws the Error for a fault in the template's text.
+/// Throws the Error for a syntax error in the template.
 [[noreturn]] void fail_with_syntax(size_t line, std::string_view cause);
 
 }  // namespace tandem::jinja

@@ -16,7 +16,7 @@ class Loop {
   size_t length();
   Value recurse(Arguments& arguments) const;
 
-  /// Absent if there is no such attribute.
+  /// An attribute such as `loop.index`, or Absent.
   static Value attribute(const Value& loop, std::string_view name);
 
  private:

@@ -131,7 +131,7 @@ Statement* Parser::parse_with() {
   return with;
 }
 
-/// The tag marks text for training. All that shows of it in a prompt is that it has a scope.
+/// The generation tag marks text for training. In a prompt, its only effect is to open a scope.
 Statement* Parser::parse_generation() {
   Statement* block = make_statement(Statement::Form::With);
   const bool was_in_loop = std::exchange(in_loop_, false);

@@ -19,7 +19,7 @@ class Parser {
   using Form = Expression::Form;
   enum class Level { Or, And, Not, Comparison, Sum, Concatenation, Product, Power, Unary };
 
-  /// Bounds the recursion.
+  /// Counts one level of nesting, and throws beyond the limit.
   class DepthGuard {
    public:
     explicit DepthGuard(Parser& parser);
@@ -34,7 +34,7 @@ class Parser {
   // parser.cpp
   const Lexeme& peek(size_t ahead = 0) const;
   const Lexeme& take();
-  /// These match names and symbols.
+  /// at(), accept() and expect() compare `word` with a name or a symbol, never with a string literal.
   bool at(std::string_view word, size_t ahead = 0) const;
   bool accept(std::string_view word);
   void expect(std::string_view word);
@@ -45,7 +45,7 @@ class Parser {
   const std::string& expect_name() { return expect(LexemeKind::Name, "a name").text; }
 
   // parse_expressions.cpp
-  /// Several expressions with commas between make a tuple.
+  /// Parses one item, or several separated by commas as a tuple.
   Expression* parse_tuple(Expression* (Parser::*parse_item)());
   Expression* parse_expression();
   Expression* parse_disjunction() { return parse_level(Level::Or); }
@@ -68,7 +68,7 @@ class Parser {
   Statement* make_statement(Statement::Form form);
   /// Reads up to a tag that starts with one of `ends`, and stops at that word.
   Body parse_statements(std::initializer_list<std::string_view> ends);
-  /// The same, after the end of the opening tag.
+  /// Reads the end of the opening tag, and then calls parse_statements().
   Body parse_body(std::initializer_list<std::string_view> ends);
   Body parse_body_through(std::string_view end);
   Statement* parse_tag();

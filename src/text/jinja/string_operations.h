@@ -2,7 +2,7 @@
 
 #include "text/jinja/value.h"
 
-/// Python's operations on strings. Every byte keeps its provenance, and Markup stays Markup.
+// Python's string operations. Every byte stays trusted or literal as it was, and Markup stays Markup.
 namespace tandem::jinja {
 
 enum class Side { Left, Right, Both };

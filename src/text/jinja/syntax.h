@@ -11,14 +11,14 @@
 
 namespace tandem::jinja {
 
-/// Where a variable lives: so many scopes outwards, in that slot.
+/// The address of a variable: a slot in the scope that is `outwards` levels out.
 struct Binding {
   size_t outwards = 0;
   size_t slot = 0;
 };
 
 struct Slot {
-  /// What it holds on entering the scope.
+  /// The slot's value on entering its scope.
   enum class Start { Unset, Global, Outer };
 
   size_t name = 0;
@@ -28,6 +28,7 @@ struct Slot {
 
 using Scope = std::vector<Slot>;
 
+/// A node of an expression. The comment beside a form lists its operands.
 struct Expression {
   enum class Form {
     None,
@@ -80,6 +81,7 @@ struct Parameter {
   Expression* value = nullptr;  ///< A macro's default, or null.
 };
 
+/// A node of a template's body. The comment beside a form lists the fields that it uses.
 struct Statement {
   enum class Form {
     Output,  ///< value

@@ -27,11 +27,11 @@ class Raised : public Error {
   using Error::Error;
 };
 
-/// What one rendering may use. The defaults leave room for a conversation of 64 MiB in thousands of messages.
+/// The resource limits of one rendering. The defaults suit a conversation of 64 MiB in thousands of messages.
 struct Limits {
   /// A step is one statement, expression or element, or 16 bytes of text read or written.
   uint64_t steps = 500'000'000;
-  /// Statements, expressions, calls and containers inside one another. The default needs under 2 MiB of stack.
+  /// How deep statements, expressions, calls and containers may nest. The default needs under 2 MiB of stack.
   size_t depth = 1000;
   uint64_t output_bytes = 512 * kMiB;
   /// The total of what is allocated at any one time.

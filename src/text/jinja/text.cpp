@@ -9,7 +9,7 @@
 namespace tandem::jinja {
 namespace {
 
-/// Bytes and their marks, filled outwards from a starting point. What has been written never changes or moves.
+/// A buffer of bytes and their literal marks, filled outwards from a starting point. Written bytes never move.
 class Buffer {
  public:
   Buffer(size_t capacity, size_t start)

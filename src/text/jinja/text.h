@@ -10,7 +10,7 @@ namespace tandem::jinja {
 
 inline constexpr size_t kNowhere = std::string_view::npos;
 
-/// Borrowed bytes, each of which is either trusted or literal (derived from users' data).
+/// A string view whose bytes are each trusted, or literal: derived from users' data, and so never a control token.
 class Piece {
  public:
   Piece(const char* trusted = "") : bytes_(trusted) {}
@@ -32,14 +32,14 @@ class Piece {
   bool literal_ = false;
 };
 
-/// For bytes that owe nothing to users' strings.
+/// Marks as trusted some bytes that do not derive from users' data.
 inline Piece trusted(std::string_view bytes) { return {bytes, false}; }
 
 /// An immutable string. Copies and substrings share its bytes.
 class Text {
  public:
   Text() = default;
-  /// `piece` must outlive the heap.
+  /// Wraps `piece` without copying, so its bytes must outlive the heap.
   static Text borrow(Piece piece) { return {piece, {}}; }
   static Text copy(Piece piece);
 
@@ -53,7 +53,7 @@ class Text {
   bool markup() const { return markup_; }
   Text with_markup(bool markup) const;
 
-  /// In characters.
+  /// The length in characters.
   size_t length() const;
   /// Where character `index` starts. Quick for an index near the last one asked for.
   size_t offset_of(size_t index) const;
@@ -79,7 +79,7 @@ class TextBuilder {
 
   TextBuilder& operator<<(const Piece& piece);
   TextBuilder& operator<<(const Text& text) { return *this << text.piece(); }
-  /// Does nothing for a count below one.
+  /// Appends `piece` `count` times, which may be zero or negative.
   void repeat(const Piece& piece, int64_t count);
   Text text(bool markup = false) const;
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-/// Characters as Python classifies them. In malformed UTF-8, stray continuation bytes belong to the character before.
+// Characters as Python classifies them. In malformed UTF-8, stray continuation bytes belong to the character before.
 #include "base/utf8.h"
 
 namespace tandem::jinja {
@@ -20,9 +20,9 @@ int digit_value(char byte);
 Utf8Char character_at(std::string_view text, size_t offset);
 Utf8Char character_before(std::string_view text, size_t offset);
 
-/// Fails for a surrogate or a number beyond Unicode.
+/// The UTF-8 of `code`. A surrogate or a number beyond Unicode is an Error.
 std::string encode(char32_t code);
-/// \xNN, \uNNNN or \UNNNNNNNN.
+/// Python's escape for `code`: \xNN, \uNNNN or \UNNNNNNNN.
 std::string hex_escape(char32_t code);
 
 /// The bytes of white space at each end.
@@ -45,7 +45,7 @@ bool is_case_ignorable(char32_t code);
 
 enum class Case { Lower, Upper, Title, Folded };
 
-/// May be several characters, as "SS" is for U+00DF.
+/// Converts a character's case. The result may be several characters, as "SS" is for U+00DF.
 std::string with_case(char32_t code, Case wanted);
 
 }  // namespace tandem::jinja

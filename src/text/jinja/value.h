@@ -35,7 +35,7 @@ enum class Kind : uint8_t {
 class Value;
 struct Arguments;
 
-/// Yields Absent when it has run out, and ever after.
+/// A lazy sequence. It returns Absent once it has run out, and on every later call.
 using Generator = std::function<Value()>;
 using Function = std::function<Value(Arguments&)>;
 
@@ -53,7 +53,7 @@ class Value {
   Value(Kind kind, Handle object) : kind_(kind), object_(std::move(object)) {}
 
   static Value none() { return {Kind::None, {}}; }
-  /// If `name` is a string, errors mention it.
+  /// Jinja2's Undefined. If `name` is a string, errors mention it.
   static Value undefined(const Value& name);
   static Value undefined() { return {Kind::Undefined, {}}; }
   static Value sequence(Kind kind, Vector<Value> items);
@@ -71,7 +71,7 @@ class Value {
   Kind kind() const { return kind_; }
   bool is(Kind kind) const { return kind_ == kind; }
   bool absent() const { return is(Kind::Absent); }
-  /// For an argument whose default is None.
+  /// Whether an argument whose default is None was given another value.
   bool given() const { return !absent() && !is(Kind::None); }
   Value or_else(const Value& fallback) const { return absent() ? fallback : *this; }
   bool is_integral() const { return is(Kind::Bool) || is(Kind::Integer); }
@@ -83,15 +83,15 @@ class Value {
   bool has_length() const;
   bool truthy() const;
 
-  /// These fail for a value of another type.
+  /// The typed getters throw an Error for a value of another type.
   int64_t integer() const;
   double real() const { return static_cast<double>(exact()); }
-  /// Holds every integer and float without rounding.
+  /// The number in a type that holds every integer and float without rounding.
   long double exact() const;
   const Text& text() const;
   size_t length() const;
 
-  /// The kind must match.
+  /// The unchecked contents. `T` must be the type that the kind holds.
   template <class T>
   T& as() const {
     return object_.as<T>();

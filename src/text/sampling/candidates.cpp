@@ -24,7 +24,7 @@ void require_usable(std::span<const float> logits) {
 void Candidates::assign(std::span<const float> logits, size_t count) {
   items_.clear();
   if (count == 0) return;
-  // Thinning whenever the list has doubled raises the bar, so most tokens cost one comparison.
+  // Cutting the list whenever it has doubled raises the threshold, so most tokens cost one comparison.
   const size_t crowded = 2 * std::min(count, logits.size());
   float bar = kBanned;
   for (size_t token = 0; token < logits.size(); ++token) {
@@ -87,7 +87,7 @@ double Candidates::weigh(float temperature) {
   return total;
 }
 
-/// Returns the worst that it keeps.
+/// Keeps the best `count` candidates, and returns the worst of them.
 Candidate Candidates::keep_best(size_t count) {
   shuffled_ = items_;
   const auto last = shuffled_.begin() + static_cast<ptrdiff_t>(count - 1);

@@ -21,17 +21,17 @@ struct Candidate {
   float weight;  ///< Proportional to the probability.
 };
 
-/// The tokens still in the running, in order of id. Filters select rather than sort, so each is linear, and each
-/// keeps at least one token. The buffers are reused from one assign() to the next.
+/// The tokens that the filters have kept so far, in order of id. Filters select rather than sort, so each is linear,
+/// and each keeps at least one token. The buffers are reused from one assign() to the next.
 class Candidates {
  public:
-  /// Starts again with the best `count` tokens that are not banned, which may be none.
+  /// Top-k: resets the list to the best `count` tokens that are not banned, which may be none.
   void assign(std::span<const float> logits, size_t count);
 
-  /// Keeps the tokens whose surprise is nearest the entropy, until they hold more than `mass`.
+  /// Typical sampling: keeps the tokens whose surprise is nearest the entropy, until they hold more than `mass`.
   void keep_typical(float mass);
 
-  /// Keeps the likeliest tokens until they hold `top_p`, less those under `min_p` times the likeliest.
+  /// Top-p and min-p: keeps the likeliest tokens until they hold `top_p`, less those under `min_p` times the best.
   void keep_likely(float top_p, float min_p);
 
   Token best() const;

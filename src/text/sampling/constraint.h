@@ -11,11 +11,11 @@ class Constraint {
  public:
   virtual ~Constraint() = default;
 
-  /// Asked of the token that was sampled freely.
+  /// Checks the token that was sampled without a mask, so that most steps never compute one.
   virtual bool allows(Token token) = 0;
-  /// Called only after a refusal, for sampling again: sets the logit of each token not allowed to minus infinity.
+  /// Sets the logit of each token not allowed to minus infinity. Called only after allows() has returned false.
   virtual void mask(std::span<float> logits) = 0;
-  /// Told of each generated token, except one that ends the generation.
+  /// Advances past a generated token. Not called for one that ends the generation.
   virtual void accept(Token token) = 0;
 };
 

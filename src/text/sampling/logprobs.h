@@ -13,7 +13,7 @@ struct TokenLogprob {
   float logprob;
 };
 
-/// What to subtract from a logit to get a log-probability. NaN logits are an Error.
+/// The softmax normaliser: subtract it from a logit to get a log-probability. NaN logits are an Error.
 double log_sum_exp(std::span<const float> logits);
 
 /// The `count` likeliest tokens, best first and the lower id first in a tie. Impossible tokens are left out.

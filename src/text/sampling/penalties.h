@@ -10,8 +10,8 @@
 
 namespace tandem::sampling {
 
-/// Everything that changes single logits: the bias, then the repeat, frequency and presence penalties, then DRY.
-/// Only a bias of minus infinity bans a token; other results stop at the largest finite float.
+/// Applies the logit bias, then the repeat, frequency and presence penalties, then DRY. Only a bias of minus infinity
+/// bans a token; other results stop at the largest finite float.
 class Penalties {
  public:
   /// `settings` must pass validate() before apply() is called.
@@ -30,7 +30,7 @@ class Penalties {
 
   Settings settings_;
   std::vector<float> adjusted_;
-  std::vector<size_t> tally_;  ///< One for each token, and all zero between uses.
+  std::vector<size_t> tally_;  ///< A counter for each token, all zero between uses.
   std::vector<size_t> match_lengths_;
 };
 

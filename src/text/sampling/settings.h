@@ -14,7 +14,7 @@ struct LogitBias {
   float bias;  ///< Added to the logit. Minus infinity bans the token.
 };
 
-/// Names and defaults are llama.cpp's. A window of 0 turns its penalties off, and -1 is the whole history.
+/// Sampling parameters, with llama.cpp's names and defaults. A window of 0 turns its penalties off; -1 is all history.
 struct Settings {
   float temperature = 0.8F;  ///< 0 or less is greedy.
   int32_t top_k = 40;        ///< 0 or less is off.

@@ -11,7 +11,7 @@
 
 namespace tandem::tokenizer {
 
-/// One kind of tokenizer. It never sees special tokens, and must not outlive its Vocabulary.
+/// Byte-level BPE or SentencePiece, on text without special tokens. It must not outlive its Vocabulary.
 class Encoder {
  public:
   virtual ~Encoder() = default;
@@ -19,7 +19,7 @@ class Encoder {
   /// Appends the tokens of a text that is not empty.
   virtual void encode(std::string_view text, std::vector<Token>& out) const = 0;
 
-  /// Appends the bytes that the spelling of a normal token stands for.
+  /// Appends the bytes of a normal token, given its spelling: its text in the GGUF file, such as "Ġthe".
   virtual void decode(std::string_view spelling, std::string& out) const = 0;
 };
 

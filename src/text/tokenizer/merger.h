@@ -9,7 +9,7 @@
 
 namespace tandem::tokenizer {
 
-/// What two neighbours become. The lowest rank goes first, and the leftmost pair among equals.
+/// A rule's result for two adjacent symbols. The lowest rank merges first, and the leftmost pair among equals.
 struct Merge {
   uint32_t rank = 0;
   Token result = kNoToken;  ///< kNoToken: they do not merge.
@@ -21,7 +21,7 @@ struct Symbol {
   uint32_t end;
 };
 
-/// The loop that BPE and SentencePiece share, in O(n log n). Its buffers are reused from word to word.
+/// The pair-merging loop of BPE and SentencePiece, in O(n log n). Its buffers are reused from word to word.
 class Merger {
  public:
   void clear() { nodes_.clear(); }

@@ -5,7 +5,7 @@
 
 namespace tandem::tokenizer {
 
-/// What a name in tokenizer.ggml.pre stands for.
+/// The pre-tokenizer settings that a name in tokenizer.ggml.pre selects.
 struct Pretokenizer {
   Pattern pattern;
   bool nfc = false;          ///< The model's own tokenizer normalises, which GGUF does not record.
@@ -13,7 +13,7 @@ struct Pretokenizer {
   bool adds_bos = false;     ///< Unless the file says otherwise.
 };
 
-/// An unknown name is an Error. Without a name, it guesses from the architecture and the vocabulary, and warns.
+/// Looks up the file's pre-tokenizer; an unknown name is an Error. If it names none, guesses one and warns.
 Pretokenizer choose_pretokenizer(const formats::Metadata& metadata, const Vocabulary& vocabulary);
 
 }  // namespace tandem::tokenizer

@@ -7,9 +7,9 @@
 
 namespace tandem::tokenizer {
 
-/// Hugging Face's tokenizers classify by Unicode 16 but normalise by Unicode 9. This knows the characters on which that
-/// departs from Unicode 15, as utf8proc 2.8 has it: the letters, marks and numbers added since, and the earlier marks
-/// that NFC in Unicode 9 leaves alone. It gives their class, and nothing for other characters.
+/// The class of a character on which Hugging Face's tokenizers depart from utf8proc 2.8's Unicode 15, or nothing for
+/// any other. They classify by Unicode 16 but normalise by Unicode 9, so these are the letters, marks and numbers added
+/// after 15, and the earlier marks that NFC in Unicode 9 leaves alone.
 std::optional<CharClass> recent_character_class(int32_t code);
 
 }  // namespace tandem::tokenizer

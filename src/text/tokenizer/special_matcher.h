@@ -8,7 +8,7 @@
 
 namespace tandem::tokenizer {
 
-/// Recognises the spellings of control and user-defined tokens.
+/// Finds control and user-defined tokens in text, before the rest is encoded.
 class SpecialMatcher {
  public:
   /// `vocabulary` must outlive this.

@@ -8,7 +8,7 @@
 
 namespace tandem::tokenizer {
 
-/// The tokens that have a job.
+/// The ids of BOS, EOS, the fill-in-the-middle markers and the tokens that end a generation.
 struct SpecialTokens {
   std::optional<Token> bos, eos, unknown;
   FimTokens fim;

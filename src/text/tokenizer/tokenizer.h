@@ -17,8 +17,8 @@ struct EncodeOptions {
   bool add_special = true;    ///< Add the BOS and EOS tokens that the vocabulary asks for.
   bool parse_special = true;  ///< Read the spelling of a control token as that token.
 
-  /// Where a prompt holds users' text, in any order. No control token may cover any of these bytes. Their edges have
-  /// no other effect, so a prompt that spells no control token there gets the same ids as without them.
+  /// The ranges of untrusted text, in any order. No control token may cover any of their bytes. They do not split
+  /// words, so text that spells no control token there gets the same ids as without them.
   std::span<const ByteRange> literal = {};
 };
 
@@ -38,7 +38,7 @@ class Tokenizer {
 
   size_t size() const;
 
-  /// Takes any bytes, up to 1 GiB of them.
+  /// Tokenizes up to 1 GiB of text, which need not be valid UTF-8.
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
 
   /// The bytes that `token` adds to a text. A control token's are empty unless `show_control` is set. An id outside
@@ -48,7 +48,7 @@ class Tokenizer {
   /// The text of a whole sequence, without the leading space that encoding adds for SentencePiece.
   std::string decode(std::span<const Token> tokens, bool show_control) const;
 
-  /// The token that the file spells this way, such as "<think>" or "Ġthe".
+  /// The token whose text in the file is `spelling`, such as "<s>" or "Ġthe".
   std::optional<Token> find(std::string_view spelling) const;
   bool is_control(Token token) const;
 

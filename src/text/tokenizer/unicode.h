@@ -18,7 +18,7 @@ struct Character {
 /// The first character of a text that is not empty. A byte of invalid UTF-8 is one character of class Other.
 Character first_character(std::string_view text);
 
-/// Normalisation form C. Invalid UTF-8 passes through.
+/// Converts to Unicode normalisation form C. Invalid UTF-8 passes through.
 std::string to_nfc(std::string_view text);
 
 }  // namespace tandem::tokenizer

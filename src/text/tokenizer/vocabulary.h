@@ -12,7 +12,7 @@ namespace tandem::tokenizer {
 
 inline constexpr Token kNoToken = -1;
 
-/// Numbered as in tokenizer.ggml.token_type.
+/// A token's type, numbered as in tokenizer.ggml.token_type.
 enum class TokenType : uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
 
 /// Many short strings in one allocation.
@@ -31,7 +31,7 @@ class StringList {
   std::vector<size_t> bounds_{0};
 };
 
-/// The tokens as the file spells them, and their types.
+/// Each token's type and spelling: its text in the GGUF file, which for byte-level BPE is not its bytes.
 class Vocabulary {
  public:
   explicit Vocabulary(const formats::Metadata& metadata);
@@ -45,10 +45,10 @@ class Vocabulary {
   bool is_text(Token token) const { return type(token) == TokenType::Normal || type(token) == TokenType::UserDefined; }
   void make_control(Token token) { types_[token] = TokenType::Control; }
 
-  /// kNoToken if there is none. Of tokens that are spelt alike, the first normal one, or else the first.
+  /// The token with this spelling, or kNoToken. Among duplicates, the first normal one wins, or else the first.
   Token find(std::string_view spelling) const { return index_[slot_of(spelling)]; }
 
-  /// As find(), among the tokens that pass is_text().
+  /// Like find(), but only among the tokens that pass is_text().
   Token find_text(std::string_view spelling) const;
 
  private:

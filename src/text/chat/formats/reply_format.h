@@ -12,13 +12,13 @@ namespace tandem::chat {
 class CallReader;
 struct ReplySyntax;
 
-/// Where the prompt leaves the model.
+/// The state of the reply at the end of the prompt.
 enum class ReplyStart {
-  Fresh,          ///< It may open its own thinking.
-  Thinking,       ///< Just after the opening tag.
-  MidThinking,    ///< In reasoning that the client began.
+  Fresh,          ///< The model may open its own reasoning.
+  Thinking,       ///< Just after the reasoning's opening tag.
+  MidThinking,    ///< In reasoning that the client prefilled.
   AfterThinking,  ///< Just after the closing tag, where line breaks are due.
-  MidAnswer,      ///< In an answer that the client began.
+  MidAnswer,      ///< In an answer that the client prefilled.
 };
 
 struct Tags {

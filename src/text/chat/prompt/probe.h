@@ -8,7 +8,7 @@
 
 namespace tandem::chat {
 
-/// What a template does with a message. One that is moved comes out before earlier turns.
+/// What a template does with a message. Moved means that it is rendered before earlier turns.
 enum class Handling { Shown, Moved, Dropped, Refused };
 
 /// The kinds of message that templates tell apart.
@@ -16,7 +16,7 @@ enum class Turn { System, User, Assistant, Call, Result };
 
 Turn turn_of(const Message& message);
 
-/// The forms of content, besides a string, that come out right.
+/// The forms of content, besides a string, that a template renders correctly.
 struct ContentForms {
   bool absent = false;
   bool null = false;
@@ -34,21 +34,22 @@ struct Capabilities {
   bool takes_parallel_calls = false;
   const ReplyFormat* format = nullptr;
 
-  /// A user's turn makes it forget earlier reasoning, but not if the turn is wrapped in the tags of a tool's result.
+  /// The template drops reasoning before a user message, unless that message is wrapped in a tool result's tags.
   bool wrapping_keeps_reasoning = false;
 };
 
+/// Finds a template's capabilities by rendering small conversations and searching the output for marker words.
 class Probe {
  public:
   Probe(jinja::Template source, Variables variables);
 
   Capabilities capabilities() const;
 
-  /// Of a message with this role, as the first of a conversation or later in it.
+  /// How the template handles a message with this role, as the first of a conversation or later in it.
   Handling handling(const std::string& role, bool first) const;
 
  private:
-  /// Empty if the template fails.
+  /// Renders a test conversation, or returns nothing if the template throws.
   std::optional<std::string> render(std::vector<Message> messages, bool with_tools = false) const;
   ContentForms content_forms(Turn kind) const;
   void probe_tools(Capabilities& capabilities) const;

@@ -11,7 +11,7 @@ namespace {
 
 /// Marks where a turn that is to be continued ends, and keeps the template from trimming it. U+FDD1 is a noncharacter.
 constexpr std::string_view kEndMark = "\xEF\xB7\x91";
-/// Each costs a probe. Messages of further roles become a user's.
+/// The most unusual roles that one request may have probed. Messages of further roles become user messages.
 constexpr size_t kMaxUnusualRoles = 32;
 
 const Json& value_of(const Variables& variables, const char* name) {
@@ -118,7 +118,7 @@ void Prompter::continue_turn(TemplateInput input, const Variables& variables, Bu
   const bool opens_thinking = trim(text).starts_with(tags.open);
 
   if (text.empty() || (opens_thinking && reasoning_end == std::string::npos)) {
-    // Templates close the reasoning of every turn that they are given, so these are added here.
+    // Templates close the reasoning of every turn that they are given, so an unfinished one is appended here.
     std::string reasoning =
         text.empty() ? last.reasoning.value_or("") : text.substr(text.find(tags.open) + tags.open.size());
     reasoning.erase(0, reasoning.find_first_not_of('\n'));

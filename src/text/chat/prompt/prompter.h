@@ -8,15 +8,15 @@
 
 namespace tandem::chat {
 
-/// A prompt, and what the reply to it must know.
+/// A rendered prompt, and the state in which it leaves the reply.
 struct BuiltPrompt {
   jinja::Rendered prompt;
   std::vector<std::string> warnings = {};
   ReplyStart start = ReplyStart::Fresh;
-  std::string answer_prefill = {};     ///< With MidAnswer.
-  std::string reasoning_prefill = {};  ///< With MidThinking.
+  std::string answer_prefill = {};     ///< Set with MidAnswer.
+  std::string reasoning_prefill = {};  ///< Set with MidThinking.
   bool thinking_off = false;
-  bool own_bos = false;  ///< Someone chose the bos_token, so no other is to be added.
+  bool own_bos = false;  ///< The kwargs set bos_token, so the tokenizer's BOS is not added.
 };
 
 /// Turns conversations into prompts with one template.

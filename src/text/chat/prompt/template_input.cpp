@@ -14,7 +14,7 @@ Json parse(std::string_view json) {
   }
 }
 
-/// Templates want an object. What is none is still shown, so that the model sees what went wrong.
+/// A call's arguments as the object that templates expect. Invalid ones are shown, so that the model sees its error.
 Json arguments_of(const ToolCall& call) {
   Json value = parse(call.arguments);
   if (value.is_string()) value = parse(value.get_ref<const std::string&>());

@@ -9,7 +9,7 @@
 
 namespace tandem::chat {
 
-/// A conversation as a template is to see it.
+/// A conversation after adaptation, ready to render.
 struct TemplateInput {
   std::vector<Message> messages;
   Json tools = {};  ///< Null or a list.
@@ -22,9 +22,10 @@ struct Variables {
   Json untrusted = Json::object();  ///< Their text is never read as a control token.
 };
 
+/// The tool's entry in the template's `tools` list.
 Json definition_of(const Tool& tool);
 
-/// Gives the template its variables in the shapes that transformers does.
+/// Renders the template, with its variables in the shapes that transformers gives them.
 jinja::Rendered render_input(const jinja::Template& source, const TemplateInput& input, const Variables& variables,
                              jinja::Limits limits = {});
 

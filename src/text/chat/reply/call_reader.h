@@ -11,7 +11,7 @@ namespace tandem::chat {
 
 struct Tool;
 
-/// Reads what may be one call, between its call tags if it has them.
+/// Incrementally parses what may be one tool call, from inside its call tags if it has them.
 class CallReader {
  public:
   virtual ~CallReader() = default;
@@ -26,7 +26,7 @@ std::unique_ptr<CallReader> json_call_reader(const ReplySyntax& syntax, const Ca
 /// Reads a function element with an element for each parameter. `syntax` and `notation` must outlive the reader.
 std::unique_ptr<CallReader> xml_call_reader(const ReplySyntax& syntax, const CallNotation& notation, bool tagged);
 
-/// Null if no tool has that name.
+/// The declared tool of that name, or null.
 const Tool* find_tool(const ReplySyntax& syntax, std::string_view name);
 
 }  // namespace tandem::chat

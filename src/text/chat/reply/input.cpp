@@ -5,7 +5,7 @@
 namespace tandem::chat {
 namespace {
 
-/// A look is repeated for each piece that arrives, so its reach is bounded to keep the time linear.
+/// A lookahead is repeated for each piece that arrives, so its reach is bounded to keep the time linear.
 constexpr size_t kReach = 256;
 
 }  // namespace

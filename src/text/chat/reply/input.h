@@ -13,30 +13,30 @@ inline bool is_space(char letter) { return letter == ' ' || letter == '\n' || le
 /// The result of an incremental reader. More asks for input, and is never returned once that has ended.
 enum class Status { More, Done, Failed };
 
-/// Text that arrives in pieces, and a place in it.
+/// Streamed text, and the parser's position in it.
 struct Input {
   std::string text;
   size_t position = 0;
-  bool ended = false;  ///< The text has come to its own end. One that was cut short never has.
+  bool ended = false;  ///< The model ended the text. Stays false if it was cut short.
 
   std::string_view rest() const { return std::string_view(text).substr(position); }
   bool exhausted() const { return position == text.size(); }
 
-  /// Each moves past what it returns.
+  /// The take functions advance past what they return.
   std::string_view take(size_t count);
   std::string_view take_space();
   std::string_view take_until_any(std::string_view stops);
 };
 
-/// Looks a bounded way ahead in an Input. If any answer could change with more text, it is starved, and the caller
-/// must wait and look again. That rule makes parsing independent of how the text is cut up.
+/// Looks a bounded way ahead in an Input. If any answer could change with more text, needs_input() is set, and the
+/// caller must wait and look again. That rule makes parsing independent of how the stream is chunked.
 class Lookahead {
  public:
   explicit Lookahead(Input& input) : input_(&input), position_(input.position) {}
 
   bool needs_input() const { return needs_input_; }
 
-  /// Moves the input to where this has got.
+  /// Advances the input to this lookahead's position.
   void commit() { input_->position = position_; }
 
   bool at_end();
@@ -47,10 +47,10 @@ class Lookahead {
   std::string_view peek(size_t count);
   void skip(size_t count) { position_ += count; }
 
-  /// Returns what was skipped, which stops short of the end of a very long run.
+  /// Skips and returns white space. It stops partway through a very long run.
   std::string_view skip_space();
 
-  /// Takes the bytes before the first of `stops`, or before the end. Empty if they are very many.
+  /// Takes the bytes before the first of `stops`, or before the end. Returns nothing if they exceed the lookahead.
   std::optional<std::string_view> take_until_any(std::string_view stops);
 
   /// Takes a closing tag of any name, with or without its final bracket.

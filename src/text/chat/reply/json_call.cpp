@@ -40,7 +40,7 @@ class JsonCallReader : public CallReader {
  private:
   enum class Expect { Brace, Member, Key, Colon, Value, HeldValue, StreamedValue };
 
-  /// Returns nothing to be called again.
+  /// Parses one token or value. An empty result means that it should be called again.
   std::optional<Status> step(Input& input, Events& events) {
     if (expect_ == Expect::Key || expect_ == Expect::HeldValue || expect_ == Expect::StreamedValue)
       return scan(input, events);
@@ -112,7 +112,7 @@ class JsonCallReader : public CallReader {
     return true;
   }
 
-  /// Sends a call whose arguments could not be streamed. Without a key of their own, they stand beside the name.
+  /// Emits a call whose arguments could not be streamed. With no "arguments" key, the other members are the arguments.
   bool deliver(Events& events) {
     if (ended_ || name_.empty()) return ended_;
     append(events, CallStart{name_});

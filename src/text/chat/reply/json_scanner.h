@@ -18,7 +18,7 @@ class JsonScanner {
  public:
   explicit JsonScanner(std::string_view end_tag = {}) : end_tag_(end_tag) {}
 
-  /// What it has appended to `out` is a whole value only once it returns Done.
+  /// Appends JSON to `out`. The output is a whole value only once this returns Done.
   Status scan(Input& input, std::string& out);
 
  private:
@@ -34,7 +34,7 @@ class JsonScanner {
   std::string_view end_tag_;
   Expect expect_ = Expect::Value;
   std::string closers_;
-  char quote_ = 0;  ///< That of the string being read.
+  char quote_ = 0;  ///< The quote character of the string being read, or 0.
   bool comma_owed_ = false;
 };
 

@@ -20,7 +20,7 @@ struct Parameter {
   Types types = {};
 };
 
-/// What a tool's schema says of its parameter `name`, through references and alternatives.
+/// Looks up the parameter `name` in a tool's schema, following references and alternatives.
 Parameter find_parameter(const Json& schema, std::string_view name);
 
 }  // namespace tandem::chat

@@ -10,7 +10,7 @@ namespace tandem::chat {
 namespace {
 
 constexpr size_t kRecentBytes = 64;
-/// White space is free around the reasoning, but must not go on for ever.
+/// The most white space that is left unconstrained around the reasoning.
 constexpr size_t kMaxSpace = 8;
 
 ReasoningTracker::Phase first_phase(ReplyStart start) {
@@ -90,7 +90,7 @@ void ReasoningTracker::think() {
 }
 
 /// Whether the call at offset `tag` of `recent_` is in code. After an open backtick only later text can tell, so such a
-/// call neither starts the answer nor is cut by the budget.
+/// call does not start the answer, but the thinking budget waits for it.
 bool ReasoningTracker::is_example(size_t tag) const {
   CodeTracker code = code_;
   code.feed(std::string_view(recent_).substr(0, tag));

@@ -9,22 +9,23 @@
 
 namespace tandem::chat {
 
-/// Follows a reply up to where its answer begins, however the tags are spelled in tokens. Small, so that a token can be
-/// tried on a copy.
+/// Detects where a reply's reasoning ends and its answer begins, however the tags are split into tokens. It triggers
+/// the lazy grammar, and is small so that a token can be tried on a copy.
 class ReasoningTracker {
  public:
   enum class Phase {
     Opening,  ///< The text so far may lead to the opening tag.
     Thinking,
     InCall,     ///< A call began inside the reasoning.
-    AfterCall,  ///< It has ended, and nothing but another has followed.
+    AfterCall,  ///< That call has ended, and only another call has followed.
     Gap,        ///< Line breaks after the closing tag.
     Answer,
   };
 
+  /// How a tool call inside the reasoning is treated.
   enum class Calls {
     AreText,
-    AreFree,      ///< A call in the reasoning is followed, so that nothing is forced into it.
+    AreFree,      ///< The thinking budget waits for the call's end.
     StartAnswer,  ///< A call ends the reasoning, and is the answer.
   };
 
@@ -32,13 +33,13 @@ class ReasoningTracker {
 
   Phase phase() const { return phase_; }
 
-  /// In the opening: the text so far.
+  /// The text so far, in phase Opening.
   std::string_view opening() const { return recent_; }
 
   /// Whether the reasoning ends inside a UTF-8 character.
   bool in_character() const;
 
-  /// Returns the answer's first text, once the answer has begun.
+  /// Reads a token's text. Once the answer has begun, returns its first text.
   std::optional<std::string> feed(std::string_view piece);
 
  private:

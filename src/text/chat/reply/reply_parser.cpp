@@ -10,7 +10,7 @@
 namespace tandem::chat {
 namespace {
 
-/// A call inside reasoning may be a rehearsal, so it is held back. One this long is taken as meant, and streams.
+/// A call inside reasoning may be only a plan, so it is held back. Beyond this length it counts as real, and streams.
 constexpr size_t kLongestHeldCall = 2048;
 /// How far ahead the end of the reasoning, of inline code or of a malformed call is looked for.
 constexpr size_t kWindow = 1024;
@@ -18,7 +18,7 @@ constexpr size_t kWindow = 1024;
 constexpr size_t kNameWindow = 96;
 /// The most closing tags that are skipped after a call that may be in inline code.
 constexpr size_t kMaxClosingTags = 4;
-/// What turns out to be no call is read again, but all in all no more than this many times the text.
+/// Text that turns out to be no call is parsed again as prose. The total is limited to this many times the reply.
 constexpr size_t kRereadFactor = 8;
 constexpr size_t kRereadAllowance = 65536;
 
@@ -35,7 +35,7 @@ const Tool* tool_named_in(std::string_view text, const ReplySyntax& syntax) {
 
 }  // namespace
 
-/// Each step returns whether it got anywhere, and decides nothing on a starved Lookahead.
+/// A state machine. Each step returns whether it made progress, and decides nothing while a Lookahead needs input.
 class ReplyParser::Reader {
  public:
   explicit Reader(ReplySyntax syntax)
@@ -71,7 +71,7 @@ class ReplyParser::Reader {
   struct Attempt {
     size_t origin = 0;
     bool tagged = false;
-    bool unconfirmed = false;  ///< What follows it must show that it is meant.
+    bool unconfirmed = false;  ///< Held back until the text after it shows that it is real.
     bool started = false;
     std::string code_closer = {};  ///< If this follows the call, the call is an example in inline code.
     Events held = {};
@@ -265,7 +265,7 @@ class ReplyParser::Reader {
     return go(&Reader::skip_broken_call);
   }
 
-  /// A call without its opening tag needs the closing one. One inside reasoning was a rehearsal if they go on.
+  /// A call without its opening tag needs the closing one. One inside reasoning was only a plan if that goes on.
   bool check_unconfirmed() {
     Lookahead look(input_);
     look.skip_space();
@@ -336,7 +336,7 @@ class ReplyParser::Reader {
     return expected && (look.take("}") || look.take("]") || look.take(",") || look.take(";"));
   }
 
-  /// What was held is a call, the markup of one that never began, or prose.
+  /// When the reply is cut short, resolves held text into a call, dropped markup or prose.
   void finish_truncated() {
     while (step_ == &Reader::check_malformed) {
       reject();

@@ -18,10 +18,10 @@ class ReplyParser {
   ReplyParser& operator=(ReplyParser&&) noexcept;
   ~ReplyParser();
 
-  /// Returns what has become certain.
+  /// Parses the next piece, and returns the events that later text cannot change.
   Events feed(std::string_view text);
 
-  /// Returns the rest. `cut_short` is for any end but the model's own: a limit, a stop string or a cancellation.
+  /// Returns the last events. `cut_short` is for any end but the model's own: a limit, a stop string or a cancellation.
   Events finish(bool cut_short);
 
  private:

@@ -10,13 +10,12 @@ namespace tandem::chat {
 
 struct ReplySyntax;
 
-/// Makes a reply's events from its parts. It drops the white space that only frames reasoning and calls, and puts
-/// reasoning where the reasoning format wants them.
+/// Makes a reply's events. Drops the white space around reasoning and calls, and applies the ReasoningFormat.
 class ReplyWriter {
  public:
   explicit ReplyWriter(const ReplySyntax& syntax);
 
-  /// Held until it is known what follows.
+  /// Holds white space back until it is known what follows.
   void space(std::string_view text) { space_ += text; }
 
   void reasoning_tag(std::string_view tag);

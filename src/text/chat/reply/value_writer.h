@@ -16,7 +16,7 @@ class ValueWriter {
 
   void add(std::string_view text, std::string& out);
 
-  /// Fails if a long value that was being written as JSON turned out not to be.
+  /// Writes the rest of the value. Returns false if a long value that was streamed as JSON turned out not to be.
   bool finish(std::string& out);
 
  private:

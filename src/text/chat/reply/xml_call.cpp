@@ -33,7 +33,7 @@ class XmlCallReader : public CallReader {
  private:
   enum class Stage { Name, Between, Value, JsonBody };
 
-  // Each of the read functions returns nothing to be called again.
+  // An empty result from a read function means that parsing goes on.
 
   std::optional<Status> read_name(Input& input, Events& events) {
     Lookahead look(input);

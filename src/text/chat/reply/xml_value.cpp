@@ -66,7 +66,7 @@ bool XmlValueReader::resembles_closer(std::string_view text) const {
          });
 }
 
-/// Leaves `look` where it was if the result is None.
+/// Takes and classifies a closing tag. If the result is None, `look` has not moved.
 XmlValueReader::Closer XmlValueReader::take_closer(Lookahead& look) const {
   if (look.take(notation_.parameter.close)) return Closer::Parameter;
   if (look.take(notation_.body.close)) return Closer::Function;
@@ -138,8 +138,7 @@ bool XmlValueReader::ends_value(Closer first, bool at_line_start, Lookahead& loo
   return sees_next_parameter(look, is_likely ? first : Closer::None);
 }
 
-/// Whether a parameter's opening tag comes next. The surer the closing tag `after` which it would stand, the less is
-/// asked of its name and spelling.
+/// Whether a parameter's opening tag comes next. After a recognised closing tag it may have any name, or be misspelt.
 bool XmlValueReader::sees_next_parameter(Lookahead& look, Closer after) const {
   const bool is_closed = after == Closer::Parameter || after == Closer::Misspelt;
   if (look.sees(notation_.parameter.open)) {
@@ -168,7 +167,7 @@ bool XmlValueReader::is_intact(Closer closer) const {
   return !is_tag_like || !resembles_closer(word);
 }
 
-/// Records the tag at `look`, which is part of the value. Records nothing if `look` is starved.
+/// Records the tag at `look`, which is part of the value. Records nothing if `look` needs more input.
 void XmlValueReader::note_tag(Lookahead& look, Closer closer) {
   const bool opens_call = look.sees(call_.open) || look.sees(notation_.body.open);
   const bool opens_parameter = look.sees(notation_.parameter.open);
