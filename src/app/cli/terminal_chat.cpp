@@ -18,7 +18,7 @@ constexpr std::string_view kHint =
 chat::Chat make_chat(const config::ChatConfig& flags, const LoadedModel& model) {
   std::optional<std::string> source = flags.template_source;
   if (!source) source = model.gguf.metadata().string("tokenizer.chat_template");
-  chat::Json kwargs = chat::Json::parse(flags.template_kwargs.empty() ? "{}" : flags.template_kwargs, nullptr, false);
+  Json kwargs = Json::parse(flags.template_kwargs.empty() ? "{}" : flags.template_kwargs, nullptr, false);
   if (!kwargs.is_object())
     fail<UsageError>("--chat-template-kwargs takes a JSON object, not {}", quote(flags.template_kwargs));
   return {std::move(source), model.tokenizer, std::move(kwargs)};

@@ -11,8 +11,6 @@
 
 namespace tandem::chat {
 
-using Json = nlohmann::ordered_json;
-
 struct Tool {
   std::string name;
   std::string description = {};

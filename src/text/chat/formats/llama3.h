@@ -4,12 +4,8 @@
 
 namespace tandem::chat {
 
-/// Llama 3.1 and later. Their fine-tunes often write Qwen's tags, so those are read too.
-inline constexpr ReplyFormat kLlama3{.matches =
-                                         [](std::string_view call) {
-                                           return call.find(R"({"name": "pq7tool", "parameters": {"key")") !=
-                                                  std::string_view::npos;
-                                         },
+/// Llama 3.1 and later. Qwen's tags are read too, since a prompt or a fine-tune may ask for them.
+inline constexpr ReplyFormat kLlama3{.signature = R"({"name": "pq7tool", "parameters": {"key")",
                                      .reasoning = kQwenJson.reasoning,
                                      .call = kQwenJson.call,
                                      .result = kQwenJson.result,

@@ -9,7 +9,7 @@ inline constexpr CallNotation kQwenNotations[] = {
     {.body = {"<function=", "</function>"}, .parameter = {"<parameter=", "</parameter>"}, .reader = xml_call_reader}};
 
 /// Qwen2.5, Qwen3 and the built-in ChatML template.
-inline constexpr ReplyFormat kQwenJson{.matches = [](std::string_view /*rendered_call*/) { return true; },
+inline constexpr ReplyFormat kQwenJson{.signature = "",
                                        .reasoning = {"<think>", "</think>"},
                                        .call = {"<tool_call>", "</tool_call>"},
                                        .result = {"<tool_response>", "</tool_response>"},

@@ -9,12 +9,11 @@ inline constexpr grammar::CallFraming kQwenXmlFraming{
     grammar::ParameterFraming{"<parameter=", ">\n", "\n</parameter>\n"}};
 
 /// Qwen3-Coder, Qwen3.5 and later.
-inline constexpr ReplyFormat kQwenXml{
-    .matches = [](std::string_view call) { return call.find("<function=pq7tool>") != std::string_view::npos; },
-    .reasoning = kQwenJson.reasoning,
-    .call = kQwenJson.call,
-    .result = kQwenJson.result,
-    .notations = kQwenNotations,
-    .framing = kQwenXmlFraming};
+inline constexpr ReplyFormat kQwenXml{.signature = "<function=pq7tool>",
+                                      .reasoning = kQwenJson.reasoning,
+                                      .call = kQwenJson.call,
+                                      .result = kQwenJson.result,
+                                      .notations = kQwenNotations,
+                                      .framing = kQwenXmlFraming};
 
 }  // namespace tandem::chat

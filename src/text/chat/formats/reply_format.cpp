@@ -10,7 +10,9 @@ namespace tandem::chat {
 
 const ReplyFormat& find_reply_format(std::string_view rendered_call) {
   static constexpr const ReplyFormat* kFormats[] = {&kLlama3, &kQwenXml, &kQwenJson};
-  return **std::ranges::find_if(kFormats, [&](const ReplyFormat* format) { return format->matches(rendered_call); });
+  return **std::ranges::find_if(kFormats, [&](const ReplyFormat* format) {
+    return rendered_call.find(format->signature) != std::string_view::npos;
+  });
 }
 
 }  // namespace tandem::chat

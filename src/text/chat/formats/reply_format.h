@@ -38,8 +38,8 @@ struct CallNotation {
 
 /// How a model family writes reasoning and tool calls. The prompter, parser, grammar and thinking budget all read it.
 struct ReplyFormat {
-  /// Whether a template uses this format, given its rendering of the call pq7tool(key="Pq7value").
-  bool (*matches)(std::string_view rendered_call);
+  /// Text that identifies the format in a template's rendering of the probe's call, pq7tool(key="Pq7value").
+  std::string_view signature;
   Tags reasoning;
   Tags call;
   Tags result;                              ///< Around a tool's result, in the prompt.
@@ -49,7 +49,7 @@ struct ReplyFormat {
   grammar::CallFraming framing;  ///< The one spelling that a forced call takes.
 };
 
-/// The first format that matches `rendered_call`. The last, Qwen's JSON, matches any text.
+/// The first format whose signature is in `rendered_call`. That of the last, Qwen's JSON, is empty.
 const ReplyFormat& find_reply_format(std::string_view rendered_call = {});
 
 }  // namespace tandem::chat
