@@ -4,8 +4,6 @@
 #include <cstdio>
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/os/process.h"
@@ -17,15 +15,10 @@ namespace {
 constexpr auto kRedrawInterval = std::chrono::milliseconds(100);
 constexpr int kMaxBarCells = 40;
 
-/// Rounds down, and so reaches `parts` only when all is done.
+/// The fraction done, counted in `parts`. It rounds down, and so reaches `parts` only when all is done.
 int share(uint64_t done, uint64_t total, int parts) {
   if (done >= total) return parts;
   return std::min(parts - 1, static_cast<int>(static_cast<double>(done) / static_cast<double>(total) * parts));
-}
-
-size_t terminal_columns() {
-  winsize window{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
 }
 
 }  // namespace
@@ -71,7 +64,7 @@ std::string Progress::figures() const {
 
 void Progress::draw() {
   // A line that reached the last column would wrap, and could not be drawn over.
-  const size_t columns = terminal_columns() - 1;
+  const size_t columns = stderr_columns() - 1;
   const int cells = std::min(kMaxBarCells, static_cast<int>(columns / 3));
   const std::string filled(static_cast<size_t>(share(done_, total_, cells)), '#');
   const std::string line = fmt::format("[{:<{}}] {}", filled, cells, figures());

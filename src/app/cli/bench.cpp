@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <ctime>
+#include <chrono>
 #include <map>
 #include <random>
 #include <set>
@@ -178,7 +178,7 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
   for (const Test& test : tests) {
     if (std::exchange(filled, test.depth) != test.depth) timer.fill(test.depth);
     BenchResult result{setup, test.prompt, test.generated, test.depth,
-                       fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))};
+                       fmt::format("{:%FT%TZ}", fmt::gmtime(std::chrono::system_clock::now()))};
     if (config.bench.warm_up) {
       timer.time({std::min(test.prompt, runner->capacity().rows), std::min<size_t>(test.generated, 1), test.depth});
     }

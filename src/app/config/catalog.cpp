@@ -63,7 +63,7 @@ Catalog::Catalog(const Config& flags) : flags_(std::make_shared<Config>(flags)),
   std::error_code error;
   if (const std::string& folder = flags.catalog.folder; !folder.empty()) {
     const fs::directory_iterator listing(folder, error);
-    if (error) fail_with_errno("read the models' folder", folder, error.value());
+    if (error) fail_io("read the models' folder", folder, error);
   }
   for (const std::string& file : {flags.catalog.list_file, flags.catalog.preset_file}) {
     if (!file.empty()) read_config_text(file);

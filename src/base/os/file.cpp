@@ -32,7 +32,7 @@ std::string_view remedy_for(int error) {
 
 int open_for_reading(const std::filesystem::path& path, int flags) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | flags);
-  if (descriptor < 0) fail_with_errno("open", path, errno);
+  if (descriptor < 0) fail_io("open", path, last_os_error());
   return descriptor;
 }
 
@@ -42,7 +42,7 @@ std::string read_to_end(int descriptor, const std::filesystem::path& name, uint6
   while (true) {
     const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());
     if (count == 0) return contents;
-    if (count < 0 && errno != EINTR) fail_with_errno("read", name, errno);
+    if (count < 0 && errno != EINTR) fail_io("read", name, last_os_error());
     if (count > 0) contents.append(chunk.data(), static_cast<size_t>(count));
     if (contents.size() > limit) fail("{} is larger than the limit of {}", name.string(), format_bytes(limit));
   }
@@ -58,8 +58,8 @@ Descriptor::~Descriptor() { close(value_); }
 InputFile::InputFile(std::filesystem::path path)
     : path_(std::move(path)), descriptor_(open_for_reading(path_, O_NONBLOCK)) {
   struct stat status{};
-  if (fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_, errno);
-  if (S_ISDIR(status.st_mode)) fail_with_errno("read", path_, EISDIR);
+  if (fstat(descriptor_.get(), &status) != 0) fail_io("read", path_, last_os_error());
+  if (S_ISDIR(status.st_mode)) fail_io("read", path_, make_error_code(std::errc::is_a_directory));
   if (!S_ISREG(status.st_mode)) fail("{} is a pipe or a device; name a regular file", path_.string());
   size_ = static_cast<uint64_t>(status.st_size);
   device_and_inode_ = {status.st_dev, status.st_ino};
@@ -114,7 +114,7 @@ void InputFile::read_unchecked(uint64_t offset, std::span<std::byte> out) const 
     if (count == 0) fail("{} became shorter while it was in use; restore the file and start again", path_.string());
     if (count < 0) {
       if (errno == EINTR) continue;
-      fail_with_errno("read", path_, errno);
+      fail_io("read", path_, last_os_error());
     }
     offset += static_cast<uint64_t>(count);
     out = out.subspan(static_cast<size_t>(count));
@@ -148,10 +148,12 @@ std::string read_file(const std::filesystem::path& path, uint64_t limit) {
 
 std::string read_standard_input(uint64_t limit) { return read_to_end(STDIN_FILENO, "standard input", limit); }
 
-void fail_with_errno(std::string_view action, const std::filesystem::path& path, int error) {
-  const std::string message = fmt::format("cannot {} {}: {}{}", action, path.string(),
-                                          std::generic_category().message(error), remedy_for(error));
-  if (error == ENOSPC || error == EDQUOT) throw DiskFull(message);
+std::error_code last_os_error() { return {errno, std::generic_category()}; }
+
+void fail_io(std::string_view action, const std::filesystem::path& path, std::error_code error) {
+  const std::string message =
+      fmt::format("cannot {} {}: {}{}", action, path.string(), error.message(), remedy_for(error.value()));
+  if (error.value() == ENOSPC || error.value() == EDQUOT) throw DiskFull(message);
   throw Error(message);
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "base/error.h"
@@ -97,7 +98,10 @@ class DiskFull : public Error {
   using Error::Error;
 };
 
-/// Throws the Error "cannot ACTION PATH: cause; remedy" for an errno value.
-[[noreturn]] void fail_with_errno(std::string_view action, const std::filesystem::path& path, int error);
+/// Throws the Error "cannot ACTION PATH: cause; remedy", which is a DiskFull if that is the cause.
+[[noreturn]] void fail_io(std::string_view action, const std::filesystem::path& path, std::error_code error);
+
+/// Why this thread's last system call failed.
+std::error_code last_os_error();
 
 }  // namespace tandem

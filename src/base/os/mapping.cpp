@@ -61,7 +61,7 @@ Mapping::Mapping(int descriptor, uint64_t size, const std::filesystem::path& pat
   const std::lock_guard lock(ranges_mutex);
   range_ = unused_range();
   void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
-  if (address == MAP_FAILED) fail_with_errno("map", path, errno);
+  if (address == MAP_FAILED) fail_io("map", path, last_os_error());
   range_->is_lost = false;
   range_->size = size;
   range_->start = static_cast<std::byte*>(address);

@@ -22,11 +22,11 @@ namespace fs = std::filesystem;
 fs::path checked_destination(fs::path path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::is_directory(status)) fail_with_errno("write", path, EISDIR);
+  if (fs::is_directory(status)) fail_io("write", path, make_error_code(std::errc::is_a_directory));
   if (fs::is_other(status)) fail("cannot write {}: it is a pipe or a device; name a regular file", path.string());
   if (path.has_parent_path()) {
     fs::create_directories(path.parent_path(), error);
-    if (error) fail_with_errno("create the folder", path.parent_path(), error.value());
+    if (error) fail_io("create the folder", path.parent_path(), error);
   }
   return path;
 }
@@ -40,7 +40,7 @@ bool is_still_named(int descriptor, const fs::path& path) {
 int open_locked(const fs::path& path) {
   while (true) {
     const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (descriptor < 0) fail_with_errno("write", path, errno);
+    if (descriptor < 0) fail_io("write", path, last_os_error());
     // On a file system without locks, the write goes ahead unlocked.
     if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
       if (is_still_named(descriptor, path)) return descriptor;
@@ -61,7 +61,7 @@ OutputFile::OutputFile(fs::path path, Partial partial)
       descriptor_(open_locked(partial_path_)) {
   if (partial_ == Partial::Discard) clear();
   const off_t end = lseek(descriptor_.get(), 0, SEEK_END);
-  if (end < 0) fail_with_errno("write", path_, errno);
+  if (end < 0) fail_io("write", path_, last_os_error());
   size_ = static_cast<uint64_t>(end);
 }
 
@@ -84,7 +84,7 @@ void OutputFile::append(std::span<const std::byte> bytes) {
     const ssize_t count = write(descriptor_.get(), bytes.data(), bytes.size());
     if (count < 0) {
       if (errno == EINTR) continue;
-      fail_with_errno("write", path_, errno);
+      fail_io("write", path_, last_os_error());
     }
     size_ += static_cast<uint64_t>(count);
     bytes = bytes.subspan(static_cast<size_t>(count));
@@ -92,13 +92,13 @@ void OutputFile::append(std::span<const std::byte> bytes) {
 }
 
 void OutputFile::clear() {
-  if (ftruncate(descriptor_.get(), 0) != 0) fail_with_errno("write", path_, errno);
+  if (ftruncate(descriptor_.get(), 0) != 0) fail_io("write", path_, last_os_error());
   size_ = 0;
 }
 
 void OutputFile::commit() {
-  if (fsync(descriptor_.get()) != 0) fail_with_errno("write", path_, errno);
-  if (std::rename(partial_path_.c_str(), path_.c_str()) != 0) fail_with_errno("write", path_, errno);
+  if (fsync(descriptor_.get()) != 0) fail_io("write", path_, last_os_error());
+  if (std::rename(partial_path_.c_str(), path_.c_str()) != 0) fail_io("write", path_, last_os_error());
   committed_ = true;
 }
 

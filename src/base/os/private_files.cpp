@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 int open_private(const fs::path& path, int flags) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | flags, 0600);
-  if (descriptor < 0) fail_with_errno("write", path, errno);
+  if (descriptor < 0) fail_io("write", path, last_os_error());
   return descriptor;
 }
 
@@ -28,7 +28,7 @@ void make_folders(const fs::path& path) {
     make_folders(path.parent_path());
     if (mkdir(path.c_str(), 0700) == 0 || errno == EEXIST) return;
   }
-  fail_with_errno("create the folder", path, errno);
+  fail_io("create the folder", path, last_os_error());
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void make_folders(const fs::path& path) {
 void make_private_folder(const fs::path& path) {
   make_folders(path);
   struct stat status{};
-  if (lstat(path.c_str(), &status) != 0) fail_with_errno("open", path, errno);
+  if (lstat(path.c_str(), &status) != 0) fail_io("open", path, last_os_error());
   if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
     fail("{} is not a folder of this user's own; remove it, or choose another place", path.string());
   }
@@ -50,9 +50,9 @@ void write_private_file(const fs::path& path, std::initializer_list<std::span<co
       const ssize_t count = write(descriptor.get(), part.data(), part.size());
       if (count >= 0) {
         part = part.subspan(static_cast<size_t>(count));
-      } else if (const int error = errno; error != EINTR) {
+      } else if (const std::error_code error = last_os_error(); error != std::errc::interrupted) {
         unlink(path.c_str());
-        fail_with_errno("write", path, error);
+        fail_io("write", path, error);
       }
     }
   }
@@ -78,7 +78,8 @@ std::optional<uint64_t> LockedCounter::get() const {
 void LockedCounter::set(uint64_t value) {
   const std::array<uint64_t, 2> words{value, ~value};
   const ssize_t count = pwrite(descriptor_.get(), words.data(), sizeof(words), 0);
-  if (count != sizeof(words)) fail_with_errno("write", path_, count < 0 ? errno : ENOSPC);
+  if (count != sizeof(words))
+    fail_io("write", path_, count < 0 ? last_os_error() : make_error_code(std::errc::no_space_on_device));
 }
 
 }  // namespace tandem

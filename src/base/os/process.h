@@ -19,6 +19,8 @@ size_t hardware_threads_online();
 bool stdin_is_terminal();
 bool stderr_is_terminal();
 bool stdout_is_terminal();
+/// The width of the terminal on stderr, or 80 if it is unknown.
+size_t stderr_columns();
 
 /// Writes and flushes. A closed pipe or a full disk is an Error.
 void write_stdout(std::string_view text);

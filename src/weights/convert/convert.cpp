@@ -1,7 +1,6 @@
 #include "weights/convert/convert.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <functional>
 #include <numeric>
 
@@ -79,7 +78,8 @@ struct Plan {
 
 Plan make_plan(const fs::path& folder) {
   std::error_code error;
-  if (!fs::is_directory(folder, error)) fail_with_errno("open the folder", folder, error ? error.value() : ENOTDIR);
+  if (!fs::is_directory(folder, error))
+    fail_io("open the folder", folder, error ? error : make_error_code(std::errc::not_a_directory));
   if (!fs::exists(folder / "config.json", error) && !error) {
     fail("{} has no config.json; name the folder of a Hugging Face checkpoint", folder.string());
   }

@@ -24,7 +24,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
     names.push_back(entry->path().filename().string());
   }
-  if (error) fail_with_errno("read the folder", folder, error.value());
+  if (error) fail_io("read the folder", folder, error);
   std::ranges::sort(names);
   return names;
 }
@@ -73,7 +73,7 @@ std::string version_of(const fs::path& folder, const std::vector<std::string>& n
 fs::path convert_once(const fs::path& folder, const std::vector<std::string>& names) {
   std::error_code error;
   const fs::path source = fs::canonical(folder, error);
-  if (error) fail_with_errno("open the folder", folder, error.value());
+  if (error) fail_io("open the folder", folder, error);
   const fs::path home = cache_root() / "converted" / short_digest(source.string());
   const std::string version = version_of(folder, names);
   fs::path output = home / version / (source.filename().string().substr(0, 200) + ".gguf");

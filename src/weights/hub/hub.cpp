@@ -21,7 +21,7 @@ bool offline_by_environment() {
 fs::path resolve_path(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (error) fail_with_errno("open", path, error.value());
+  if (error) fail_io("open", path, error);
   return fs::is_directory(status) ? resolve_folder(path) : path;
 }
 

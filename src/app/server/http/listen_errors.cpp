@@ -1,8 +1,6 @@
 #include "app/server/http/listen_errors.h"
 
-#include <cerrno>
 #include <string>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -10,27 +8,32 @@
 namespace tandem::http {
 namespace {
 
-std::string_view socket_path_advice(int error) {
+using std::errc;
+
+std::string_view socket_path_advice(errc error) {
   switch (error) {
-    case EADDRINUSE: return "another program is listening there; stop it or choose another --host";
-    case EEXIST: return "a file that is not a socket has that name; remove it or choose another --host";
-    case ENOENT:
-    case ENOTDIR: return "its folder does not exist; make it or choose another --host";
-    case ENAMETOOLONG: return "the path is too long for a socket; choose a shorter --host";
-    case EACCES:
-    case EROFS: return "its folder is not writable; check the permissions or choose another --host";
+    case errc::address_in_use: return "another program is listening there; stop it or choose another --host";
+    case errc::file_exists: return "a file that is not a socket has that name; remove it or choose another --host";
+    case errc::no_such_file_or_directory:
+    case errc::not_a_directory: return "its folder does not exist; make it or choose another --host";
+    case errc::filename_too_long: return "the path is too long for a socket; choose a shorter --host";
+    case errc::permission_denied:
+    case errc::read_only_file_system:
+      return "its folder is not writable; check the permissions or choose another --host";
     default: return {};
   }
 }
 
-std::string_view address_advice(int error, uint16_t port) {
+std::string_view address_advice(errc error, uint16_t port) {
   switch (error) {
-    case EADDRINUSE: return "the port is in use; stop the program that has it or choose another --port";
-    case EADDRNOTAVAIL:
+    case errc::address_in_use: return "the port is in use; stop the program that has it or choose another --port";
+    case errc::address_not_available:
       return "this machine has no such address; give --host one of its own, 127.0.0.1, or 0.0.0.0 for all of them";
-    case EAFNOSUPPORT: return "this machine has no IPv6; give --host an IPv4 address such as 127.0.0.1";
-    case EACCES:
-    case EPERM: return port < 1024 ? "ports below 1024 need privileges; choose a higher --port, such as 8080" : "";
+    case errc::address_family_not_supported:
+      return "this machine has no IPv6; give --host an IPv4 address such as 127.0.0.1";
+    case errc::permission_denied:
+    case errc::operation_not_permitted:
+      return port < 1024 ? "ports below 1024 need privileges; choose a higher --port, such as 8080" : "";
     default: return {};
   }
 }
@@ -45,13 +48,14 @@ bool looks_like_host_name(std::string_view host) {
          name.find_first_not_of("0123456789.") != std::string::npos;
 }
 
-void fail_to_listen(std::string_view host, uint16_t port, int error) {
+void fail_to_listen(std::string_view host, uint16_t port, std::error_code error) {
+  const auto cause = static_cast<errc>(error.default_error_condition().value());
   const bool local = is_socket_path(host);
-  std::string advice(local ? socket_path_advice(error) : address_advice(error, port));
+  std::string advice(local ? socket_path_advice(cause) : address_advice(cause, port));
   if (advice.empty()) {
-    advice = std::generic_category().message(error);
-    advice += error == EMFILE || error == ENFILE ? "; raise the limit on open files (ulimit -n)"
-                                                 : "; try another --host or --port";
+    const bool lacks_files = cause == errc::too_many_files_open || cause == errc::too_many_files_open_in_system;
+    advice = error.message() +
+             (lacks_files ? "; raise the limit on open files (ulimit -n)" : "; try another --host or --port");
   }
   fail("cannot listen on --host {}{}: {}", quote(host), local ? "" : fmt::format(" --port {}", port), advice);
 }

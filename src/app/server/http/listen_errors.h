@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <system_error>
 
 namespace tandem::http {
 
@@ -10,7 +11,7 @@ bool is_socket_path(std::string_view host);
 /// Whether `host` is worth looking up. A mistyped address is not: resolvers read "0" or "127.1" in surprising ways.
 bool looks_like_host_name(std::string_view host);
 
-/// Throws the Error for an errno value, with the flag to change.
-[[noreturn]] void fail_to_listen(std::string_view host, uint16_t port, int error);
+/// Throws an Error that explains why the address cannot be used, and names the flag to change.
+[[noreturn]] void fail_to_listen(std::string_view host, uint16_t port, std::error_code error);
 
 }  // namespace tandem::http

@@ -245,7 +245,7 @@ class Network::Impl {
       Local::socket(context).connect(endpoint, error);  // NOLINT(bugprone-unused-return-value)
       if (error == asio::error::connection_refused) std::filesystem::remove(path, ignored);
     } else if (std::filesystem::exists(status)) {
-      fail_to_listen(path, 0, EEXIST);
+      fail_to_listen(path, 0, make_error_code(std::errc::file_exists));
     }
     listeners_.push_back({Local::acceptor(context, endpoint), asio::steady_timer(context)});
     socket_path_ = path;
@@ -284,7 +284,7 @@ Network::Network(const std::string& host, uint16_t port) {
     impl_ = std::make_unique<Impl>();
     impl_->bind(host, port);
   } catch (const system_error& error) {
-    fail_to_listen(host, port, error.code().value());
+    fail_to_listen(host, port, error.code());
   }
 }
 
