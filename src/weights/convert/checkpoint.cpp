@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/sizes.h"
 #include "base/text.h"
@@ -19,9 +21,7 @@ std::string_view without_wrappers(std::string_view name) {
 
 /// Outermost first, as PyTorch prints it.
 std::string format_shape(const std::vector<uint64_t>& dims) {
-  std::string text;
-  for (size_t i = dims.size(); i-- > 0;) text += fmt::format("{}{}", dims[i], i > 0 ? ", " : "");
-  return "[" + text + "]";
+  return fmt::format("[{}]", fmt::join(dims.rbegin(), dims.rend(), ", "));
 }
 
 }  // namespace

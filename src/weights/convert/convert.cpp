@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/processors.h"
@@ -54,9 +56,9 @@ bool is_class_of(const Architecture& architecture, std::string_view name) {
 const Architecture& find_architecture(const Field& config) {
   const Field type = config["model_type"];
   const std::vector<Field> classes = config["architectures"].items();
-  std::string known;
+  std::vector<std::string_view> known;
   for (const Architecture& architecture : kArchitectures) {
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", architecture.model_type);
+    known.push_back(architecture.model_type);
     const bool named = !classes.empty() && is_class_of(architecture, classes[0].string());
     if (type ? type.string() != architecture.model_type : !named) continue;
     if (named || classes.empty()) return architecture;
@@ -66,7 +68,7 @@ const Architecture& find_architecture(const Field& config) {
   }
   const Field culprit = type || classes.empty() ? type : classes[0];
   culprit.reject(fmt::format("is {}, an architecture that cannot be converted", quote(culprit.string())),
-                 fmt::format("choose one of {}, or look for a GGUF of the model", known));
+                 fmt::format("choose one of {}, or look for a GGUF of the model", fmt::join(known, ", ")));
 }
 
 /// All that config.json alone decides.

@@ -1,6 +1,6 @@
 #include "weights/formats/tensor.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "weights/quant/codec.h"
 
@@ -22,10 +22,6 @@ std::vector<float> Tensor::read_floats() const {
   return values;
 }
 
-std::string format_dims(const std::vector<uint64_t>& dims) {
-  std::string text;
-  for (const uint64_t dim : dims) text += fmt::format("{}{}", text.empty() ? "" : ", ", dim);
-  return fmt::format("{{{}}}", text);
-}
+std::string format_dims(const std::vector<uint64_t>& dims) { return fmt::format("{{{}}}", fmt::join(dims, ", ")); }
 
 }  // namespace tandem::formats

@@ -6,6 +6,8 @@
 #include <set>
 #include <tuple>
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -196,9 +198,7 @@ std::string list_quants(std::span<const GgufSet> models) {
     const std::string label = quant_label(model.paths.front());
     names.insert(label.empty() ? quote(model.paths.front()) : label);
   }
-  std::string list;
-  for (const std::string& name : names) list.append(list.empty() ? "" : ", ").append(name);
-  return list;
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace tandem::hub

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "base/log.h"
 #include "base/os/output_file.h"
 #include "base/text.h"
@@ -97,12 +99,10 @@ fs::path fetch_file(Client& client, const Listing& listing, const std::vector<Gg
                     const std::string& file) {
   if (const auto model = choose_by_file(listing.paths(), file)) return fetch_gguf(client, listing, *model);
   constexpr size_t kMostNamed = 30;
-  std::string names;
-  for (size_t i = 0; i < std::min(models.size(), kMostNamed); ++i) {
-    names.append(i > 0 ? ", " : "").append(quote(models[i].paths.front()));
-  }
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(models.size(), kMostNamed); ++i) names.push_back(quote(models[i].paths.front()));
   fail("{} has no file {}; {}{}{}", listing.repository, quote(file),
-       models.empty() ? "it has no GGUF files, so leave out --hf-file" : "choose one of ", names,
+       models.empty() ? "it has no GGUF files, so leave out --hf-file" : "choose one of ", fmt::join(names, ", "),
        models.size() > kMostNamed ? ", ..." : "");
 }
 
