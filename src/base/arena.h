@@ -7,7 +7,7 @@
 
 namespace tandem {
 
-/// Hands out aligned pieces of one region. With no region it only adds up their sizes, so the code that lays out
+/// A bump allocator over one region. With no region it only adds up their sizes, so the code that lays out
 /// scratch memory is also the code that measures it for the memory plan.
 class Arena {
  public:

@@ -3,15 +3,15 @@
 #include <filesystem>
 #include <string>
 
-/// Where the log goes, beyond its level and colours.
+/// Rarely used settings of the log, kept out of the widely included log.h.
 namespace tandem::log {
 
-// Call these two before any other thread logs.
-/// Appends every line to a file as well.
+/// Appends every line to a file as well. Call it before any other thread logs.
 void copy_to(const std::filesystem::path& path);
+/// Starts every message with `prefix`. Call it before any other thread logs.
 void set_prefix(std::string prefix);
 
-/// While it lives, this thread's messages are dropped. It is for trying out what may not be done.
+/// Drops this thread's messages while it lives, for a dry run whose warnings would mislead.
 class Silence {
  public:
   Silence();

@@ -30,7 +30,7 @@ class Progress {
   std::string label_;
   uint64_t total_;
   uint64_t done_;
-  uint64_t moved_ = 0;  ///< Since `started_`, for the speed.
+  uint64_t moved_ = 0;  ///< Bytes done since `started_`, from which the speed is computed.
   bool terminal_;
   bool line_open_ = false;
   int quarters_logged_;

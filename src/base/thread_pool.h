@@ -16,17 +16,17 @@ namespace tandem {
 ///
 /// Each thread takes tasks from the front of its own contiguous share, which keeps its memory reads in order, and
 /// then from the back of the others', its own team's first. A loop ends when its tasks are done, not when every thread
-/// has turned up, so threads that have no core to run on hold nobody back.
+/// has woken, so a descheduled thread does not delay it.
 class ThreadPool {
  public:
-  /// The calling thread counts as one of `threads`. If there are `nodes`, each thread stays on one, the driving thread
-  /// too.
+  /// The calling thread counts as one of `threads`. With `nodes`, every thread is pinned to a NUMA node, the calling
+  /// thread included.
   explicit ThreadPool(size_t threads, std::span<const NumaNode> nodes = {});
   ~ThreadPool();
 
   size_t size() const { return shares_.size(); }
   const std::vector<Team>& teams() const { return teams_; }
-  /// How long all loops so far that were shared among threads have taken.
+  /// The total wall time of the loops that have run on more than one thread.
   double shared_seconds() const { return shared_seconds_; }
 
   /// Calls `body(task, thread)` for every task below `tasks`, with `thread` below size(). If bodies throw, the first
@@ -59,7 +59,7 @@ class ThreadPool {
     void (*call)(const void*, size_t, size_t) = nullptr;
   };
 
-  /// The unclaimed tasks: the first in the low half, the end in the high half.
+  /// One thread's unclaimed tasks: the first index in the low 32 bits, and the end in the high 32.
   struct alignas(kCacheLine) Share {
     std::atomic<uint64_t> range{0};
   };

@@ -25,7 +25,7 @@ bool starts_block_text(std::string_view line) {
   return last != std::string_view::npos && (line[last] == '|' || line[last] == '>');
 }
 
-/// The parser reads some such lines as if they were not indented, which would move their keys.
+/// Refuses indentation by tabs or no-break spaces: yaml-cpp reads some such lines as unindented, and moves their keys.
 void require_spaces(std::string_view text, const std::string& path) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.starts_with('{') || text.starts_with('[')) return;
@@ -59,7 +59,7 @@ class Expander {
       node.kind = Node::Kind::Scalar;
       node.text = source.Scalar();
       node.is_quoted = source.Tag() == "!";
-      // Text copied from a web page may have these after a colon.
+      // Text copied from a web page may have no-break spaces after a colon.
       size_t start = 0;
       while (!node.is_quoted && node.text.compare(start, kNoBreakSpace.size(), kNoBreakSpace) == 0)
         start += kNoBreakSpace.size();
@@ -77,7 +77,7 @@ class Expander {
  private:
   static size_t line_of(const YAML::Node& node) { return static_cast<size_t>(std::max(node.Mark().line, 0)) + 1; }
 
-  /// As Python's loader has it: the last of equal keys wins, and those that "<<" merges come second.
+  /// Resolves a map's keys as PyYAML does: the last of equal keys wins, and those that "<<" merges come second.
   std::vector<Node> members_of(const YAML::Node& map, size_t depth) {
     std::vector<Node> own, merged;
     for (const auto& entry : map) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/os/kernel_figures.h"
+#include "base/os/proc_file.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -39,8 +39,8 @@ std::vector<Group> groups_of(const fs::path& root, std::string_view controller) 
 uint64_t memory_left_in_groups(const fs::path& root) {
   uint64_t room = UINT64_MAX;
   for (const auto& [folder, is_version_2] : groups_of(root, "memory")) {
-    if (const auto limit = read_kernel_figure(folder / (is_version_2 ? "memory.max" : "memory.limit_in_bytes"))) {
-      const uint64_t used = read_kernel_figure(folder / "memory.stat", is_version_2 ? "anon" : "total_rss").value_or(0);
+    if (const auto limit = read_proc_number(folder / (is_version_2 ? "memory.max" : "memory.limit_in_bytes"))) {
+      const uint64_t used = read_proc_number(folder / "memory.stat", is_version_2 ? "anon" : "total_rss").value_or(0);
       room = std::min(room, *limit - std::min(*limit, used));
     }
   }

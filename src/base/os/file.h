@@ -46,8 +46,8 @@ class InputFile {
   /// Identifies the contents that the file had when it was opened.
   const std::string& revision() const { return revision_; }
 
-  /// True for good once the open file may hold other bytes than it was opened with. Renaming it, deleting it or
-  /// renaming another file over it leaves its bytes as they are.
+  /// Turns true, and stays so, once the open file may hold other bytes than it was opened with. Renaming it, deleting
+  /// it or renaming another file over it leaves its bytes as they are.
   bool has_changed() const;
   /// Throws FileChanged if has_changed().
   void require_unchanged() const;
@@ -92,7 +92,7 @@ std::string revision_of(const std::filesystem::path& path);
 std::string read_file(const std::filesystem::path& path, uint64_t limit);
 std::string read_standard_input(uint64_t limit);
 
-/// The Error for a disk that has no room, which may pass.
+/// The Error for a full disk. It has its own type, since space may be freed and the write tried again.
 class DiskFull : public Error {
  public:
   using Error::Error;

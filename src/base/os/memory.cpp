@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/os/control_groups.h"
-#include "base/os/kernel_figures.h"
+#include "base/os/proc_file.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -45,7 +45,7 @@ std::error_code Region::lock() const {
 
 uint64_t available_memory(const std::filesystem::path& root) {
   const auto installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  const uint64_t available = read_kernel_figure(root / "proc/meminfo", "MemAvailable:").value_or(installed / kKiB);
+  const uint64_t available = read_proc_number(root / "proc/meminfo", "MemAvailable:").value_or(installed / kKiB);
   return std::min(available * kKiB, memory_left_in_groups(root));
 }
 

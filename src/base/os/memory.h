@@ -26,7 +26,7 @@ class Region {
     return reinterpret_cast<T*>(data_);
   }
 
-  /// Keeps all of it out of swap, unless the system refuses.
+  /// Locks the region in RAM, out of swap. Returns the reason if the system refuses.
   [[nodiscard]] std::error_code lock() const;
 
  private:
@@ -34,7 +34,7 @@ class Region {
   uint64_t size_ = 0;
 };
 
-/// What this process could use without swapping: the least of the system's figure and its control groups'.
+/// The bytes that this process could use without swapping, within its control groups' limits.
 uint64_t available_memory(const std::filesystem::path& root = "/");
 
 }  // namespace tandem

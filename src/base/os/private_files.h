@@ -12,15 +12,16 @@
 /// Files and folders that only this user can open. Every failure is an Error that names the file.
 namespace tandem {
 
-/// Makes the folder and those above it, where they are missing. One that is a link or another user's is refused.
+/// Creates the folder and any missing parents. Refuses a folder that is a link or belongs to another user.
 void make_private_folder(const std::filesystem::path& path);
 
 /// Replaces the file's contents in place. On failure it is removed.
 void write_private_file(const std::filesystem::path& path, std::initializer_list<std::span<const std::byte>> parts);
 
-/// A number in a file, which one process at a time may hold. The lock ends with the process, however that ends.
+/// A counter in a file, locked against other processes while this object lives. A crash releases the lock too.
 class LockedCounter {
  public:
+  /// Waits up to `patience` for the lock, and then throws an Error.
   LockedCounter(std::filesystem::path path, std::chrono::milliseconds patience);
 
   /// Empty if the file is new or damaged.

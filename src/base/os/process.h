@@ -13,7 +13,7 @@ std::optional<std::string> environment_variable(std::string_view name);
 std::vector<std::string> environment_names();
 
 std::string host_name();
-/// Including those that this process may not run on.
+/// The machine's hardware threads, including those that this process may not run on.
 size_t hardware_threads_online();
 
 bool stdin_is_terminal();
@@ -28,10 +28,10 @@ void write_stdout(std::string_view text);
 /// Turns the signals for a closed pipe and an oversized file into failed writes.
 void tame_fatal_signals();
 
-/// For this thread and those that it starts, from -20, the most urgent, to 19.
+/// Sets the priority of this thread and those that it starts, from -20, the most urgent, to 19.
 [[nodiscard]] std::error_code set_niceness(int niceness);
 
-/// While it lives, the first SIGINT is only noted. A second one ends the process as usual.
+/// Catches Ctrl-C while it lives: the first SIGINT only sets a flag. A second one ends the process as usual.
 class InterruptTrap {
  public:
   InterruptTrap();
@@ -45,10 +45,10 @@ class InterruptTrap {
   void (*previous_)(int);
 };
 
-/// Holds back SIGINT and SIGTERM from this thread and those it starts, for wait_for_termination() to receive.
+/// Blocks SIGINT and SIGTERM in this thread and those it starts, for wait_for_termination() to receive.
 void defer_termination_signals();
 void wait_for_termination();
-/// Lets this thread have them again.
+/// Unblocks SIGINT and SIGTERM in this thread.
 void accept_termination_signals();
 
 /// How often the process has had SIGCONT since the first call.

@@ -24,7 +24,7 @@ Bitmap bitmap_of(std::span<const unsigned int> indices) {
   return bitmap;
 }
 
-/// What the process's affinity allows of the machine, or null if that is unknown.
+/// The machine's topology, restricted to the process's affinity, or null if that is unknown.
 hwloc_topology_t topology() {
   static const Topology usable = [] {
     hwloc_topology_t whole = nullptr;
@@ -45,7 +45,7 @@ size_t cores_in(hwloc_const_cpuset_t set) {
   return static_cast<size_t>(std::max(1, cores > 0 ? cores : hwloc_bitmap_weight(set)));
 }
 
-/// Memory with no processors, or with another node's, such as an expansion card's, is left out.
+/// Lists the NUMA nodes. Memory with no processors, or with another node's, such as an expansion card's, is left out.
 std::vector<NumaNode> find_nodes() {
   std::vector<NumaNode> nodes;
   const Bitmap taken = bitmap_of({});

@@ -22,15 +22,15 @@ struct Processors {
   std::vector<NumaNode> nodes;  ///< Empty if they are unknown.
 };
 
-/// As they were at the first call.
+/// Detects the processors on the first call, and returns the same result afterwards.
 const Processors& processors();
 
 /// The one of `nodes` that this thread is running on, or else the first.
 const NumaNode& current_node(std::span<const NumaNode> nodes);
 
-// A refusal of either of these is a warning, given once.
+/// Pins the calling thread to the node. If the system refuses, it warns once.
 void keep_thread_on(const NumaNode& node);
-/// For pages that are still untouched. They go elsewhere when the node is full.
+/// Asks for untouched `pages` to be allocated on the node, or elsewhere if it is full. A refusal warns once.
 void prefer_memory_of(const NumaNode& node, std::span<std::byte> pages);
 
 }  // namespace tandem

@@ -28,7 +28,7 @@ class ArchitectureKeys {
   std::string prefix_;
 };
 
-/// What an architecture makes of config.json, before any weight is seen.
+/// How to convert a model, as far as config.json decides it. No weight has been read yet.
 struct Recipe {
   uint64_t vocabulary_size = 0;
   std::vector<float> rope_divisors;  ///< Written as rope_freqs.weight, if there are any.

@@ -19,10 +19,11 @@ class Checkpoint {
   const formats::Tensor* find(std::string_view name) const;
   size_t count_with_prefix(std::string_view prefix) const;
 
-  /// `dims` is innermost first. A tensor that is missing or has other dimensions is an Error.
+  /// Returns a tensor and marks it as used. `dims` is innermost first. A tensor that is missing or has other dimensions
+  /// is an Error.
   const formats::Tensor& take(std::string_view name, const std::vector<uint64_t>& dims);
 
-  /// Accounts for the tensors whose names begin, or end, so. They play no part in generating text.
+  /// These mark tensors as used without converting them, for those that play no part in generating text.
   void drop_prefix(std::string_view prefix);
   void drop_suffix(std::string_view suffix);
 

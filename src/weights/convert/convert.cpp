@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "weights/convert/architecture.h"
 #include "weights/convert/generation.h"
-#include "weights/convert/mixture.h"
+#include "weights/convert/quant_mix.h"
 #include "weights/convert/vocabulary.h"
 #include "weights/formats/gguf_writer.h"
 
@@ -25,7 +25,7 @@ using quant::Type;
 
 struct Architecture {
   std::string_view model_type;
-  std::string_view class_stem;  ///< Of the class names in transformers, in lower case.
+  std::string_view class_stem;  ///< The start of the class names in transformers, in lower case.
   std::string_view gguf_name;
   ReadConfig* read;
 };
@@ -71,7 +71,7 @@ const Architecture& find_architecture(const Field& config) {
                  fmt::format("choose one of {}, or look for a GGUF of the model", fmt::join(known, ", ")));
 }
 
-/// All that config.json alone decides.
+/// The part of a conversion that config.json alone decides.
 struct Plan {
   Config config;
   formats::Metadata metadata;
@@ -187,10 +187,10 @@ void convert_folder(const fs::path& folder, const fs::path& output, std::optiona
                          sink(std::as_bytes(divisors));
                        }});
   }
-  const Mixture mixture(matrices, weights);
+  const QuantMix mix(matrices, weights);
   ThreadPool threads(matrices == Type::Q4_K ? processors().cores : 1);
   for (Weight& weight : weights) {
-    const Type stored = mixture.type_of(weight);
+    const Type stored = mix.type_of(weight);
     tensors.push_back(encode_weight(std::move(weight), stored, threads));
   }
   write_with_progress(

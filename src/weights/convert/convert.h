@@ -21,7 +21,7 @@ inline constexpr std::array<std::string_view, 9> kDescriptionFiles{
     "tokenizer_config.json", "tokenizer.model",        "special_tokens_map.json",
     "chat_template.jinja",   "chat_template.json",     kPoolingFile};
 
-/// The output type spelt "f16", "bf16", "q8_0" or "q4_k_m", in either case. Q4_K stands for that last mixture.
+/// The output type spelt "f16", "bf16", "q8_0" or "q4_k_m", in either case. Q4_K stands for the Q4_K_M mix.
 std::optional<quant::Type> parse_output_type(std::string_view name);
 std::string_view output_type_name(quant::Type type);
 

@@ -9,16 +9,17 @@
 /// The parts that decoder-only transformers share, from which each architecture is put together.
 namespace tandem::convert {
 
-// Far beyond any model, and small enough that products of them cannot overflow.
+// Limits on a config's sizes: far beyond any model, and small enough that products of them cannot overflow.
 inline constexpr int64_t kMaxCount = 1 << 12;
 inline constexpr int64_t kMaxWidth = 1 << 22;
 
-/// What transformers assumes for an architecture when config.json is silent.
+/// What transformers assumes for an architecture where config.json has no value.
 struct Defaults {
   int64_t context = 0;
   int64_t head_size = 0;  ///< 0: the width divided by the number of heads.
 };
 
+/// A model's main hyperparameters.
 struct Decoder {
   uint64_t layers = 0;
   uint64_t width = 0;
@@ -59,7 +60,7 @@ struct AttentionStyle {
   bool interleave_qk = false;  ///< The engine rotates adjacent pairs, where transformers rotates halves.
 };
 
-/// Lists a model's weights, checking each source's shape. Below, names are those within the current layer.
+/// Lists a model's weights, checking each source's shape. Its methods take names relative to the current layer.
 class WeightMapper {
  public:
   /// Starts with the embeddings, the final norm and the output matrix.

@@ -60,7 +60,7 @@ class HeadMapper {
     return mapper_.add({name, dims, gathered_rows(mapper_.take("linear_attn." + source, dims), rows)});
   }
 
-  /// All that follows the input projections.
+  /// Adds the layer's weights that follow its input projections.
   void add_recurrence_and_output() {
     Weight& convolution =
         add_rows("conv1d.weight", "ssm_conv1d.weight", {net_.taps, 1, net_.channels()}, 2 * net_.keys());

@@ -8,7 +8,7 @@
 namespace tandem::convert {
 
 struct DeltaNet {
-  uint64_t width = 0;  ///< Of its input and output.
+  uint64_t width = 0;  ///< The width of its input and output.
   uint64_t key_heads = 0;
   uint64_t value_heads = 0;
   uint64_t key_size = 0;
@@ -21,7 +21,7 @@ struct DeltaNet {
   uint64_t channels() const { return 2 * keys() + values(); }  ///< Queries, keys and values.
 };
 
-/// Checks its part of the config and sets its keys.
+/// Checks the delta net's part of the config and sets its keys.
 DeltaNet read_delta_net(const Config& config, const Decoder& decoder, ArchitectureKeys& keys);
 
 /// Qwen3-Next has one projection for queries, keys, values and gates, which is split. Value heads keep their order.

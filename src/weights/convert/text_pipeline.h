@@ -10,7 +10,7 @@
 namespace tandem::convert {
 
 struct TextPipeline {
-  bool byte_level = false;         ///< Otherwise it is in the style of SentencePiece.
+  bool byte_level = false;         ///< Byte-level BPE, or else SentencePiece with byte fallback.
   std::string_view pre_tokenizer;  ///< The value of tokenizer.ggml.pre.
   bool nfc = false;
   bool space_prefix = false;
@@ -18,8 +18,8 @@ struct TextPipeline {
 
 TextPipeline recognise_pipeline(const Field& tokenizer);
 
-/// The steps of a normaliser, pre-tokeniser or post-processor, with those of a Sequence, listed under `key`, spread
-/// out.
+/// The steps of a normaliser, pre-tokeniser or post-processor, with each Sequence flattened. A Sequence lists its steps
+/// under `key`.
 std::vector<Field> steps_of(const Field& stage, std::string_view key);
 
 }  // namespace tandem::convert

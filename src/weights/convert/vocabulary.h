@@ -10,7 +10,7 @@
 
 namespace tandem::convert {
 
-/// What the choice of special tokens needs to know of the vocabulary.
+/// The vocabulary's ids, from which the special tokens are chosen.
 struct TokenIds {
   uint64_t size = 0;
   std::unordered_map<std::string, uint32_t> by_text;

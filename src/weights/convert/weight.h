@@ -20,7 +20,7 @@ struct Weight {
   std::string name;
   std::vector<uint64_t> dims;  ///< Innermost first.
   std::function<void(const RunSink&)> runs;
-  bool full_precision = false;          ///< Keep as F32, as every vector is.
+  bool full_precision = false;          ///< Stored as F32, as every 1-D tensor is.
   float (*transform)(float) = nullptr;  ///< Applied to each value, if set.
 };
 

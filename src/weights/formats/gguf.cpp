@@ -68,7 +68,7 @@ void check_same_set(const Metadata& first, const Metadata& shard) {
     fail("{} does not belong with {}: they differ in {}; {}", shard.source(), first.source(), key, kSameSourceRemedy);
   };
   if (total_tensors(shard) != total_tensors(first)) differs(kTotalTensorsKey);
-  // Most writers put these in the first shard alone.
+  // Most writers put these keys in the first shard alone.
   for (const std::string_view key : {"general.architecture", "general.name", "general.file_type"}) {
     const Value* expected = first.find(key);
     const Value* found = shard.find(key);

@@ -16,17 +16,17 @@ namespace tandem::formats {
 /// The headers of a GGUF file, or of all shards of a split set. No tensor data is read.
 class Gguf {
  public:
-  /// `path` may be any shard.
+  /// Opens a model, given its file or any of its shards.
   static Gguf open(const std::filesystem::path& path, std::span<const Override> overrides = {});
 
-  /// The first shard.
+  /// The path of the first shard.
   const std::filesystem::path& path() const { return path_; }
   const Metadata& metadata() const { return metadata_; }
 
   /// Every shard, in order. They stay open, so deleting one or renaming another file over it does no harm.
   const std::vector<std::shared_ptr<const InputFile>>& files() const { return files_; }
 
-  /// In the order of the shards and of their headers.
+  /// All tensors, in the order of the shards and of their headers.
   const std::vector<Tensor>& tensors() const { return tensors_; }
   const Tensor* find(std::string_view name) const;
 

@@ -111,7 +111,7 @@ quant::Type checked_type(const Tensor& tensor, uint32_t id) {
       subject, id);
 }
 
-/// The offset is left as the file has it, counting from the start of the data.
+/// Reads one tensor's entry. Its offset is left as the file has it, counting from the start of the data.
 Tensor read_tensor(HeaderReader& reader, const std::shared_ptr<const InputFile>& file, uint64_t alignment) {
   Tensor tensor{.name = reader.read_string(kLongestName), .file = file};
   if (tensor.name.empty()) fail_damaged(*file, fmt::format("the tensor at byte {} has no name", reader.position()));

@@ -15,7 +15,7 @@ struct GgufHeader {
   std::shared_ptr<const InputFile> file;
 };
 
-/// Checks all that can be checked without the other shards, except that tensors' names differ.
+/// Reads and validates one file's header. Gguf checks consistency among shards, and that tensor names are unique.
 GgufHeader read_gguf_header(const std::filesystem::path& path);
 
 }  // namespace tandem::formats

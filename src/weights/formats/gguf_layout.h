@@ -41,10 +41,10 @@ inline bool is_array(const Value& value) { return value.index() >= kScalarTypes;
 template <class T>
 concept Integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
 
-/// What tensor data is aligned to. Throws an Error unless it is a power of two.
+/// The alignment of tensor data, in bytes. Throws an Error unless it is a power of two.
 uint64_t data_alignment(const Metadata& metadata);
 
-/// Why no tensor can have this type and shape, worded to follow its name; or nothing if one can.
+/// The reason why this type and shape are invalid, worded to follow a tensor's name. Nothing if they are valid.
 std::optional<std::string> shape_problem(quant::Type type, const std::vector<uint64_t>& dims);
 
 }  // namespace tandem::formats

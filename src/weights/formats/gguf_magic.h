@@ -6,10 +6,10 @@
 
 namespace tandem::formats {
 
-/// What `file` is and what to do about it, for a reader that expected something else: "it is an HTML page; ...".
+/// Identifies a file that is not of the expected format, and gives a remedy: "it is an HTML page; ...".
 std::string diagnose(const InputFile& file);
 
-/// Unless `file` starts as a GGUF file does, as far as it goes, throws an Error that says what it is instead.
+/// Throws an Error that says what `file` is, unless it starts with the GGUF magic or is cut short within it.
 void require_gguf_magic(const InputFile& file);
 
 }  // namespace tandem::formats

@@ -13,7 +13,7 @@
 namespace tandem::formats {
 namespace {
 
-/// Other readers keep a name, with its terminator, in 64 bytes.
+/// llama.cpp keeps a tensor's name, with its terminator, in 64 bytes.
 constexpr size_t kLongestTensorName = 63;
 
 template <class Number>

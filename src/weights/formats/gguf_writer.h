@@ -14,7 +14,7 @@ namespace tandem::formats {
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
-/// A tensor whose bytes are made only when their turn comes, so that a writer never holds more than a piece of one.
+/// A tensor whose bytes are produced only as they are written, so that a writer never holds more than a piece of one.
 struct TensorToWrite {
   std::string name;
   quant::Type type = quant::Type::F32;

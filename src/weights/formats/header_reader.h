@@ -12,14 +12,14 @@
 
 namespace tandem::formats {
 
-/// Several times the largest real header. A count that goes past it means damage and not a short download, and
-/// however large the file is, no count can claim more memory than this allows.
+/// The limit on a header's size, several times the largest real one. It bounds the memory that a count in the file can
+/// claim, and a count that exceeds it is reported as damage and not as a short download.
 inline constexpr uint64_t kLargestHeader = 128 * kMiB;
 
 /// Throws the Error "PATH is damaged: PROBLEM; remedy".
 [[noreturn]] void fail_damaged(const InputFile& file, std::string_view problem);
 
-/// "17 bytes", "1.5 MiB (1572864 bytes)".
+/// Like format_bytes(), with the exact count: "17 bytes", "1.5 MiB (1572864 bytes)".
 std::string format_exact_bytes(uint64_t bytes);
 
 /// Reads a GGUF header from front to back, through a buffer. Running past the file's end is an Error.

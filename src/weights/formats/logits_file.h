@@ -18,11 +18,12 @@ struct LogitsShape {
   size_t chunks = 0;
 };
 
+/// Writes the file one position at a time. It appears only after commit().
 class LogitsWriter {
  public:
   LogitsWriter(const std::filesystem::path& path, LogitsShape shape, std::span<const Token> tokens);
 
-  /// `log_sum` is what to subtract from a logit to get a log-probability.
+  /// Appends the next position. `log_sum` is what to subtract from a logit to get a log-probability.
   void add(std::span<const float> logits, double log_sum);
   void commit() { file_.commit(); }
 
@@ -30,6 +31,7 @@ class LogitsWriter {
   OutputFile file_;
 };
 
+/// Reads the file one position at a time.
 class LogitsReader {
  public:
   explicit LogitsReader(const std::filesystem::path& path);

@@ -20,7 +20,7 @@ using ScalarOrArray = std::variant<Scalars..., std::vector<Scalars>...>;
 using Value = ScalarOrArray<uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, float, bool, std::string, uint64_t,
                             int64_t, double>;
 
-/// "uint32", "string", "array of float32".
+/// Names a value's type: "uint32", "string", "array of float32".
 std::string type_name(const Value& value);
 
 /// One `--override-kv KEY=TYPE:VALUE`.
@@ -34,7 +34,7 @@ std::vector<Override> parse_overrides(std::string_view text);
 
 /// A file's keys and values. Getters return nothing for an absent key. For a value of the wrong type or outside the
 /// range they throw an Error that names the key and its source: the file, or --override-kv. Const members may be called
-/// from any thread. What they point to lasts until the next change.
+/// from any thread. Returned pointers and views last until the next change.
 class Metadata {
  public:
   struct Entry {
@@ -48,7 +48,7 @@ class Metadata {
   /// Replaces or adds a key.
   void set(std::string key, Value value);
 
-  /// Replaces or adds a key. A type or size that does not suit the file's own value is an Error.
+  /// Applies an --override-kv. A type or size that does not suit the file's own value is an Error.
   void apply(const Override& change);
 
   std::vector<std::string> overridden_keys() const;
@@ -56,7 +56,7 @@ class Metadata {
   /// Overridden keys that no getter has asked for, which are probably misspelt.
   std::vector<std::string> unused_overrides() const;
 
-  /// In the file's order, with added keys last.
+  /// All entries in the file's order, with added keys last.
   const std::vector<Entry>& entries() const { return entries_; }
 
   const Value* find(std::string_view key) const;
@@ -78,7 +78,7 @@ class Metadata {
  private:
   struct Overridden {
     bool in_file = false;
-    std::shared_ptr<std::atomic<bool>> asked_for;  ///< Shared, so that asking a copy counts too.
+    std::shared_ptr<std::atomic<bool>> asked_for;  ///< Shared, so that a getter of a copy sets it too.
   };
 
   template <class Wanted>

@@ -58,7 +58,7 @@ quant::Type read_type(const Field& dtype) {
                "use the unquantised checkpoint, or a GGUF of the model");
 }
 
-/// Checks all but that the data is inside the file.
+/// Reads and validates one tensor's entry. The caller checks that its data is inside the file.
 Tensor read_entry(std::string_view name, const Field& entry, uint64_t data_start) {
   Tensor tensor{.name = std::string(name), .type = read_type(entry["dtype"])};
 

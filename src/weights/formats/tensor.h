@@ -21,11 +21,11 @@ struct Tensor {
   uint64_t elements() const;
   uint64_t bytes() const;
 
-  /// The whole tensor, decoded. For small ones.
+  /// The whole tensor, decoded. Meant for small tensors, such as norms.
   std::vector<float> read_floats() const;
 };
 
-/// "{2048, 768}"
+/// Formats dimensions for messages: "{2048, 768}".
 std::string format_dims(const std::vector<uint64_t>& dims);
 
 }  // namespace tandem::formats

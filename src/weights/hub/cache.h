@@ -21,17 +21,17 @@ std::filesystem::path cache_root();
 std::string short_digest(std::string_view text);
 
 /// The folder for these files of a repository. It is named after their contents, so that a commit which leaves them
-/// alone costs no download. `maker` sets apart what is made from them.
+/// alone costs no download. `maker` gives files derived from them, such as conversions, a folder of their own.
 std::filesystem::path version_folder(const Listing& listing, std::span<const std::string> paths,
                                      std::string_view maker = {});
 
-/// Makes a version the one that is chosen when the hub cannot be asked.
+/// Makes a version the one that is chosen when offline.
 void mark_current(const std::filesystem::path& version);
 
-/// Whether a conversion is there and whole. One that is not is made again.
+/// Whether a converted GGUF exists and its header matches its size. Otherwise it is converted again.
 bool is_intact(const std::filesystem::path& gguf);
 
-/// "NAME-Q8_0.gguf"
+/// The file name of a conversion: "NAME-Q8_0.gguf".
 std::string converted_name(std::string_view name, quant::Type type);
 
 /// The type that the checkpoint converted in `version` has by default, once that is known.
@@ -43,10 +43,10 @@ class CachedModels {
  public:
   explicit CachedModels(const Reference& reference);
 
-  /// The newest model that answers to `file`, or else to the reference's quant.
+  /// The newest model that matches `file`, or else the reference's quant.
   std::optional<std::filesystem::path> find(const std::string& file) const;
 
-  /// Their quants, for messages.
+  /// The cached models' quantisations, for messages.
   std::string list() const { return list_quants(models_); }
 
  private:

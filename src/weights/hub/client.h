@@ -13,25 +13,25 @@
 
 namespace tandem::hub {
 
-/// A failure of the hub or of the way to it, for which a cached copy can stand in.
+/// A failure of the hub or the network, after which a cached copy of the model may be used.
 class HubError : public Error {
  public:
   using Error::Error;
 };
 
-/// One that another attempt may not meet.
+/// A HubError that is worth retrying, such as a 503 or a stalled connection.
 class TransientError : public HubError {
  public:
   using HubError::HubError;
 
-  std::chrono::seconds retry_after{0};  ///< What the server asked for.
+  std::chrono::seconds retry_after{0};  ///< From the server's Retry-After header.
 };
 
 struct Response {
-  Url url;  ///< After redirects.
+  Url url;  ///< The address after redirects.
   long status = 0;
   std::map<std::string, std::string, std::less<>> headers;  ///< By name in lower case.
-  std::string error_body;                                   ///< Its start, unless the status is 2xx.
+  std::string error_body;                                   ///< The start of the body, unless the status is 2xx.
 
   bool succeeded() const { return status >= 200 && status < 300; }
   bool is_transient_failure() const { return status == 408 || status == 429 || status >= 500; }
@@ -41,7 +41,7 @@ struct Response {
 struct Request {
   Url url;
   uint64_t first_byte = 0;
-  std::chrono::seconds time_limit{0};  ///< On the whole exchange; 0 for none.
+  std::chrono::seconds time_limit{0};  ///< For the whole request; 0 means no limit.
 
   /// Takes the pieces of a 2xx response's body. What it throws ends the request and is passed on.
   std::function<void(const Response&, std::string_view)> receive;
@@ -53,7 +53,7 @@ class Client {
   /// An empty `token` means HF_TOKEN's.
   explicit Client(const std::string& token);
 
-  /// `path` starts with a slash.
+  /// The hub's address for `path`, which starts with a slash.
   Url url(const std::string& path) const;
 
   /// Follows redirects. A failed or stalled connection is a HubError; a status that is not 2xx is not.
@@ -80,7 +80,7 @@ class Retries {
   /// Returns when the next attempt is due, or throws `error` if there is none left.
   void wait_or_throw(const TransientError& error);
 
-  /// For when an attempt got further than any before it.
+  /// Restores all attempts. Call it when one got further than any before it.
   void reset() { used_ = 0; }
 
  private:

@@ -9,7 +9,7 @@
 
 namespace tandem::hub {
 
-/// Brings the listed files at `paths` into `folder`, but for those that are there. Each appears only when its size
+/// Downloads the files at `paths` into `folder`, skipping those already there. Each appears only when its size
 /// and checksum are right; until then it is PATH.part, which a later call continues.
 void download_files(Client& client, const Listing& listing, std::span<const std::string> paths,
                     const std::filesystem::path& folder);

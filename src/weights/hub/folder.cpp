@@ -29,7 +29,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
   return names;
 }
 
-/// KTransformers looks in subfolders too.
+/// Lists the files in subfolders too, as KTransformers does.
 std::vector<std::string> paths_below(const fs::path& folder) {
   constexpr int kDeepest = 3;
   std::vector<std::string> paths;
@@ -45,7 +45,8 @@ std::vector<std::string> paths_below(const fs::path& folder) {
 
 bool is_weights(std::string_view name) { return name.ends_with(".safetensors") || name == formats::kSafetensorsIndex; }
 
-/// Hashing all weights would take as long as converting them. Samples catch what a copy that keeps times would hide.
+/// Hashes a file's name, size, time and samples of its bytes. Hashing it whole would take as long as converting it, and
+/// the samples catch a copy that keeps its times.
 void add_fingerprint(const fs::path& path, Hasher& hasher) {
   const InputFile file(path);
   std::error_code ignored;
@@ -82,7 +83,7 @@ fs::path convert_once(const fs::path& folder, const std::vector<std::string>& na
   convert::check_config(folder);
   const OutputFile lock(home / "lock");
   if (is_intact(output)) return output;  // Another process converted it while this one waited.
-  // A folder that is trained into would otherwise fill the disk with conversions that nothing can ask for again.
+  // Remove older conversions, or a folder that training keeps rewriting would fill the disk with them.
   for (const std::string& name : names_in(home)) {
     if (name != version && fs::is_directory(home / name, error)) fs::remove_all(home / name, error);
   }

@@ -29,7 +29,7 @@ struct Page {
   std::string body;
 };
 
-/// Returns a refusal as it is, unless it may pass.
+/// Fetches one page, retrying transient failures. Any other error status is returned, not thrown.
 Page get_page(Client& client, const Url& url, const std::string& repository, Patience patience) {
   const bool brief = patience == Patience::Brief;
   Retries retries(brief ? 0 : kUsualRetries);
@@ -51,7 +51,7 @@ Page get_page(Client& client, const Url& url, const std::string& repository, Pat
   }
 }
 
-/// A mirror may offer only the tree, whose request then also reports any refusal.
+/// The commit of main, or "main" if the request fails: a mirror may serve only the file listing.
 std::string find_revision(Client& client, const std::string& repository, Patience patience) {
   const Page page = get_page(client, client.url("/api/models/" + repository + "/revision/main"), repository, patience);
   if (!page.response.succeeded()) return "main";
@@ -105,8 +105,8 @@ Listing list_repository(Client& client, const std::string& repository, Patience 
   try {
     return read_listing(client, repository, patience);
   } catch (const Error& error) {
-    throw HubError(
-        error.what());  // An answer that cannot be read, such as a captive portal's, is the hub's failure too.
+    // An answer that cannot be read, such as a captive portal's, is the hub's failure too.
+    throw HubError(error.what());
   }
 }
 

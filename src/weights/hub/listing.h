@@ -27,9 +27,10 @@ struct Listing {
   std::vector<std::string> paths() const;
 };
 
+/// How long to keep trying to reach the hub.
 enum class Patience {
-  Full,
-  Brief,  ///< One short attempt, for when a cached copy can stand in.
+  Full,   ///< Retries transient failures.
+  Brief,  ///< One short attempt, for when a cached copy is available.
 };
 
 Listing list_repository(Client& client, const std::string& repository, Patience patience);

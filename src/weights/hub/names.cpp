@@ -58,7 +58,8 @@ size_t label_length(std::string_view text) {
   return end;
 }
 
-/// Lower is better: Q4_K_M, then the other 4-bit types, then other sizes by their distance, then the unknown.
+/// Ranks a default choice, lowest first: Q4_K_M, then the other 4-bit types, then other sizes by their distance, then
+/// the unknown.
 std::pair<size_t, size_t> preference(std::string_view label) {
   constexpr std::array<std::string_view, 9> kBits{"4", "5", "6", "3", "8", "2", "16", "32", "1"};
   constexpr std::array<std::string_view, 14> kVariants{"_K_M", "_K", "_K_L", "_K_XL", "_K_S", "_0",   "_NL",
@@ -73,7 +74,7 @@ std::pair<size_t, size_t> preference(std::string_view label) {
   return {bits - kBits.begin(), variant - kVariants.begin()};
 }
 
-/// Lower is better; nothing if `path` does not answer to `quant`, which is in upper case.
+/// Ranks a match, lowest first. Nothing if `path` does not match `quant`, which is in upper case.
 std::optional<std::pair<size_t, size_t>> match(std::string_view path, const std::string& quant) {
   const std::string label = quant_label(path);
   if (quant.empty()) return preference(label);

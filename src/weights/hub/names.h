@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
-/// What the names of repositories and of their files mean.
+/// Parses the names of repositories and GGUF files, and chooses among quantisations.
 namespace tandem::hub {
 
+/// The argument of -hf.
 struct Reference {
   std::string repository;  ///< "user/repo"
   std::string quant;       ///< Empty if none is named.
@@ -34,14 +35,14 @@ struct GgufSet {
 /// The models among `paths`: not other kinds of file, vision projectors or importance matrices.
 std::vector<GgufSet> find_models(std::span<const std::string> paths);
 
-/// The set that `file` belongs to. It is a path, or the name of just one of the files.
+/// The set that `file` belongs to. `file` is a path, or a file name that is unique among `paths`.
 std::optional<GgufSet> choose_by_file(std::span<const std::string> paths, std::string_view file);
 
 /// The model with this quantisation; for an empty one, with Q4_K_M or the nearest. Among equals, a complete set comes
 /// first and then the shortest name.
 std::optional<GgufSet> choose_by_quant(std::span<const GgufSet> models, std::string_view quant);
 
-/// "Q4_K_M, Q8_0", for messages. Models without a label are given by file name.
+/// Lists the quantisations for a message: "Q4_K_M, Q8_0". Models without a label are given by file name.
 std::string list_quants(std::span<const GgufSet> models);
 
 }  // namespace tandem::hub

@@ -40,7 +40,7 @@ std::vector<std::string> description_files(const Listing& listing) {
   return paths;
 }
 
-/// All that a conversion may depend on.
+/// The files that a conversion may read.
 std::vector<std::string> checkpoint_files(const Listing& listing) {
   std::vector<std::string> paths = description_files(listing);
   for (const auto& [path, file] : listing.files) {

@@ -13,7 +13,7 @@ struct Url {
   bool is_secure() const { return origin.starts_with("https:"); }
 };
 
-/// Empty unless `text`, taken relative to `base` if there is one, is an http or https address.
+/// Parses an http or https address, relative to `base` if one is given. Returns nothing for any other text.
 std::optional<Url> parse_url(const std::string& text, const Url* base = nullptr);
 
 /// Percent-encodes all but letters, digits and "-._~/".

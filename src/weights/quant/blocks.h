@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-/// The blocks of the quantised types, byte for byte as files hold them. `scale`, `offset` and `min_scale` are halves.
+/// The blocks of the quantised types, byte for byte as files hold them. `scale`, `offset` and `min_scale` are F16.
 /// The decode_*.cpp files show how the bits of each field map to weights.
 namespace tandem::quant {
 

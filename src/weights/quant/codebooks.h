@@ -19,7 +19,7 @@ constexpr float mxfp4_scale(uint8_t exponent) {
   return std::bit_cast<float>(exponent < 2 ? 0x00200000U << exponent : (exponent - 1U) << 23);
 }
 
-// The magnitudes that grids are made of.
+// The magnitudes that the entries of each grid (the codebook of an IQ type) are made of.
 inline constexpr uint8_t kIq1Levels[] = {0, 1, 2};
 inline constexpr uint8_t kIq2Levels[] = {8, 25, 43};
 inline constexpr uint8_t kIq3XxsLevels[] = {4, 12, 20, 28, 36, 44, 52, 62};
@@ -32,11 +32,11 @@ extern const std::array<uint64_t, 1024> kIq2SGrid;
 extern const std::array<uint32_t, 256> kIq3XxsGrid;
 extern const std::array<uint32_t, 512> kIq3SGrid;
 
-/// For IQ1_S and IQ1_M. The bytes 0, 1 and 2 stand for -1, 0 and 1.
+/// The grid of IQ1_S and IQ1_M. The bytes 0, 1 and 2 stand for -1, 0 and 1.
 extern const std::array<uint64_t, 2048> kIq1Grid;
 
-/// A grid whose entries fit a vector's lane. Each magnitude is its index among the levels: the first four are the
-/// bytes' low nibbles, and any others their high ones.
+/// A grid whose entries fit a vector's lane. Each magnitude is stored as its index among the levels: the first
+/// four in the bytes' low nibbles, and any others in their high nibbles.
 template <size_t kEntries>
 struct NibbleGrid {
   uint32_t entries[kEntries];

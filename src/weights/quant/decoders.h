@@ -2,7 +2,7 @@
 
 #include "weights/quant/blocks.h"
 
-/// Each writes all the weights of one block to `out`.
+/// Scalar dequantisation: each overload writes all the weights of one block to `out`.
 namespace tandem::quant {
 
 void decode_block(const BlockQ40& block, float* out);

@@ -49,7 +49,7 @@ class GroupQuad {
     for (size_t i = 0; i < kSize; ++i) importance_[i] = squares + (values_[i] < 0 ? -values_[i] : values_[i]);
   }
 
-  /// Codes from each of several steps near the one that just spans the values, and then the best line through them.
+  /// Tries several steps near the one that just spans the values, and refits a line through the codes of each.
   Fit fit() const {
     Fit best;
     for (int stretch = -6; stretch <= 6; ++stretch) {
@@ -72,7 +72,7 @@ class GroupQuad {
     return line;
   }
 
-  /// Counted from the lowest.
+  /// Writes the codes for `line`, counted from the lowest code.
   void write_codes(const Fit& line, uint8_t* out) const {
     const Quad inverse = ratio_or_zero(Quad{} + 1, line.step);
     for (size_t i = 0; i < kSize; ++i) {
@@ -86,7 +86,7 @@ class GroupQuad {
     return nearest_code((values_[i] + shift) * inverse, kLowest, kHighest);
   }
 
-  /// Weighted least squares. The format has no negative shift.
+  /// Refits the step and shift by weighted least squares. The format has no negative shift.
   Fit refit(const Fit& from) const {
     const Quad inverse = ratio_or_zero(Quad{} + 1, from.step);
     Quad total{}, codes{}, squares{}, values{}, products{};

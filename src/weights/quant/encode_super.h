@@ -4,7 +4,7 @@
 
 #include "weights/quant/blocks.h"
 
-/// These search for the scales with the least error. It counts large weights for more, since they matter more.
+/// K-quant encoders. They search for the scales with the least squared error, weighted towards large values.
 namespace tandem::quant {
 
 BlockQ4K encode_q4_k(std::span<const float, kSuperBlock> values);

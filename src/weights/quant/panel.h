@@ -4,13 +4,13 @@
 
 #include "weights/quant/type.h"
 
-/// How weights lie in memory, on the CPU and on a GPU alike, so that an expert moves between them as it is.
+/// The layout of repacked weights. The CPU and GPUs share it, so an expert is copied between them without conversion.
 namespace tandem::quant {
 
 /// Matrices are cut into panels of this many rows.
 inline constexpr size_t kPanelRows = 16;
 
-/// Products advance by slabs of this many columns, each of eight groups.
+/// Matrix products advance by slabs of this many columns, each of eight groups.
 inline constexpr size_t kSlabColumns = 256;
 inline constexpr size_t kGroupColumns = 32;
 inline constexpr size_t kSlabGroups = kSlabColumns / kGroupColumns;
@@ -19,8 +19,8 @@ inline constexpr size_t kSlabGroups = kSlabColumns / kGroupColumns;
 /// zero.
 ///
 /// Block by block, the rows' 32-bit words are interleaved, so that a vector holds the same word of eight rows. A
-/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Then comes
-/// recode_panel().
+/// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Finally,
+/// recode_panel() rewrites the codes.
 void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel);
 
 }  // namespace tandem::quant

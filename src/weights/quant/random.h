@@ -5,7 +5,7 @@
 
 #include "weights/quant/type.h"
 
-/// Inputs for checks of kernels.
+/// Random inputs for the kernels' self-tests.
 namespace tandem::quant {
 
 std::vector<float> random_floats(std::mt19937& random, size_t count, float deviation = 1, float mean = 0);

@@ -15,7 +15,7 @@ namespace tandem::quant {
 template <size_t kCount>
 using Codes = std::array<int8_t, kCount>;
 
-/// weight = scale * code, with one scale for each of `kGroups` equal runs.
+/// Computes weight = scale * code, with one scale for each of `kGroups` equal runs.
 template <size_t kCount, size_t kGroups>
 void apply_scales(const Codes<kCount>& codes, const std::array<float, kGroups>& scales, float* __restrict out) {
   constexpr size_t kRun = kCount / kGroups;
@@ -26,7 +26,7 @@ void apply_scales(const Codes<kCount>& codes, const std::array<float, kGroups>& 
   }
 }
 
-/// weight = scale * code + offset.
+/// Computes weight = scale * code + offset, with one scale and one offset for each run.
 template <size_t kCount, size_t kGroups>
 void apply_scales(const Codes<kCount>& codes, const std::array<float, kGroups>& scales,
                   const std::array<float, kGroups>& offsets, float* __restrict out) {

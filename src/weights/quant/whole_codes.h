@@ -3,13 +3,13 @@
 #include <cstddef>
 
 /// How panels hold the 32 codes of a group, for types of five or six bits. Files keep each code's high bits apart from
-/// its low ones, and joining them took longer than reading them from memory.
+/// its low ones, and joining them takes longer than reading them from memory.
 ///
 /// Here most codes lie whole in the low bits of a byte. The rest are the exclusive or of shifted words, whose spare
 /// high bits are chosen to cancel the other bits that the shifts bring in, so that one mask is enough.
 ///
-/// `word(i)` gives the group's words, and `step` picks four neighbouring codes. Each caller's own type of `word` keeps
-/// its copy of these functions apart from other instruction sets'.
+/// `word(i)` gives the group's words, and `step` picks four neighbouring codes. Each instruction set passes its own
+/// type of `word`, so the linker cannot merge their instantiations.
 namespace tandem::quant {
 
 template <class Word>

@@ -33,8 +33,8 @@ Response error_response(const ServerOptions& options, int status, std::string_vi
 
 }  // namespace
 
-Connection::Connection(Commons& commons, std::shared_ptr<Link> link)
-    : commons_(commons), limits_(commons.options.limits), link_(std::move(link)) {}
+Connection::Connection(SharedState& shared, std::shared_ptr<Link> link)
+    : shared_(shared), limits_(shared.options.limits), link_(std::move(link)) {}
 
 void Connection::start() {
   link_->start(weak_from_this(), limits_.write_time);
@@ -42,14 +42,14 @@ void Connection::start() {
 }
 
 void Connection::refuse(int status, std::string_view message) {
-  Manner manner = parser_ ? parser_->manner() : Manner();
-  manner.keep_alive = false;
+  Framing framing = parser_ ? parser_->framing() : Framing();
+  framing.keep_alive = false;
   phase_ = Phase::Refusing;
   parser_.reset();
   drop_input();
   hold_body_bytes(0);
   link_->clear_deadline();
-  link_->send(format_response(error_response(commons_.options, status, message), manner));
+  link_->send(format_response(error_response(shared_.options, status, message), framing));
 }
 
 void Connection::drain() {
@@ -78,7 +78,7 @@ void Connection::close() {
   drop_input();
   if (handler_running_) return;
   hold_body_bytes(0);
-  commons_.forget(*this);
+  shared_.forget(*this);
 }
 
 void Connection::on_bytes(std::string_view bytes) {
@@ -127,11 +127,11 @@ bool Connection::hold_body_bytes(uint64_t body) {
   uint64_t ahead = unread().size();
   ahead -= std::min<uint64_t>(ahead, limits_.header_bytes);
   ahead -= std::min(ahead, kFreeReadAhead);
-  const uint64_t others = commons_.body_bytes_held - held_bytes_;
+  const uint64_t others = shared_.body_bytes_held - held_bytes_;
   if (body + ahead > limits_.total_body_bytes - others) return false;
   body_bytes_ = body;
   held_bytes_ = body + ahead;
-  commons_.body_bytes_held = others + held_bytes_;
+  shared_.body_bytes_held = others + held_bytes_;
   return true;
 }
 
@@ -167,19 +167,19 @@ void Connection::parse() {
   if (phase_ == Phase::Body || !parser_->has_header()) return;
 
   // Nothing is reserved for an announced body, or a few clients that send none could lock out the rest.
-  const uint64_t room = limits_.total_body_bytes - commons_.body_bytes_held;
+  const uint64_t room = limits_.total_body_bytes - shared_.body_bytes_held;
   if (parser_->body_announced() > body_bytes_ + room) return refuse(503, kNoRoomForBody);
   phase_ = Phase::Body;
   link_->set_deadline(limits_.body_time);
-  if (parser_->manner().expects_continue) link_->send(std::string(kContinue));
+  if (parser_->framing().expects_continue) link_->send(std::string(kContinue));
 }
 
 void Connection::start_handler() {
   auto exchange =
-      std::make_shared<LiveExchange>(parser_->take(), parser_->manner(), from_any_thread(&Connection::send_output));
+      std::make_shared<LiveExchange>(parser_->take(), parser_->framing(), from_any_thread(&Connection::send_output));
   if (input_ended_) exchange->mark_gone();
-  if (!commons_.pool.try_start({[exchange, &handler = commons_.handler] { exchange->run(handler); },
-                                from_any_thread(&Connection::finish_handler)})) {
+  if (!shared_.pool.try_start({[exchange, &handler = shared_.handler] { exchange->run(handler); },
+                               from_any_thread(&Connection::finish_handler)})) {
     return refuse(503, "the server is handling too many requests; try again shortly");
   }
   phase_ = Phase::Answering;
@@ -190,7 +190,7 @@ void Connection::start_handler() {
 }
 
 std::function<void()> Connection::from_any_thread(void (Connection::*step)()) {
-  return [&network = commons_.network, weak = weak_from_this(), step] {
+  return [&network = shared_.network, weak = weak_from_this(), step] {
     network.post([weak, step] {
       const std::shared_ptr<Connection> self = weak.lock();
       try {
@@ -206,14 +206,14 @@ std::function<void()> Connection::from_any_thread(void (Connection::*step)()) {
 void Connection::finish_handler() {
   handler_running_ = false;
   hold_body_bytes(0);
-  if (phase_ == Phase::Closed) return commons_.forget(*this);
+  if (phase_ == Phase::Closed) return shared_.forget(*this);
   if (cut_off_) link_->set_deadline(kLingerTimeWhileDraining);
   if (exchange_->responded()) {
     exchange_->end_stream();
   } else if (cut_off_) {
-    exchange_->respond(error_response(commons_.options, 503, kShuttingDown));
+    exchange_->respond(error_response(shared_.options, 503, kShuttingDown));
   } else {
-    exchange_->respond(error_response(commons_.options, 500, "the server failed to answer; its log says why"));
+    exchange_->respond(error_response(shared_.options, 500, "the server failed to answer; its log says why"));
   }
   send_output();
 }
@@ -223,9 +223,9 @@ void Connection::send_output() {
   link_->send(exchange_->take_output());
   if (link_->sending() || handler_running_) return;
 
-  const LiveExchange::Sequel sequel = std::exchange(exchange_, nullptr)->sequel();
-  if (sequel == LiveExchange::Sequel::Close) return linger();
-  if (sequel == LiveExchange::Sequel::Reset) {
+  const LiveExchange::Disposition disposition = std::exchange(exchange_, nullptr)->disposition();
+  if (disposition == LiveExchange::Disposition::Close) return linger();
+  if (disposition == LiveExchange::Disposition::Reset) {
     link_->reset_on_close();
     return close();
   }
@@ -241,12 +241,12 @@ void Connection::linger() {
   drop_input();
   link_->end_output();
   linger_end_ = std::chrono::steady_clock::now() + std::clamp(limits_.body_time, kLingerTime, kLongestWait);
-  link_->set_deadline(commons_.draining ? kLingerTimeWhileDraining : kLingerTime);
+  link_->set_deadline(shared_.draining ? kLingerTimeWhileDraining : kLingerTime);
 }
 
 void Connection::keep_lingering() {
   if (cut_off_ || std::chrono::steady_clock::now() >= linger_end_) return;
-  link_->set_deadline(commons_.draining ? kLingerTimeWhileDraining : kLingerTime);
+  link_->set_deadline(shared_.draining ? kLingerTimeWhileDraining : kLingerTime);
 }
 
 }  // namespace tandem::http

@@ -18,7 +18,7 @@ namespace tandem::http {
 class Connection;
 
 /// What the connections of one server have in common.
-struct Commons {
+struct SharedState {
   ServerOptions options;
   std::function<void(Exchange&)> handler;
   Network& network;
@@ -34,19 +34,19 @@ struct Commons {
 /// It never stops reading, since a disconnect can only be seen behind all that the client sent before it.
 class Connection final : public LinkEvents, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Commons& commons, std::shared_ptr<Link> link);
+  Connection(SharedState& shared, std::shared_ptr<Link> link);
 
   void start();
   /// Answers with an error, then closes.
   void refuse(int status, std::string_view message);
   /// Takes no further request.
   void drain();
-  /// After drain(): tells the handler that its client is gone, and gives its last words a moment to go out.
+  /// After drain(): tells the handler that its client is gone, and gives its remaining output a moment to be sent.
   void cut_off();
   void close();
 
   bool serving() const { return phase_ < Phase::Refusing; }
-  /// It has had its last answer, and the socket stays open only so that the client can read it.
+  /// True after the last response, while the socket stays open only so that the client can read it.
   bool leaving() const { return phase_ == Phase::Refusing || phase_ == Phase::Lingering; }
 
   void on_bytes(std::string_view bytes) override;
@@ -73,7 +73,7 @@ class Connection final : public LinkEvents, public std::enable_shared_from_this<
   void linger();
   void keep_lingering();
 
-  Commons& commons_;
+  SharedState& shared_;
   const Limits& limits_;
   std::shared_ptr<Link> link_;
   Phase phase_ = Phase::Idle;

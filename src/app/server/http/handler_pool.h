@@ -13,10 +13,10 @@ namespace tandem::http {
 /// Gives each job a thread to itself. Threads are started on demand and reused; no job waits for another.
 class HandlerPool {
  public:
-  /// Neither part may throw.
+  /// Neither function of a job may throw.
   struct Job {
     std::function<void()> work;
-    /// Runs once the thread counts as free, so that what it sets off finds room.
+    /// Runs once the thread counts as free, so that a job which it starts finds a thread.
     std::function<void()> afterwards;
   };
 
@@ -24,7 +24,7 @@ class HandlerPool {
   /// Waits for running jobs.
   ~HandlerPool();
 
-  /// False at the limit, and when the system has no thread to give.
+  /// Returns false if `limit` jobs are running, or the system cannot start a thread.
   bool try_start(Job job);
 
  private:

@@ -15,22 +15,22 @@ constexpr size_t kBacklogBytes = 256 * kKiB;
 
 }  // namespace
 
-LiveExchange::LiveExchange(Request request, Manner manner, std::function<void()> wake)
-    : request_(std::move(request)), wake_(std::move(wake)), manner_(manner) {}
+LiveExchange::LiveExchange(Request request, Framing framing, std::function<void()> wake)
+    : request_(std::move(request)), wake_(std::move(wake)), framing_(framing) {}
 
 void LiveExchange::respond(Response response) {
   const std::lock_guard lock(mutex_);
   TANDEM_CHECK(answer_ == Answer::None);
-  queue(format_response(response, manner_));
+  queue(format_response(response, framing_));
   answer_ = Answer::Whole;
 }
 
 void LiveExchange::begin_stream(Response head) {
   const std::lock_guard lock(mutex_);
   TANDEM_CHECK(answer_ == Answer::None);
-  const bool with_body = has_body(head.status, manner_);
-  if (!manner_.http_1_1) manner_.keep_alive = false;
-  queue(format_stream_head(head, manner_) + (with_body ? format_chunk(head.body, manner_) : ""));
+  const bool with_body = has_body(head.status, framing_);
+  if (!framing_.http_1_1) framing_.keep_alive = false;
+  queue(format_stream_head(head, framing_) + (with_body ? format_chunk(head.body, framing_) : ""));
   answer_ = with_body ? Answer::Stream : Answer::Whole;
 }
 
@@ -40,7 +40,7 @@ bool LiveExchange::write(std::string_view chunk) {
   if (answer_ != Answer::Stream) return false;
   has_room_.wait(lock, [this] { return gone_ || output_.size() < kBacklogBytes; });
   if (gone_) return false;
-  queue(format_chunk(chunk, manner_));
+  queue(format_chunk(chunk, framing_));
   return true;
 }
 
@@ -82,18 +82,18 @@ void LiveExchange::mark_gone() {
 
 void LiveExchange::forbid_keep_alive() {
   const std::lock_guard lock(mutex_);
-  manner_.keep_alive = false;
+  framing_.keep_alive = false;
 }
 
-LiveExchange::Sequel LiveExchange::sequel() const {
+LiveExchange::Disposition LiveExchange::disposition() const {
   const std::lock_guard lock(mutex_);
-  if (answer_ == Answer::Stream && cut_short_) return manner_.http_1_1 ? Sequel::Close : Sequel::Reset;
-  return manner_.keep_alive ? Sequel::Keep_Alive : Sequel::Close;
+  if (answer_ == Answer::Stream && cut_short_) return framing_.http_1_1 ? Disposition::Close : Disposition::Reset;
+  return framing_.keep_alive ? Disposition::Keep_Alive : Disposition::Close;
 }
 
 void LiveExchange::end_stream() {
   const std::lock_guard lock(mutex_);
-  if (answer_ == Answer::Stream && !cut_short_ && manner_.http_1_1) output_ += kLastChunk;
+  if (answer_ == Answer::Stream && !cut_short_ && framing_.http_1_1) output_ += kLastChunk;
 }
 
 void LiveExchange::queue(std::string bytes) {

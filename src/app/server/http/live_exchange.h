@@ -11,18 +11,18 @@
 
 namespace tandem::http {
 
-/// Where a handler's thread meets the network's thread: one queues bytes, and the other takes them.
+/// The Exchange of a real connection. The handler's thread queues output, and the network thread takes it.
 class LiveExchange final : public Exchange {
  public:
   /// What becomes of the connection once the output is sent.
-  enum class Sequel {
+  enum class Disposition {
     Keep_Alive,
     Close,
     Reset,  ///< A plain close would make a broken stream look complete.
   };
 
   /// `wake` is called when output appears where there was none.
-  LiveExchange(Request request, Manner manner, std::function<void()> wake);
+  LiveExchange(Request request, Framing framing, std::function<void()> wake);
 
   const Request& request() const override { return request_; }
   void respond(Response response) override;
@@ -37,9 +37,9 @@ class LiveExchange final : public Exchange {
   std::string take_output();
   void mark_gone();
   void forbid_keep_alive();
-  /// After run(). A stream that was cut short stays without its end.
+  /// Queues the last chunk after run(), unless the stream was cut short.
   void end_stream();
-  Sequel sequel() const;
+  Disposition disposition() const;
 
  private:
   enum class Answer { None, Whole, Stream };
@@ -52,7 +52,7 @@ class LiveExchange final : public Exchange {
 
   mutable std::mutex mutex_;
   std::condition_variable has_room_;
-  Manner manner_;
+  Framing framing_;
   Answer answer_ = Answer::None;
   std::string output_;
   bool cut_short_ = false;

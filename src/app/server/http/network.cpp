@@ -35,7 +35,7 @@ using Local = asio::local::stream_protocol;
 using Socket = asio::generic::stream_protocol::socket;
 using Acceptor = asio::basic_socket_acceptor<asio::generic::stream_protocol>;
 
-/// Options and shutdowns fail only on a socket that is past caring, or that has no such option.
+/// Ignores the failure of setting an option or shutting down: the socket is already dead, or has no such option.
 template <class Action>
 void attempt(const Action& action) {
   try {
@@ -240,7 +240,7 @@ class Network::Impl {
     std::error_code ignored;
     const std::filesystem::file_status status = std::filesystem::symlink_status(path, ignored);
     if (std::filesystem::is_socket(status)) {
-      // One that refuses connections was left by a server that died.
+      // A socket file that refuses connections was left by a server that died.
       error_code error;
       Local::socket(context).connect(endpoint, error);  // NOLINT(bugprone-unused-return-value)
       if (error == asio::error::connection_refused) std::filesystem::remove(path, ignored);

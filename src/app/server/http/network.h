@@ -33,13 +33,13 @@ class Link {
   virtual void start(std::weak_ptr<LinkEvents> events, std::chrono::milliseconds write_time) = 0;
   virtual void send(std::string bytes) = 0;
   virtual bool sending() const = 0;
-  /// Replaces the earlier deadline.
+  /// Schedules on_deadline(), in place of any earlier deadline.
   virtual void set_deadline(std::chrono::milliseconds from_now) = 0;
   virtual void clear_deadline() = 0;
   virtual void end_output() = 0;
   /// Makes close() look like a failure to the client.
   virtual void reset_on_close() = 0;
-  /// No event follows.
+  /// Closes the socket. No event follows.
   virtual void close() = 0;
 };
 
@@ -61,7 +61,7 @@ class Network {
   void start(std::function<void(std::shared_ptr<Link>)> on_accept);
   /// From any thread, runs `task` on the network's.
   void post(std::function<void()> task);
-  /// On the network's thread.
+  /// Closes the listening sockets. Call it on the network's thread.
   void stop_accepting();
   /// Ends the thread. Tasks that have yet to run never will.
   void stop();
@@ -71,7 +71,7 @@ class Network {
   std::unique_ptr<Impl> impl_;
 };
 
-/// Clocks count nanoseconds, and would overflow on a longer wait.
+/// The cap on timeouts: clocks count nanoseconds, and would overflow on a far longer one.
 inline constexpr std::chrono::milliseconds kLongestWait = std::chrono::hours(24 * 365);
 
 }  // namespace tandem::http

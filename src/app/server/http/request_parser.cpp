@@ -91,7 +91,7 @@ class RequestParser::Impl {
 
   wire::request_parser<GrowingBody> parser;
   Request request;
-  Manner manner;
+  Framing framing;
 
  private:
   size_t put(std::string_view input) {
@@ -117,21 +117,21 @@ class RequestParser::Impl {
   void read_header() {
     const auto& message = parser.get();
     request.method = view(message.method_string());
-    manner.http_1_1 = message.version() >= 11;
-    manner.keep_alive = parser.keep_alive();
+    framing.http_1_1 = message.version() >= 11;
+    framing.keep_alive = parser.keep_alive();
     split_target(view(message.target()), request);
     for (const auto& field : message) request.headers.emplace_back(view(field.name_string()), view(field.value()));
 
     if (message.count(wire::field::host) > 1) refuse_as_malformed("there is more than one Host header");
     // Beast takes an unknown coding to mean no body, and the body would then be read as the next request.
     if (const auto coding = request.header("Transfer-Encoding")) {
-      if (!manner.http_1_1 || !same_name(*coding, "chunked") || message.count(wire::field::transfer_encoding) > 1) {
+      if (!framing.http_1_1 || !same_name(*coding, "chunked") || message.count(wire::field::transfer_encoding) > 1) {
         refuse_as_malformed("the only Transfer-Encoding is chunked, in HTTP/1.1");
       }
     }
-    if (const auto expectation = request.header("Expect"); expectation && manner.http_1_1) {
+    if (const auto expectation = request.header("Expect"); expectation && framing.http_1_1) {
       if (!same_name(*expectation, "100-continue")) throw Refusal(417, "the only expectation met is 100-continue");
-      manner.expects_continue = true;
+      framing.expects_continue = true;
     }
   }
 
@@ -158,11 +158,11 @@ bool RequestParser::complete() const { return impl_->parser.is_done(); }
 uint64_t RequestParser::body_received() const { return impl_->parser.get().body().size(); }
 uint64_t RequestParser::body_announced() const { return has_header() ? impl_->parser.content_length().value_or(0) : 0; }
 
-Manner RequestParser::manner() const {
-  Manner manner = impl_->manner;
+Framing RequestParser::framing() const {
+  Framing framing = impl_->framing;
   // Known from the first line, so that it also holds for a header that is refused.
-  manner.head_only = impl_->parser.get().method() == wire::verb::head;
-  return manner;
+  framing.head_only = impl_->parser.get().method() == wire::verb::head;
+  return framing;
 }
 
 Request RequestParser::take() {

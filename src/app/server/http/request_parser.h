@@ -11,7 +11,7 @@
 
 namespace tandem::http {
 
-/// A request that the transport answers itself.
+/// Thrown for a malformed or oversized request, which is answered with `status` and reaches no handler.
 class Refusal : public std::runtime_error {
  public:
   Refusal(int status, const std::string& message) : std::runtime_error(message), status_(status) {}
@@ -22,8 +22,8 @@ class Refusal : public std::runtime_error {
   int status_;
 };
 
-/// What a request's header says about how to converse.
-struct Manner {
+/// What a request's header says about how to frame the response and treat the connection.
+struct Framing {
   bool http_1_1 = true;
   bool keep_alive = false;
   bool head_only = false;
@@ -41,12 +41,12 @@ class RequestParser {
 
   bool has_header() const;
   bool complete() const;
-  Manner manner() const;
+  Framing framing() const;
   uint64_t body_received() const;
-  /// From Content-Length, or else 0.
+  /// The body's size according to Content-Length, or else 0.
   uint64_t body_announced() const;
 
-  /// Once, when complete.
+  /// Moves the request out. Call it once, after complete().
   Request take();
 
  private:

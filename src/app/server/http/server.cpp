@@ -21,8 +21,8 @@ class Server::Impl {
   Impl(ServerOptions options, std::function<void(Exchange&)> handler)
       : network_(options.host, options.port),
         pool_(options.limits.handlers),
-        commons_{std::move(options), std::move(handler), network_, pool_,
-                 [this](const Connection& connection) { forget(connection); }} {
+        shared_{std::move(options), std::move(handler), network_, pool_,
+                [this](const Connection& connection) { forget(connection); }} {
     network_.start([this](std::shared_ptr<Link> link) { admit(std::move(link)); });
   }
 
@@ -35,7 +35,7 @@ class Server::Impl {
 
   void drain(std::chrono::milliseconds grace) {
     network_.post([this] {
-      commons_.draining = true;
+      shared_.draining = true;
       network_.stop_accepting();
       for_each_connection(&Connection::drain);
       announce_if_drained();
@@ -56,8 +56,8 @@ class Server::Impl {
       const std::shared_ptr<Connection> oldest = *std::ranges::find_if(connections_, &Connection::leaving);
       oldest->close();
     }
-    const bool full = count(&Connection::serving) >= commons_.options.limits.connections;
-    const auto connection = std::make_shared<Connection>(commons_, std::move(link));
+    const bool full = count(&Connection::serving) >= shared_.options.limits.connections;
+    const auto connection = std::make_shared<Connection>(shared_, std::move(link));
     connections_.push_back(connection);
     try {
       connection->start();
@@ -79,7 +79,7 @@ class Server::Impl {
   }
 
   void announce_if_drained() {
-    if (!commons_.draining || !connections_.empty()) return;
+    if (!shared_.draining || !connections_.empty()) return;
     const std::lock_guard lock(mutex_);
     drained_ = true;
     drained_changed_.notify_all();
@@ -87,7 +87,7 @@ class Server::Impl {
 
   Network network_;  // First, so that it outlives the pool's threads, which post to it.
   HandlerPool pool_;
-  Commons commons_;
+  SharedState shared_;
   std::vector<std::shared_ptr<Connection>> connections_;  // Oldest first.
 
   std::mutex mutex_;

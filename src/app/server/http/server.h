@@ -46,7 +46,7 @@ class Exchange {
 
   virtual const Request& request() const = 0;
 
-  /// Never blocks. It is sent even if client_gone(), in case the client still listens.
+  /// Sends a whole response, and never blocks. It is sent even if client_gone(), in case the client still listens.
   virtual void respond(Response response) = 0;
 
   /// Sends the status and headers at once, and any body as the first chunk. The stream ends when the handler returns.
@@ -63,6 +63,7 @@ class Exchange {
   virtual bool responded() const = 0;
 };
 
+/// Limits on what clients may use. The comments give the status with which an excess is refused.
 struct Limits {
   uint64_t body_bytes = 64 * kMiB;         ///< For one request, chunked or not: 413.
   uint64_t total_body_bytes = 512 * kMiB;  ///< For all requests being read or handled: 503.
@@ -72,7 +73,8 @@ struct Limits {
 
   std::chrono::milliseconds header_time = std::chrono::seconds(30);  ///< To send the whole header: 408.
   std::chrono::milliseconds body_time = std::chrono::seconds(120);   ///< To send the whole body: 408.
-  /// Between requests. It outlasts the pools of common clients, so that they do not send into a closing connection.
+  /// How long a connection may idle between requests. It outlasts the pools of common clients, so that they do not send
+  /// into a closing connection.
   std::chrono::milliseconds idle_time = std::chrono::seconds(120);
   /// A client that leaves the socket full for this long is dropped.
   std::chrono::milliseconds write_time = std::chrono::seconds(60);
@@ -82,10 +84,11 @@ struct ServerOptions {
   std::string host = "127.0.0.1";  ///< An IPv4 or IPv6 address, a name, or a Unix socket's path ending in ".sock".
   uint16_t port = 0;               ///< 0 takes any free one.
   Limits limits;
-  /// Words the transport's own 4xx, 500 and 503 answers; plain text if unset. It must not block.
+  /// Builds the transport's own 4xx, 500 and 503 answers; plain text if unset. It must not block.
   std::function<Response(int status, std::string_view message)> make_error;
 };
 
+/// An HTTP server with one network thread, and a thread for each running handler.
 class Server {
  public:
   /// Binds, and serves in the background. Each call of `handler` has a thread to itself and may run for minutes.
@@ -93,12 +96,12 @@ class Server {
   Server(ServerOptions options, std::function<void(Exchange&)> handler);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
-  /// Drains with no grace.
+  /// Calls drain() with no grace period.
   ~Server();
 
-  /// "http://127.0.0.1:8080", "http://[::1]:8080" or "unix:///run/tandem.sock".
+  /// The bound address: "http://127.0.0.1:8080", "http://[::1]:8080" or "unix:///run/tandem.sock".
   std::string address() const;
-  /// 0 for a Unix socket.
+  /// The bound port, or 0 for a Unix socket.
   uint16_t port() const;
   /// Whether only this machine can connect.
   bool is_loopback() const;

@@ -4,7 +4,7 @@
 
 namespace tandem::http {
 
-/// Equal but for the case of ASCII letters.
+/// Compares header names, ignoring the case of ASCII letters.
 bool same_name(std::string_view a, std::string_view b);
 
 /// Whether `text` can be a header's name.

@@ -15,7 +15,8 @@ export function messageOf(error) {
 }
 
 /**
- * Asks for a key if one is needed and waits while the model loads. Any other failure throws the server's own words.
+ * Sends a request. Asks for a key if one is needed and waits while the model loads.
+ * Any other failure throws the server's message.
  * @param {string} path
  * @param {{body?: object, signal?: AbortSignal, onLoading: () => void}} options
  */

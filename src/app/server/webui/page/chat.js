@@ -21,7 +21,7 @@ let exchanges = [];
  * @type {AbortController | null}
  */
 let running = null;
-/** Whether the view keeps to the end of the conversation. */
+/** Whether the view scrolls to follow the end of the conversation. */
 let following = true;
 let drawPending = false;
 let drawMilliseconds = 0;
@@ -164,7 +164,7 @@ function conversationChanged() {
   draw();
 }
 
-/** However fast tokens come, drawing happens at most once a frame, and leaves most of the time to the user. */
+/** Schedules a redraw, at most once a frame and seldom enough that the page stays responsive. */
 function drawSoon() {
   if (drawPending) return;
   drawPending = true;

@@ -16,7 +16,7 @@ export async function copy(text, button) {
 }
 
 /**
- * Pages that come over plain HTTP from another machine have no navigator.clipboard.
+ * The fallback for pages that come over plain HTTP from another machine, which have no navigator.clipboard.
  * @param {string} text
  */
 function copyByCommand(text) {

@@ -9,7 +9,7 @@
 const SVG = "http://www.w3.org/2000/svg";
 
 /**
- * What each node was last made to show.
+ * The tree that each node was last patched to match.
  * @type {WeakMap<Node, Tree>}
  */
 const shown = new WeakMap();

@@ -1,4 +1,4 @@
-// One message of the user's with the reply to it.
+// One turn of the chat: a user's message and the reply.
 
 import { eventsOf, messageOf, request } from "./api.js";
 import { h } from "./dom.js";
@@ -36,7 +36,7 @@ export class Exchange {
     return /** @type {Exchange} */ (Object.assign(exchange, Object.fromEntries(fields)));
   }
 
-  /** What later requests say of it. A refused message is left out, or it would get them refused too. */
+  /** This turn's messages for later requests. A refused turn is left out, or they would be refused too. */
   messages() {
     if (this.error && !this.content) return [];
     const reply = { role: "assistant", content: this.content, reasoning_content: this.reasoning || undefined };

@@ -1,4 +1,4 @@
-// Switches between the views, and keeps watch on the server.
+// Switches between the views, and polls the server's status.
 
 import { messageOf, request, sleep } from "./api.js";
 import { showChat, startChat } from "./chat.js";
@@ -61,7 +61,7 @@ startChat();
 startModels(forgetStatus);
 showView();
 addEventListener("hashchange", showView);
-// Polling goes on under the chat view, so that the plot has a past to show.
+// Polling goes on under the chat view, so that the plot has a history to show.
 for (;;) {
   if (!document.hidden) await poll().catch((error) => notify(messageOf(error)));
   await sleep(POLL_MS);

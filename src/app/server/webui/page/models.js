@@ -1,4 +1,4 @@
-// The choice of a model, which shows only on a server that has many.
+// The model selector, which shows only on a server that has several models.
 
 import { request } from "./api.js";
 import { byId, h, patch } from "./dom.js";
@@ -10,7 +10,7 @@ const select = byId("models", HTMLSelectElement);
 let chosen = asText(load("localStorage", "model"));
 let hasOnlyOne = false;
 
-/** Empty where there is no choice. */
+/** The selected model's id, or an empty string if the selector is hidden. */
 export function chosenModel() {
   return select.hidden ? "" : chosen;
 }

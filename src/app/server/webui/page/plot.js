@@ -1,4 +1,4 @@
-// Tokens a second over time, from the differences between the server's totals.
+// The plot of tokens per second, from the differences between the server's totals.
 
 import { h } from "./dom.js";
 import { count, decimal } from "./format.js";
@@ -69,7 +69,7 @@ export class Throughput {
 }
 
 /**
- * To a round number with a round half.
+ * Rounds an axis's maximum up to a round number whose half is round too.
  * @param {number} value
  */
 function roundUp(value) {

@@ -1,9 +1,9 @@
-// Storage may be forbidden, full or hold anything, and the page works all the same.
+// Browser storage. The page must work when it is forbidden, full or holds unexpected data.
 
 /** @typedef {"localStorage" | "sessionStorage"} Area */
 
 /**
- * Servers behind one proxy share an origin, but not a path.
+ * The storage key for `name`. It holds the path, since servers behind one proxy share an origin, but not a path.
  * @param {string} name
  */
 const keyOf = (name) => `tandem:${new URL(".", location.href).pathname}:${name}`;

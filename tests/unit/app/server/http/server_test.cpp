@@ -77,8 +77,9 @@ TEST(Server, ExplainsAnAddressItCannotUse) {
   for (const char* host : {"", "two words", "127.0.0.256", "127.1", "localhost:8080", "http://localhost"}) {
     EXPECT_THAT(error_listening(host), mentions("--host", "is not an address")) << host;
   }
-  EXPECT_THAT(error_of([] { http::fail_to_listen("name", 80, EACCES); }), mentions("--port 80", "privileges"));
-  EXPECT_THAT(error_of([] { http::fail_to_listen("name", 80, EADDRNOTAVAIL); }),
+  EXPECT_THAT(error_of([] { http::fail_to_listen("name", 80, make_error_code(std::errc::permission_denied)); }),
+              mentions("--port 80", "privileges"));
+  EXPECT_THAT(error_of([] { http::fail_to_listen("name", 80, make_error_code(std::errc::address_not_available)); }),
               mentions("--host 'name'", "no such address"));
 }
 

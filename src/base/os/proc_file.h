@@ -10,7 +10,7 @@
 namespace tandem {
 
 /// The number after `label` in a file of "label number" lines, or the file's first word if there is no label.
-inline std::optional<uint64_t> read_kernel_figure(const std::filesystem::path& path, std::string_view label = {}) {
+inline std::optional<uint64_t> read_proc_number(const std::filesystem::path& path, std::string_view label = {}) {
   std::ifstream file(path);
   std::string word;
   while (!label.empty() && file >> word && word != label) {
