@@ -116,7 +116,7 @@ TEST_P(Constraints, TakeNoExampleInTheReasoningForTheAnswer) {
       "<tool_call>\n<function=lamp>\n<parameter=on>\ntrue\n</parameter>\n</function>\n</tool_call>";
   for (const std::string& reasoning :
        {"~~~\n" + std::string(100, 'x') + "\n" + example + "\n~~~", "Not `" + example + "`."}) {
-    const Message message = reply(kOpensThinking, reasoning + "\n" + call);
+    const Message message = reply(kOpensThinking, fmt::format("{}\n{}", reasoning, call));
     EXPECT_EQ(message.reasoning, reasoning);
     EXPECT_THAT(message.tool_calls, testing::ElementsAre(ToolCall{"", "lamp", R"({"on":true})"}));
   }

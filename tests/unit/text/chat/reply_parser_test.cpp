@@ -229,11 +229,11 @@ TEST(ReplyParser, LeavesCallsInCodeAsText) {
         xml(parameter("s", std::string(3000, 'x'))), xml("").substr(kQwenJson.call.open.size() + 1),
         json("{}").substr(kQwenJson.call.open.size() + 1)}) {
     for (const auto& [before, after] : frames) {
-      const std::string text = before + call + after;
+      const std::string text = fmt::format("{}{}{}", before, call, after);
       EXPECT_EQ(parse(text), text);
-      EXPECT_EQ(parse(text + "\n" + real), std::string(trim(text)) + R"([f {"n":1}])");
+      EXPECT_EQ(parse(fmt::format("{}\n{}", text, real)), std::string(trim(text)) + R"([f {"n":1}])");
       EXPECT_EQ(parse(before + call, with_tools(), true), before + call);
-      EXPECT_EQ(parse(text, with_tools(ReplyStart::Thinking)), "(" + std::string(trim(text)) + ")");
+      EXPECT_EQ(parse(text, with_tools(ReplyStart::Thinking)), fmt::format("({})", trim(text)));
     }
   }
   EXPECT_EQ(parse("```\n" + real), "```\n" + real);
@@ -245,7 +245,7 @@ TEST(ReplyParser, RunsCallsThatOnlyNeighbourCode) {
   for (const std::string before : {"```\na\n```", "~~~\n```\n~~~", "```sh\na```", "So: ```sh\na\n```", "Run `a`",
                                    "```a```", "The ` key.", "Use ``` fences.", "About ~~~ or ~5."}) {
     for (const char* gap : {"", "\n", "\r\n\r\n"})
-      EXPECT_EQ(parse(before + gap + call + "\n" + call), before + shown + shown);
+      EXPECT_EQ(parse(fmt::format("{0}{1}{2}\n{2}", before, gap, call)), fmt::format("{0}{1}{1}", before, shown));
   }
   EXPECT_EQ(parse("The ` key.\n" + call + "\n\nSee `a`."), "The ` key." + shown + "\n\nSee `a`.");
   EXPECT_EQ(parse("<think>```\na</think>" + call), "(```\na)" + shown);
@@ -265,16 +265,14 @@ TEST(ReplyParser, KeepsDamagedClosingTagsOutOfArguments) {
          {"\n</paramater>", "</paramater>", "\n</param>", "\n</parameters>", "\n</Parameter>", "\n</parameter",
           "\n</ parameter >", "\n<\\parameter>", "\n<parameter>", "\n</parameter=s>", "\n</s>", "\n</parameter>",
           "\n</parameter>\n</parameter>", "\n</parameter>\n</arg>", "\n</paramater>\n</parameter>"}) {
-      EXPECT_EQ(parse(opening + closer + ending), wanted) << closer << ending;
+      EXPECT_EQ(parse(fmt::format("{}{}{}", opening, closer, ending)), wanted) << closer << ending;
     }
     // These may or may not be content, so the call must not run.
     for (const std::string& closer : std::vector<std::string>{
              "\n</value>", "\n</value><parameter=other>y</parameter>", "\n</", "\n<end>", "\n/parameter>",
              "\n[/parameter]", "\n</parameter>>", "\n</parameter>\nOh.", "\n</paramater>\nOh.",
              "\n</paramater>\n<paramter=t>\ny\n</parameter>", "\n</parameter>\n<t>\ny\n</parameter>"}) {
-      EXPECT_FALSE(collect(test::parse_reply(with_tools(), opening + closer + ending, false, [] { return 1; }))
-                       .tool_calls.at(0)
-                       .complete)
+      EXPECT_THAT(parse(fmt::format("{}{}{}", opening, closer, ending)), testing::HasSubstr("...]"))
           << closer << ending;
     }
   }
@@ -283,6 +281,23 @@ TEST(ReplyParser, KeepsDamagedClosingTagsOutOfArguments) {
             R"([f {"s":"x","n":1}])");
   EXPECT_EQ(parse(xml("<parameter=s>\n<s>x</s>\n")), R"([f {"s":"<s>x</s>"}])");
   EXPECT_EQ(parse(xml("<parameter=s>\n<s>x</s>\n</s>\n")), R"([f {"s":"<s>x</s>"}])");
+}
+
+TEST(ReplyParser, ReadsDamagedCallsAlikeHoweverTheyAreSplit) {
+  const std::vector<std::string_view> parts = split(
+      "\n|\n|\n|x| "
+      "|`|```|<|</|>|<s>|</s>|</b>|</paramater>|</param|</parameter>|</parameter>|<parameter>|<parameter=n>|"
+      "<parameter=q>|<paramter=t>|</function>|</functon>|</tool_call>|\n</function>\n</"
+      "tool_call>|<tool_call>|<function=f>",
+      '|');
+  std::mt19937 random(11);
+  for (int round = 0; round < 3000; ++round) {
+    std::string text = round % 4 == 0 ? "`" : "";
+    text += "<tool_call>\n<function=f>\n<parameter=s>\n";
+    for (size_t count = random() % 12; count > 0; --count) text += parts[random() % parts.size()];
+    SCOPED_TRACE(text);
+    parse(text, with_tools(), round % 5 == 0);
+  }
 }
 
 TEST(ReplyParser, DropsStrayClosingTagsAroundACall) {
