@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/log.h"
 #include "runtime/placement/layers.h"
 #include "runtime/placement/rule_file.h"
 #include "support/errors.h"
@@ -25,6 +26,7 @@ std::vector<std::string> tensor_names() {
 
 struct Placed {
   explicit Placed(const std::vector<Rule>& rules) {
+    log::set_level(log::Level::Warning);  // Other tests in this program silence warnings.
     testing::internal::CaptureStderr();
     pins = apply_rules(rules, tensor_names());
     warnings = testing::internal::GetCapturedStderr();
