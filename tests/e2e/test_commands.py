@@ -116,6 +116,12 @@ def test_inspect_shows_a_file_even_if_it_cannot_run(tandem, moe_model, tmp_path)
     assert r"'a\x1b[2Jb'" in odd.stdout
 
 
+def test_inspect_counts_kv_only_for_layers_that_attend(tandem, moe_model, hybrid_model):
+    # A layer keeps 2 keys and 2 values of 32 halves. One of the hybrid's two layers is recurrent.
+    assert " 512 bytes of f16 KV" in tandem("inspect", moe_model).stdout
+    assert " 256 bytes of f16 KV" in tandem("inspect", hybrid_model).stdout
+
+
 @pytest.mark.parametrize("command", ["run", "serve", "bench", "perplexity", "inspect", "tokenize", "pull", "convert"])
 def test_help(tandem, command):
     assert f"  {command} " in tandem("--help").stdout

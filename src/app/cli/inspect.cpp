@@ -56,14 +56,16 @@ std::string show_model(const formats::Gguf& gguf) {
     const model::ModelSpec spec = model::read_model(gguf);
     const ops::Program program = model::lower(spec);
     const ops::AttentionShape& shape = spec.attention_shapes.front();
+    uint64_t kv_bytes = 0;
+    for (const ops::StoreKv* step : program.steps_of<ops::StoreKv>())
+      kv_bytes += (program.buffer_widths[step->keys] + program.buffer_widths[step->values]) * sizeof(uint16_t);
     return fmt::format(
         "  {}: {} layers of width {}, {} query and {} KV heads of size {}, {} tokens, trained context {}\n"
         "  each token: {} of weights read, {:.2f} GMAC, {} of f16 KV\n",
         spec.architecture, spec.layers.size(), spec.width, shape.heads, shape.kv_heads, shape.head_size,
         spec.embedding.rows, spec.trained_context,
         format_bytes(static_cast<uint64_t>(ops::weight_bytes_read(program, 1, true))),
-        ops::work_per_token(program).macs(1, 0, true) / 1e9,
-        format_bytes(spec.layers.size() * shape.kv_heads * shape.head_size * 4));
+        ops::work_per_token(program).macs(1, 0, true) / 1e9, format_bytes(kv_bytes));
   } catch (const Error& error) {
     return fmt::format("  cannot run: {}\n", printable(error.what()));
   }
