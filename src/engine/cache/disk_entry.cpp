@@ -17,7 +17,7 @@ constexpr std::array<std::string_view, 3> kExtensions{".page", ".state", ".diges
 struct Header {
   std::array<char, 8> magic{'T', 'A', 'N', 'D', 'E', 'M', 'K', 'V'};
   uint32_t version = 1;
-  Kind kind;
+  Kind kind = Kind::Page;
   uint64_t position;
   uint64_t size;
   Sha256 key;
