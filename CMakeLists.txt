@@ -12,7 +12,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Library.cmake)
 
-foreach(layer base weights text compute model runtime engine app)
+foreach(layer base weights text compute model runtime engine session app)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(packaging)

@@ -38,6 +38,7 @@ tandem_tests(compute tandem_checks tandem_cpu tandem_exec tandem_model tandem_ke
 tandem_tests(model tandem_model)
 tandem_tests(runtime tandem_checks tandem_cluster tandem_cpu tandem_kernels_wide gpu_simulator)
 tandem_tests(engine tandem_engine tandem_cpu)
+tandem_tests(session tandem_session tandem_cuda_absent tandem_transport_absent)
 tandem_tests(app tandem_config tandem_http)
 
 add_test(NAME empty_filter COMMAND base_test --gtest_filter=*:NoSuchTest)

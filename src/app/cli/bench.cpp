@@ -9,18 +9,18 @@
 
 #include "app/cli/bench_report.h"
 #include "app/cli/commands.h"
-#include "app/cli/cpu_setup.h"
-#include "app/cli/load.h"
 #include "base/error.h"
 #include "base/os/process.h"
 #include "base/sizes.h"
 #include "base/stopwatch.h"
-#include "compute/cuda/device.h"
 #include "compute/ops/work.h"
 #include "model/architectures.h"
 #include "runtime/exec/lone_sequence.h"
 #include "runtime/placement/tensor_names.h"
 #include "runtime/plan/plan_report.h"
+#include "session/devices.h"
+#include "session/hardware.h"
+#include "session/load.h"
 
 namespace tandem::cli {
 namespace {
@@ -47,15 +47,11 @@ std::vector<Test> list_tests(const config::BenchConfig& config) {
   return tests;
 }
 
-const cpu::Device& cpu_of(const exec::Runner& runner) {
-  return dynamic_cast<const cpu::Device&>(*runner.devices().front());
-}
-
 BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
                     const exec::Runner& runner) {
   BenchSetup setup{.model_filename = gguf.path().string(),
-                   .isa = cpu_of(runner).kernels().name,
-                   .threads = thread_count(config.cpu),
+                   .isa = session::cpu_isa(runner),
+                   .threads = session::thread_count(config.cpu),
                    .batch_limit = config.runner.most_batch_rows.value_or(runner.capacity().rows),
                    .batch_rows = runner.whole_plan().capacity.rows,
                    .kv_types = runner.capacity().kv_types,
@@ -87,11 +83,11 @@ void describe_gpus(const exec::Runner& runner, BenchSetup& setup) {
   double seconds = bytes / setup.ceilings.bytes_per_second;
   for (size_t i = 0; i < plan.gpus.size(); ++i) {
     if (!plan.uses(plan.gpus[i].device)) continue;
-    const auto& gpu = dynamic_cast<const cuda::Device&>(*runner.devices()[plan.gpus[i].device]);
+    const ops::Device& gpu = *runner.devices()[plan.gpus[i].device];
     setup.gpu_names.push_back(gpu.name());
     setup.gpu_descriptions.push_back(gpu.description());
     bytes += static_cast<double>(reports[i + 1].read_per_token);
-    seconds += static_cast<double>(reports[i + 1].read_per_token) / gpu.measure_bandwidth();
+    seconds += static_cast<double>(reports[i + 1].read_per_token) / session::measure_gpu(gpu);
   }
   if (setup.gpu_names.empty()) return;
   setup.ceilings = {.bytes_per_second = bytes / seconds};
@@ -155,20 +151,19 @@ class Timer {
   std::uniform_int_distribution<Token> any_token_;
 };
 
-void bench_one(config::Config config, std::vector<BenchResult>& results) {
+void bench_one(config::Config config, std::vector<BenchResult>& results, cluster::Link* link) {
   const std::vector<Test> tests = list_tests(config.bench);
   for (const Test& test : tests) {
     config.runner.memory.context = std::max(config.runner.memory.context.value_or(0), test.depth + test.tokens());
   }
-  const formats::Gguf gguf = open_model(config);
+  const formats::Gguf gguf = session::open_model(config);
   const model::ModelSpec spec = model::read_model(gguf, config.rope);
   // Measured before loading, in no more memory than the weights will take, so that it adds nothing to the peak.
   uint64_t file_bytes = 0;
   for (const formats::Tensor& tensor : gguf.tensors()) file_bytes += tensor.bytes();
-  const cpu::Ceilings ceilings =
-      make_device(config.cpu)->measure_ceilings(std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
-  PlannedModel planned = plan_model(config, gguf, spec, {});
-  const std::unique_ptr<exec::Runner> runner = load_runner(planned, spec);
+  const ops::Ceilings ceilings = session::measure_cpu(config.cpu, std::clamp(file_bytes / 2, 128 * kMiB, kGiB));
+  session::Plan planned = session::plan_model(config, gguf, spec, {}, link);
+  const std::unique_ptr<exec::Runner> runner = session::load_runner(planned, spec);
   BenchSetup setup = describe(config, gguf, spec, *runner);
   setup.ceilings = ceilings;
   describe_gpus(*runner, setup);
@@ -182,9 +177,9 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
     if (config.bench.warm_up) {
       timer.time({std::min(test.prompt, runner->capacity().rows), std::min<size_t>(test.generated, 1), test.depth});
     }
-    const double shared_before = cpu_of(*runner).threads().shared_seconds();
+    const double shared_before = session::parallel_seconds(*runner);
     for (size_t i = 0; i < config.bench.repetitions; ++i) result.seconds.push_back(timer.time(test));
-    result.shared_seconds = cpu_of(*runner).threads().shared_seconds() - shared_before;
+    result.shared_seconds = session::parallel_seconds(*runner) - shared_before;
     count_work(*runner, test, result);
     if (!config.bench.json) write_stdout((results.empty() ? markdown_header() : "") + markdown_row(result));
     results.push_back(std::move(result));
@@ -193,10 +188,10 @@ void bench_one(config::Config config, std::vector<BenchResult>& results) {
 
 }  // namespace
 
-void bench(std::span<const config::Config> configs) {
+void bench(std::span<const config::Config> configs, cluster::Link* link) {
   if (configs.front().log_level == log::Level::Info) log::set_level(log::Level::Warning);
   std::vector<BenchResult> results;
-  for (const config::Config& config : configs) bench_one(config, results);
+  for (const config::Config& config : configs) bench_one(config, results, link);
   if (configs.front().bench.json) write_stdout(json_report(results));
 }
 

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "compute/cpu/device.h"
+#include "compute/ops/kv_type.h"
+#include "compute/ops/work.h"
 #include "runtime/placement/options.h"
 
 namespace tandem::cli {
@@ -22,7 +23,7 @@ struct BenchSetup {
   ops::KvTypes kv_types;
   bool mapped = false;
   placement::Options placement;
-  cpu::Ceilings ceilings;  ///< With a GPU, that of arithmetic is unknown, and 0.
+  ops::Ceilings ceilings;  ///< With a GPU, that of arithmetic is unknown, and 0.
   std::vector<std::string> gpu_names, gpu_descriptions, tensor_rules;
   size_t gpu_layers = 0;
   size_t layers_of_host_experts = 0;

@@ -3,16 +3,18 @@
 #include <span>
 
 #include "app/config/config.h"
+#include "runtime/cluster/link.h"
 
-/// One function for each command. Each returns on success and throws otherwise.
+/// One function for each command. Each returns on success and throws otherwise. `link` is null outside a cluster.
 namespace tandem::cli {
 
-void run(const config::Config& config);
-void serve(const config::Config& config);
-void plan(const config::Config& config);
-void examine_machine(const config::Config& config);
-void bench(std::span<const config::Config> configs);
-void perplexity(const config::Config& config);
+void run(const config::Config& config, cluster::Link* link);
+void serve(const config::Config& config, cluster::Link* link);
+void plan(const config::Config& config, cluster::Link* link);
+/// Takes one Config for each combination of the values that the command line lists.
+void bench(std::span<const config::Config> configs, cluster::Link* link);
+void perplexity(const config::Config& config, cluster::Link* link);
+void doctor(const config::Config& config);
 void inspect(const config::Config& config);
 void tokenize(const config::Config& config);
 void pull(const config::Config& config);

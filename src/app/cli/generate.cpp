@@ -1,30 +1,27 @@
 #include "app/cli/generate.h"
 
+#include <algorithm>
+
+#include "base/log.h"
 #include "base/os/process.h"
 #include "base/text.h"
 
 namespace tandem::cli {
 
-engine::Request make_request(const config::Config& config, const LoadedModel& model, std::vector<Token> prompt) {
-  engine::Request request{.prompt = std::move(prompt),
-                          .max_tokens = config.generation.max_tokens,
-                          .sampling = model.sampling,
-                          .ignore_end = config.generation.ignore_end};
-  if (config.generation.shifts_context) request.shift = {.kept = config.generation.kept_tokens};
-  for (const std::string& stop : config.run.stop_strings) {
-    request.stop_strings.push_back(config.prompt.escape ? unescape(stop) : stop);
-  }
+engine::Request make_request(const config::Config& config, const session::Session& session) {
+  engine::Request request = session.make_request();
+  if (config.prompt.escape) std::ranges::transform(request.stop_strings, request.stop_strings.begin(), unescape);
   return request;
 }
 
 engine::Progress generate(engine::Engine& engine, engine::Request request,
-                          const std::function<void(std::string_view)>& show) {
+                          const std::function<void(const engine::Update&)>& show) {
   engine::Generation generation = engine.submit(std::move(request));
   const InterruptTrap interrupt;
   while (true) {
     if (interrupt.sprung()) generation.cancel();
     const engine::Update update = generation.wait(std::chrono::milliseconds(100));
-    for (const engine::GeneratedToken& token : update.tokens) show(token.text);
+    show(update);
     if (update.progress.finish) return update.progress;
   }
 }

@@ -1,7 +1,6 @@
 #include <map>
 
 #include "app/cli/commands.h"
-#include "app/cli/load.h"
 #include "base/error.h"
 #include "base/os/process.h"
 #include "base/overloaded.h"
@@ -9,6 +8,7 @@
 #include "compute/ops/work.h"
 #include "model/architectures.h"
 #include "model/lower.h"
+#include "session/load.h"
 
 namespace tandem::cli {
 namespace {
@@ -74,7 +74,7 @@ std::string show_model(const formats::Gguf& gguf) {
 }  // namespace
 
 void inspect(const config::Config& config) {
-  const formats::Gguf gguf = open_model(config);
+  const formats::Gguf gguf = session::open_model(config);
   std::string text = fmt::format("{}\n{}\nMetadata:\n", printable(gguf.path().string()), show_model(gguf));
   for (const auto& [key, value] : gguf.metadata().entries()) {
     text += fmt::format("  {} = {} ({})\n", printable(key), show_value(value), formats::type_name(value));

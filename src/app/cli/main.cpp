@@ -6,16 +6,15 @@
 #include <fmt/format.h>
 
 #include "app/cli/commands.h"
-#include "app/cli/cpu_setup.h"
-#include "app/cli/gpu_setup.h"
-#include "app/cli/membership.h"
+#include "app/cli/mpi_job.h"
 #include "app/config/manual.h"
 #include "base/error.h"
 #include "base/log_setup.h"
 #include "base/os/process.h"
 #include "base/text.h"
 #include "base/version/version.h"
-#include "compute/cpu/isa.h"
+#include "session/devices.h"
+#include "session/hardware.h"
 
 namespace tandem::cli {
 namespace {
@@ -24,14 +23,19 @@ using Configs = std::span<const config::Config>;
 
 struct Command {
   config::Syntax syntax;
-  void (*action)(Configs);
+  void (*action)(Configs, cluster::Link*);
 };
 
 void write_manual(const config::Config& config);
 
-template <void (*Action)(const config::Config&)>
-void single(Configs configs) {
-  Action(configs.front());
+/// Adapts a command that takes one Config, with or without the link, to Command::action.
+template <auto Action>
+void single(Configs configs, [[maybe_unused]] cluster::Link* link) {
+  if constexpr (requires { Action(configs.front(), link); }) {
+    Action(configs.front(), link);
+  } else {
+    Action(configs.front());
+  }
 }
 
 constexpr std::array kCommands{
@@ -42,8 +46,7 @@ constexpr std::array kCommands{
     Command{{"plan", config::kPlan | config::kServe, "-m MODEL",
              "show where serve would put a model, and what it would take"},
             single<plan>},
-    Command{{"doctor", config::kDoctor, "", "show the hardware, and check every kernel on it"},
-            single<examine_machine>},
+    Command{{"doctor", config::kDoctor, "", "show the hardware, and check every kernel on it"}, single<doctor>},
     Command{{"bench", config::kBench, "-m MODEL", "measure the speed of reading and generating"}, bench},
     Command{{"perplexity", config::kPerplexity, "-m MODEL -f FILE", "measure how well a model predicts a text"},
             single<perplexity>},
@@ -68,12 +71,8 @@ void write_manual(const config::Config& config) {
 }
 
 std::string version_text() {
-  std::vector<std::string_view> kernels;
-  std::ranges::transform(cpu::runnable_kernels(), std::back_inserter(kernels), &cpu::Kernels::name);
-  std::string back_ends = fmt::format("CPU ({})", fmt::join(kernels, ", "));
-  for (const std::string& name : {cuda::runtime_name(), std::string(cluster::wire_name())})
-    back_ends += name.empty() ? "" : ", " + name;
-  return fmt::format("tandem {}\ncommit: {}\nback ends: {}\n", version::number(), version::commit(), back_ends);
+  return fmt::format("tandem {}\ncommit: {}\nback ends: {}\n", version::number(), version::commit(),
+                     session::list_back_ends());
 }
 
 std::string overview() {
@@ -95,11 +94,11 @@ const Command& find_command(std::string_view name) {
                    near ? fmt::format("did you mean {}?", *near) : "see `tandem --help`");
 }
 
-void dispatch(std::span<const std::string_view> words) {
+void dispatch(std::span<const std::string_view> words, MpiJob& job) {
   if (words.empty()) fail<UsageError>("name a command, such as run or serve; see `tandem --help`");
   if (words[0] == "-h" || words[0] == "--help" || words[0] == "help") return write_stdout(overview());
   if (words[0] == "--version") return write_stdout(version_text());
-  if (words[0] == "--list-devices") return write_stdout(list_devices());
+  if (words[0] == "--list-devices") return write_stdout(session::list_devices());
   const Command& command = find_command(words[0]);
   const config::CommandLine line = config::parse_command_line(command.syntax, words.subspan(1));
   if (line.wants_help) {
@@ -112,17 +111,17 @@ void dispatch(std::span<const std::string_view> words) {
   if (first.log_colours) log::set_colours(*first.log_colours);
   if (!first.log_file.empty()) log::copy_to(first.log_file);
   if (first.shows_version) return write_stdout(version_text());
-  if (first.gpu.lists_devices) return write_stdout(list_devices());
-  if (command.syntax.name != "plan") apply_priority(first.cpu);
-  if ((command.syntax.command & config::kComputing) != 0) join_cluster(first);
-  if (cluster_link() != nullptr && cluster_link()->rank() > 0) follow_rank_zero(line.configs);
-  command.action(line.configs);
+  if (first.lists_devices) return write_stdout(session::list_devices());
+  if (command.syntax.name != "plan") session::apply_priority(first.cpu);
+  if ((command.syntax.command & config::kComputing) != 0) job.join(first.cluster);
+  if (job.link() != nullptr && job.link()->rank() > 0) job.follow_rank_zero(line.configs);
+  command.action(line.configs, job.link());
 }
 
 /// Returns the exit status.
-int run_command(std::span<const std::string_view> words) {
+int run_command(std::span<const std::string_view> words, MpiJob& job) {
   try {
-    dispatch(words);
+    dispatch(words, job);
     return 0;
   } catch (const UsageError& error) {
     log::error("{}", error.what());
@@ -144,7 +143,9 @@ int run_command(std::span<const std::string_view> words) {
 
 int main(int argc, char** argv) {
   tandem::tame_fatal_signals();
-  const int status = tandem::cli::run_command(std::vector<std::string_view>(argv + std::min(argc, 1), argv + argc));
-  tandem::cli::leave_cluster(status);
+  tandem::cli::MpiJob job;
+  const int status =
+      tandem::cli::run_command(std::vector<std::string_view>(argv + std::min(argc, 1), argv + argc), job);
+  job.leave(status);
   return status;
 }

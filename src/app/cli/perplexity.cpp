@@ -1,12 +1,12 @@
 #include <cmath>
 
 #include "app/cli/commands.h"
-#include "app/cli/load.h"
 #include "app/cli/prompt.h"
 #include "app/cli/scores.h"
 #include "base/error.h"
 #include "base/os/process.h"
 #include "runtime/exec/lone_sequence.h"
+#include "session/load.h"
 #include "text/sampling/logprobs.h"
 #include "weights/formats/logits_file.h"
 
@@ -34,7 +34,7 @@ void score_chunk(exec::Runner& runner, std::span<const Token> chunk, const Obser
   }
 }
 
-void score(const LoadedModel& model, std::span<const Token> tokens, size_t size, size_t chunks,
+void score(const session::LoadedModel& model, std::span<const Token> tokens, size_t size, size_t chunks,
            const Observer& observe) {
   log::info("the text has {} tokens; scoring the second half of {} chunk(s) of {}", tokens.size(), chunks, size);
   Mean loss;
@@ -53,13 +53,13 @@ void score(const LoadedModel& model, std::span<const Token> tokens, size_t size,
       fmt::format("Final estimate: PPL = {:.4f} +/- {:.5f}\n", perplexity, perplexity * loss.standard_error()));
 }
 
-void score_text(config::Config config) {
+void score_text(config::Config config, cluster::Link* link) {
   const config::PerplexityConfig& flags = config.perplexity;
   config.prompt.escape = false;
   if (!config.wants_trained_context)
     config.runner.memory.context = config.runner.memory.context.value_or(kDefaultChunk);
   const std::string text = require_prompt(config.prompt);
-  const LoadedModel model(config, {.logit_rows = kLogitRows});
+  const session::LoadedModel model(config, {.logit_rows = kLogitRows}, link);
 
   const std::vector<Token> tokens = model.tokenizer.encode(text, {.parse_special = false});
   const size_t size = std::min(model.runner->plan().context, tokens.size());
@@ -77,7 +77,7 @@ void score_text(config::Config config) {
   if (saved) saved->commit();
 }
 
-void compare_with_base(config::Config config) {
+void compare_with_base(config::Config config, cluster::Link* link) {
   const config::PerplexityConfig& flags = config.perplexity;
   if (flags.base_file.empty()) fail<UsageError>("--kl-divergence needs --kl-divergence-base FILE, from an earlier run");
   formats::LogitsReader base(flags.base_file);
@@ -86,7 +86,7 @@ void compare_with_base(config::Config config) {
     log::warn("-c has no effect: {} has chunks of {} tokens", flags.base_file, size);
   config.runner.memory.context = size;
   config.wants_trained_context = false;
-  const LoadedModel model(config, {.logit_rows = kLogitRows});
+  const session::LoadedModel model(config, {.logit_rows = kLogitRows}, link);
   if (vocabulary != model.tokenizer.size()) {
     fail("{} is from a model with {} tokens, and this one has {}; write it again with the same model", flags.base_file,
          vocabulary, model.tokenizer.size());
@@ -101,8 +101,8 @@ void compare_with_base(config::Config config) {
 
 }  // namespace
 
-void perplexity(const config::Config& config) {
-  config.perplexity.compares ? compare_with_base(config) : score_text(config);
+void perplexity(const config::Config& config, cluster::Link* link) {
+  config.perplexity.compares ? compare_with_base(config, link) : score_text(config, link);
 }
 
 }  // namespace tandem::cli

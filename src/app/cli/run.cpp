@@ -7,8 +7,9 @@
 namespace tandem::cli {
 namespace {
 
-void continue_text(const config::Config& config, const std::string& prompt) {
-  const LoadedModel model(config, {.generates = true});
+void continue_text(const config::Config& config, const std::string& prompt, cluster::Link* link) {
+  const session::Session session(config, {.generates = true}, link);
+  const session::LoadedModel& model = session.model();
   std::vector<Token> tokens = model.tokenizer.encode(prompt);
   if (tokens.empty() && model.tokenizer.bos()) tokens.push_back(*model.tokenizer.bos());
   if (tokens.size() >= model.runner->plan().context) {
@@ -16,21 +17,24 @@ void continue_text(const config::Config& config, const std::string& prompt) {
          model.runner->plan().context);
   }
 
-  engine::Engine engine(*model.runner, model.tokenizer, model.engine_options());
+  engine::Request request = make_request(config, session);
+  request.prompt = std::move(tokens);
   if (config.run.echo_prompt) show_text(prompt);
-  const engine::Progress progress = generate(engine, make_request(config, model, std::move(tokens)), show_text);
+  const engine::Progress progress = generate(session.engine(), std::move(request), [](const engine::Update& update) {
+    for (const engine::GeneratedToken& token : update.tokens) show_text(token.text);
+  });
   write_stdout("\n");
   log_statistics(progress, model.speculation);
 }
 
 }  // namespace
 
-void run(const config::Config& config) {
-  if (config.run.chat == false) return continue_text(config, require_prompt(config.prompt));
+void run(const config::Config& config, cluster::Link* link) {
+  if (config.run.chat == false) return continue_text(config, require_prompt(config.prompt), link);
   const std::optional<std::string> prompt = read_prompt(config.prompt);
-  if (!prompt || config.run.chat || config.run.single_turn) return chat_in_terminal(config, prompt);
-  if (config.run.system_prompt) log::warn("--system-prompt has no effect on a continued text; add -cnv to chat");
-  continue_text(config, *prompt);
+  if (!prompt || config.run.chat || config.run.single_turn) return chat_in_terminal(config, prompt, link);
+  if (config.chat.system_prompt) log::warn("--system-prompt has no effect on a continued text; add -cnv to chat");
+  continue_text(config, *prompt, link);
 }
 
 }  // namespace tandem::cli

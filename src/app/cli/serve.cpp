@@ -4,9 +4,7 @@
 #include <thread>
 
 #include "app/cli/commands.h"
-#include "app/cli/hosted_model.h"
-#include "app/cli/membership.h"
-#include "app/cli/offers.h"
+#include "app/config/catalog.h"
 #include "app/server/api.h"
 #include "base/os/process.h"
 
@@ -69,50 +67,50 @@ http::ServerOptions transport_options(const config::ServerConfig& flags) {
   return options;
 }
 
-/// Holds whatever is served, and outlives the listener's handlers.
-struct Models {
-  explicit Models(const config::Config& config) {
-    const config::CatalogConfig& catalog = config.catalog;
-    const bool sleeps = catalog.unloads_idle && catalog.idle_seconds.value_or(HUGE_VAL) < HUGE_VAL;
-    if (!catalog.names_models() && !config.names_model())
-      fail<UsageError>("no model is named; give -m FILE.gguf, -hf USER/REPO or --models-path DIR");
-    served.has_one_model = !catalog.names_models() && !sleeps;
-    if (!served.has_one_model && cluster_link() != nullptr)
-      fail<UsageError>(
-          "a cluster serves one model, always loaded; give -m, and leave out --models-path and --sleep-idle-seconds");
-    served.registry =
-        &registry.emplace(served.has_one_model ? permanent_offer(config) : offers_from(config), catalog.most_loaded);
-    const std::vector<server::Offer> offers = registry->offers();
-    if (config.names_model()) registry->acquire(offers.front(), [] { return false; });
-    if (catalog.names_models())
-      log::info("{} model(s) on offer; each loads on first use",
-                std::ranges::count_if(offers, &server::Offer::is_listed));
-  }
-
-  std::optional<server::Registry> registry;
-  server::Served served;
-};
+std::unique_ptr<session::Registry> open_registry(const config::Config& config, cluster::Link* link) {
+  using Mode = session::Registry::Mode;
+  const config::CatalogConfig& catalog = config.catalog;
+  const bool sleeps = catalog.unloads_idle && catalog.idle_seconds.value_or(HUGE_VAL) < HUGE_VAL;
+  if (!catalog.names_models() && !config.names_model())
+    fail<UsageError>("no model is named; give -m FILE.gguf, -hf USER/REPO or --models-path DIR");
+  if (!catalog.names_models() && !sleeps) return std::make_unique<session::Registry>(config, link);
+  if (link != nullptr)
+    fail<UsageError>(
+        "a cluster serves one model, always loaded; give -m, and leave out --models-path and --sleep-idle-seconds");
+  auto registry = std::make_unique<session::Registry>(
+      [models = config::Catalog(config)]() mutable { return models.entries(); },
+      session::RegistryOptions{catalog.names_models() ? Mode::Many : Mode::Single, catalog.most_loaded,
+                               config.runner.memory_limit.value_or(UINT64_MAX)});
+  const std::vector<session::ModelEntry> entries = registry->entries();
+  if (config.names_model()) registry->acquire(entries.front(), [] { return false; });
+  if (catalog.names_models())
+    log::info("{} model(s) on offer; each loads on first use",
+              std::ranges::count_if(entries, &session::ModelEntry::is_listed));
+  return registry;
+}
 
 }  // namespace
 
-void serve(const config::Config& config) {
+void serve(const config::Config& config, cluster::Link* link) {
   Termination termination;
-  const server::Options options = server_options(config);
+  const server::Options options{.access = {.api_keys = config::api_keys(config),
+                                           .admin_keys = config.server.admin_keys,
+                                           .shares_cache = config.server.shares_cache,
+                                           .cors_origins = config.server.cors_origins},
+                                .prefix = config.server.api_prefix,
+                                .web_page = config.server.web_page};
 
   // The port opens first, so that a taken one is reported at once and clients can tell loading from absence.
-  std::atomic<const Models*> ready = nullptr;
-  http::Server listener(transport_options(config.server), [&](http::Exchange& exchange) {
-    const Models* models = ready;
-    server::answer(options, models != nullptr ? models->served : server::Served(), exchange);
-  });
+  std::atomic<session::Registry*> ready = nullptr;
+  http::Server listener(transport_options(config.server),
+                        [&](http::Exchange& exchange) { server::answer(options, ready, exchange); });
   if (!listener.is_loopback() && !options.access.needs_key()) {
     log::warn("anyone who can reach {} may use the model; set --api-key, or use --host 127.0.0.1", listener.address());
   }
 
-  const Models models(config);
-  cluster::Link* link = cluster_link();
+  const std::unique_ptr<session::Registry> registry = open_registry(config, link);
   termination.wait([&] {
-    ready = &models;
+    ready = registry.get();
     log::info("listening on {}{}", listener.address(), options.prefix);
     if (link != nullptr) link->on_fault([&] { termination.request(); });
   });

@@ -7,22 +7,12 @@
 #include "app/cli/generate.h"
 #include "base/os/process.h"
 #include "base/text.h"
-#include "text/chat/chat.h"
 
 namespace tandem::cli {
 namespace {
 
 constexpr std::string_view kHint =
     "end a line with \\ to go on; /clear forgets the chat; /exit or Ctrl-D leaves; Ctrl-C stops an answer";
-
-chat::Chat make_chat(const config::ChatConfig& flags, const LoadedModel& model) {
-  std::optional<std::string> source = flags.template_source;
-  if (!source) source = model.gguf.metadata().string("tokenizer.chat_template");
-  Json kwargs = Json::parse(flags.template_kwargs.empty() ? "{}" : flags.template_kwargs, nullptr, false);
-  if (!kwargs.is_object())
-    fail<UsageError>("--chat-template-kwargs takes a JSON object, not {}", quote(flags.template_kwargs));
-  return {std::move(source), model.tokenizer, std::move(kwargs)};
-}
 
 std::optional<std::string> read_message() {
   std::string message;
@@ -34,26 +24,25 @@ std::optional<std::string> read_message() {
   }
 }
 
-/// Thoughts are dimmed on a terminal, and otherwise go to stderr, so that stdout holds the answers alone.
-void show(const chat::Event& event, bool after_thoughts) {
+/// Reasoning goes to stderr, dimmed on a terminal, so that stdout holds the answers alone.
+void show(const chat::Event& event, bool after_reasoning) {
   if (const auto* text = std::get_if<chat::Text>(&event)) {
-    if (after_thoughts) std::cerr << "\n\n";
+    if (after_reasoning) std::cerr << "\n\n";
     show_text(text->text);
-  } else if (const auto* thought = std::get_if<chat::Reasoning>(&event)) {
+  } else if (const auto* reasoning = std::get_if<chat::Reasoning>(&event)) {
     std::cerr << fmt::format(fmt::runtime(stderr_is_terminal() ? "\x1b[2m{}\x1b[0m" : "{}"),
-                             printable_lines(thought->text));
+                             printable_lines(reasoning->text));
   }
 }
 
-class Session {
+class TerminalChat {
  public:
-  explicit Session(const config::Config& config)
+  TerminalChat(const config::Config& config, cluster::Link* link)
       : config_(config),
-        model_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}, .generates = true}),
-        chat_(make_chat(config.server.chat, model_)),
-        engine_(*model_.runner, model_.tokenizer, model_.engine_options()) {
-    conversation_.thinking = {config.server.chat.thinking, config.server.chat.thinking_budget};
-    if (config.run.system_prompt) conversation_.messages.push_back({"system", *config.run.system_prompt});
+        session_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}, .generates = true},
+                 link) {
+    conversation_.thinking = {config.chat.thinking, config.chat.thinking_budget};
+    if (config.chat.system_prompt) conversation_.messages.push_back({"system", *config.chat.system_prompt});
     kept_messages_ = conversation_.messages.size();
   }
 
@@ -64,26 +53,23 @@ class Session {
     chat::Conversation next = conversation_;
     next.messages.push_back({"user", valid_utf8(message)});
     make_room(next);
-    chat::Prepared prepared = chat_.prepare(next);
-    for (const std::string& warning : prepared.warnings) {
+    engine::Request request = make_request(config_, session_);
+    session::Turn turn = session_.prepare_turn(next, request);
+    for (const std::string& warning : turn.warnings()) {
       if (warned_.insert(warning).second) log::warn("{}", warning);
     }
-    engine::Request request = make_request(config_, model_, std::move(prepared.prompt));
-    request.constraint = std::move(prepared.constraint);
-    request.visible_control_tokens = std::move(prepared.visible_control_tokens);
-
     chat::Events reply;
-    const auto take = [&](const chat::Events& events) {
-      for (const chat::Event& event : events) {
-        show(event, !reply.empty() && std::holds_alternative<chat::Reasoning>(reply.back()));
-        chat::append(reply, event);
-      }
-    };
     const engine::Progress progress =
-        generate(engine_, std::move(request), [&](std::string_view text) { take(prepared.parser.feed(text)); });
-    take(prepared.parser.finish(progress.finish != engine::Finish::EndToken));
+        generate(session_.engine(), std::move(request), [&](const engine::Update& update) {
+          for (const session::Turn::Step& step : turn.read(update)) {
+            for (const chat::Event& event : step.events) {
+              show(event, !reply.empty() && std::holds_alternative<chat::Reasoning>(reply.back()));
+              chat::append(reply, event);
+            }
+          }
+        });
     write_stdout("\n");
-    log_statistics(progress, model_.speculation);
+    log_statistics(progress, session_.model().speculation);
     next.messages.push_back(chat::collect(reply));
     conversation_ = std::move(next);
   }
@@ -93,7 +79,8 @@ class Session {
   void make_room(chat::Conversation& conversation) const {
     std::vector<chat::Message>& messages = conversation.messages;
     size_t dropped = 0;
-    while (messages.size() > kept_messages_ + 1 && chat_.tokenize(conversation).size() > engine_.context() / 8 * 7) {
+    while (messages.size() > kept_messages_ + 1 &&
+           session_.chat().tokenize(conversation).size() > session_.engine().context() / 8 * 7) {
       const auto oldest = messages.begin() + static_cast<ptrdiff_t>(kept_messages_);
       messages.erase(oldest, oldest + 2);
       ++dropped;
@@ -102,9 +89,7 @@ class Session {
   }
 
   const config::Config& config_;
-  LoadedModel model_;
-  chat::Chat chat_;
-  engine::Engine engine_;
+  session::Session session_;
   chat::Conversation conversation_;
   size_t kept_messages_ = 0;
   std::set<std::string> warned_;
@@ -112,18 +97,18 @@ class Session {
 
 }  // namespace
 
-void chat_in_terminal(const config::Config& config, std::optional<std::string> first_message) {
-  Session session(config);
+void chat_in_terminal(const config::Config& config, std::optional<std::string> first_message, cluster::Link* link) {
+  TerminalChat terminal(config, link);
   if (stdin_is_terminal() && !config.run.single_turn) log::info("{}", kHint);
   while (const auto message = first_message ? std::exchange(first_message, std::nullopt) : read_message()) {
     if (*message == "/exit") return;
     if (*message == "/clear") {
-      session.clear();
+      terminal.clear();
     } else if (config.run.single_turn) {
-      return session.answer(*message);
+      return terminal.answer(*message);
     } else if (!message->empty()) {
       try {
-        session.answer(*message);
+        terminal.answer(*message);
       } catch (const Error& error) {
         if (!stdin_is_terminal()) throw;
         log::error("{}", error.what());

@@ -1,8 +1,8 @@
 #include "app/cli/commands.h"
-#include "app/cli/load.h"
 #include "app/cli/prompt.h"
 #include "base/os/process.h"
 #include "base/text.h"
+#include "session/load.h"
 
 namespace tandem::cli {
 namespace {
@@ -16,7 +16,7 @@ std::string show_piece(std::string_view piece) {
 }  // namespace
 
 void tokenize(const config::Config& config) {
-  const tokenizer::Tokenizer tokenizer(open_model(config).metadata());
+  const tokenizer::Tokenizer tokenizer(session::open_model(config).metadata());
   const config::TokenizeConfig& options = config.tokenize;
   const std::vector<Token> tokens = tokenizer.encode(
       require_prompt(config.prompt), {.add_special = options.add_special, .parse_special = options.parse_special});

@@ -11,22 +11,22 @@ std::optional<uint64_t> count_unless_fitted(const Argument& a, uint64_t unit) {
 
 void set_folder(Config& config, const Argument& a) {
   if (a.text.empty()) a.reject("a folder");
-  config.server.cache.folder = a.text;
+  config.cache.folder = a.text;
 }
 
 constexpr Option kCacheOptions[] = {
     {"--cache-prompt", kSwitch, kServe, "reuse what earlier prompts computed (the default)",
-     [](Config& c, const Argument&) { c.server.cache_prompt = true; }},
+     [](Config& c, const Argument&) { c.generation.cache_prompt = true; }},
     {"--no-cache-prompt", kSwitch, kServe, "reuse only where a request sets cache_prompt, and write no prompt to disk",
-     [](Config& c, const Argument&) { c.server.cache_prompt = false; }},
+     [](Config& c, const Argument&) { c.generation.cache_prompt = false; }},
     {"-cram --cache-ram", "MIB", kServe, "memory for reuse beyond that of -c (default: -1, half of what is spare)",
-     [](Config& c, const Argument& a) { c.server.cache.memory_bytes = count_unless_fitted(a, kMiB); }},
+     [](Config& c, const Argument& a) { c.cache.memory_bytes = count_unless_fitted(a, kMiB); }},
     {"-ctxcp --ctx-checkpoints --swa-checkpoints", "N", kServe,
      "the most checkpoints of recurrent state, for all clients (default: -1, fitted)",
-     [](Config& c, const Argument& a) { c.server.cache.checkpoints = count_unless_fitted(a, 1); }},
+     [](Config& c, const Argument& a) { c.cache.checkpoints = count_unless_fitted(a, 1); }},
     {"--cache-dir", kFolder, kServe, "keep prompts on disk too, across restarts", set_folder},
     {"--cache-disk", "MIB", kServe, "the size limit of --cache-dir (default: 16384)",
-     [](Config& c, const Argument& a) { c.server.cache.disk_bytes = a.count(0) * kMiB; }},
+     [](Config& c, const Argument& a) { c.cache.disk_bytes = a.count(0) * kMiB; }},
 };
 
 }  // namespace

@@ -11,6 +11,16 @@ namespace tandem::config {
 namespace {
 
 namespace fs = std::filesystem;
+using session::ModelEntry;
+
+/// Gives an entry the options that it is loaded with, and the rules for unloading it.
+ModelEntry with_config(ModelEntry entry, std::shared_ptr<const Config> config) {
+  constexpr double kIdleSeconds = 900;  // LocalAI's, when its watchdog is on.
+  entry.is_pinned = config->catalog.is_pinned;
+  if (config->catalog.unloads_idle) entry.idle_seconds = config->catalog.idle_seconds.value_or(kIdleSeconds);
+  entry.options = std::move(config);
+  return entry;
+}
 
 /// Dotfiles are LocalAI's records of installs, and editors' copies.
 std::vector<std::string> visible_names(const fs::path& folder) {
@@ -58,7 +68,7 @@ std::string name_of_file(const std::string& file) {
 
 Catalog::Catalog(const Config& flags) : flags_(std::make_shared<Config>(flags)), defaults_(flags) {
   defaults_.source = {.token = flags.source.token, .offline = flags.source.offline};
-  defaults_.server.aliases.clear();
+  defaults_.serving.aliases.clear();
   defaults_.gpu.rules.clear();
   std::error_code error;
   if (const std::string& folder = flags.catalog.folder; !folder.empty()) {
@@ -85,8 +95,8 @@ Catalog::Defined Catalog::define(const yaml::Node& mapping, const fs::path& path
     model.is_disabled = identity.is_disabled;
     // The first rule that matches wins, so the defaults come last.
     config->gpu.rules.insert(config->gpu.rules.end(), flags_->gpu.rules.begin(), flags_->gpu.rules.end());
-    model.entry.names.insert(model.entry.names.end(), config->server.aliases.begin(), config->server.aliases.end());
-    config->server.aliases = model.entry.names;
+    model.entry.names.insert(model.entry.names.end(), config->serving.aliases.begin(), config->serving.aliases.end());
+    config->serving.aliases = model.entry.names;
     if (!config->names_model() && path == defaults_.catalog.preset_file && !defaults_.catalog.folder.empty()) {
       std::error_code error;
       const fs::path folder = fs::path(defaults_.catalog.folder) / identity.name;
@@ -94,7 +104,7 @@ Catalog::Defined Catalog::define(const yaml::Node& mapping, const fs::path& path
     }
     if (!config->names_model() && model.target.empty() && !model.is_disabled)
       fail("{}:{}: the config names no file; add `model: FILE.gguf` under `parameters`", path.string(), mapping.line);
-    model.entry.config = std::move(config);
+    model.entry = with_config(model.entry, std::move(config));
   } catch (const std::exception& error) {
     model.entry.fault = error.what();
   }
@@ -137,23 +147,23 @@ const std::vector<Catalog::Defined>& Catalog::models_of(const fs::path& path) {
 }
 
 /// One that a config uses stays usable by its name, and is not listed twice.
-void Catalog::add_bare_files(std::vector<CatalogEntry>& entries, const std::vector<Defined>& defined) const {
+void Catalog::add_bare_files(std::vector<ModelEntry>& entries, const std::vector<Defined>& defined) const {
   const fs::path folder = defaults_.catalog.folder;
   const auto add = [&](std::vector<std::string> names, const fs::path& path) {
     auto config = std::make_shared<Config>(defaults_);
     config->source.path = path;
-    config->server.aliases = names;
+    config->serving.aliases = names;
     config->gpu.rules = flags_->gpu.rules;
     const bool is_used = std::ranges::any_of(defined, [&](const Defined& model) {
-      return model.entry.config &&
-             (fs::path(model.entry.config->source.path).lexically_normal() == path.lexically_normal() ||
-              fs::path(model.entry.config->speculation.draft.path) == path);
+      return model.entry.options &&
+             (fs::path(model.entry.options->source.path).lexically_normal() == path.lexically_normal() ||
+              fs::path(model.entry.options->speculation.draft.path) == path);
     });
     const bool is_hidden =
-        std::ranges::count(entries, names[0], [](const CatalogEntry& entry) { return entry.names[0]; }) > 0;
+        std::ranges::count(entries, names[0], [](const ModelEntry& entry) { return entry.names[0]; }) > 0;
     if (is_hidden) names.erase(names.begin());
     if (!names.empty())
-      entries.push_back({.names = std::move(names), .config = std::move(config), .is_listed = !is_used});
+      entries.push_back(with_config({.names = std::move(names), .is_listed = !is_used}, std::move(config)));
   };
   const std::vector<std::string> names = visible_names(folder);
   for (const hub::GgufSet& set : hub::find_models(names)) {
@@ -165,7 +175,7 @@ void Catalog::add_bare_files(std::vector<CatalogEntry>& entries, const std::vect
   }
 }
 
-std::vector<CatalogEntry> Catalog::entries() {
+std::vector<ModelEntry> Catalog::entries() {
   const CatalogConfig& sources = defaults_.catalog;
   std::vector<fs::path> paths;
   for (const std::string& name : visible_names(sources.folder)) {
@@ -184,16 +194,16 @@ std::vector<CatalogEntry> Catalog::entries() {
           std::ranges::find(defined, model.entry.names[0], [](const Defined& d) { return d.entry.names[0]; });
       if (same == defined.end()) {
         defined.push_back(model);
-      } else if (model.entry.config) {
+      } else if (model.entry.options) {
         *same = model;
       }
     }
   }
 
-  std::vector<CatalogEntry> entries;
+  std::vector<ModelEntry> entries;
   if (flags_->names_model()) {
     const std::string file = fs::path(flags_->source.path).filename();
-    entries.push_back({.names = flags_->server.aliases, .config = flags_});
+    entries.push_back(with_config({.names = flags_->serving.aliases}, flags_));
     if (entries[0].names.empty())
       entries[0].names = {file.empty() ? flags_->source.path + flags_->source.repository : file};
   }
@@ -205,16 +215,16 @@ std::vector<CatalogEntry> Catalog::entries() {
     }
   }
   if (!sources.folder.empty()) add_bare_files(entries, defined);
-  for (CatalogEntry& entry : entries) {
-    if (!entry.config) continue;
-    for (const std::string& path : {entry.config->source.path, entry.config->speculation.draft.path}) {
+  for (ModelEntry& entry : entries) {
+    if (!entry.options) continue;
+    for (const std::string& path : {entry.options->source.path, entry.options->speculation.draft.path}) {
       if (!path.empty()) entry.revision += revision_of(path);
     }
   }
   for (const Defined& model : defined) {
     if (model.target.empty() || model.is_disabled) continue;
     const auto target = std::ranges::find_if(
-        entries, [&](const CatalogEntry& entry) { return std::ranges::count(entry.names, model.target) > 0; });
+        entries, [&](const ModelEntry& entry) { return std::ranges::count(entry.names, model.target) > 0; });
     if (target != entries.end()) {
       target->names.push_back(model.entry.names[0]);
     } else {

@@ -35,9 +35,9 @@ constexpr Option kCommandOptions[] = {
     {"-st --single-turn", kSwitch, kRun, "chat, and stop after one answer",
      [](Config& c, const Argument&) { c.run.single_turn = true; }},
     {"-sys --system-prompt", "TEXT", kGenerating, "the system message, for a chat that has none",
-     [](Config& c, const Argument& a) { c.run.system_prompt = a.text; }},
+     [](Config& c, const Argument& a) { c.chat.system_prompt = a.text; }},
     {"-r --reverse-prompt --stop", "TEXT", kGenerating, "stop at this text",
-     [](Config& c, const Argument& a) { c.run.stop_strings.push_back(a.text); }, kRepeats},
+     [](Config& c, const Argument& a) { c.generation.stop_strings.push_back(a.text); }, kRepeats},
     {"--no-display-prompt", kSwitch, kRun, "print only what is generated",
      [](Config& c, const Argument&) { c.run.echo_prompt = false; }},
 

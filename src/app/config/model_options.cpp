@@ -72,10 +72,10 @@ constexpr Option kMemoryOptions[] = {
      "give each NUMA node a slice of the weights, or with isolate stay on one",
      [](Config& c, const Argument& a) {
        constexpr std::array<std::string_view, 3> kNames{"distribute", "isolate", "numactl"};
-       c.cpu.numa = static_cast<Numa>(a.choice(kNames));
+       c.cpu.numa = static_cast<session::Numa>(a.choice(kNames));
      }},
     {"--kt-threadpool-count", "N", kServe, "more than 1 is --numa distribute",
-     [](Config& c, const Argument& a) { c.cpu.numa = a.count(1) > 1 ? Numa::Distribute : c.cpu.numa; }},
+     [](Config& c, const Argument& a) { c.cpu.numa = a.count(1) > 1 ? session::Numa::Distribute : c.cpu.numa; }},
     {"--prio", "N", kComputing | kWholeProcess, "priority: -1 is low, 0 as inherited (default), and 1 to 3 ever higher",
      [](Config& c, const Argument& a) { c.cpu.priority = static_cast<int>(a.integer(-1, 3)); }},
     {"--mlock", kSwitch, kComputing, "keep the weights out of swap",

@@ -113,7 +113,7 @@ constexpr Option kPlacementOptions[] = {
     {"--op-offload", kSwitch, kComputing, "undo -nopo",
      [](Config& c, const Argument&) { c.runner.placement.streams_experts = true; }},
     {"--list-devices", kSwitch, kComputing | kWholeProcess, "print the GPUs, and stop",
-     [](Config& c, const Argument&) { c.gpu.lists_devices = true; }},
+     [](Config& c, const Argument&) { c.lists_devices = true; }},
     {"--assume-gpu", list_of("SIZE"), kPlan, "plan for GPUs with this much free, such as 8GiB,24GiB",
      [](Config& c, const Argument& a) {
        for (const Argument& entry : entries(a)) c.gpu.assumed.push_back(size_of(entry));

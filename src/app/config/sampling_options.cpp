@@ -39,7 +39,7 @@ void add_logit_bias(Config& config, const Argument& a) {
 }
 
 void add_dry_breaker(Config& config, const Argument& a) {
-  GenerationConfig& generation = config.generation;
+  session::GenerationOptions& generation = config.generation;
   if (!std::exchange(generation.dry_breakers_given, true) || a.text == "none") generation.dry_breakers.clear();
   if (a.text != "none") generation.dry_breakers.push_back(unescape(a.text));
 }

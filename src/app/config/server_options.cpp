@@ -45,7 +45,7 @@ void set_prefix(Config& config, const Argument& a) {
 
 void set_pooling(Config& config, const Argument& a) {
   constexpr std::array<std::string_view, 3> kNames{"mean", "cls", "last"};
-  config.server.pooling = kNames.at(a.choice(kNames));
+  config.serving.pooling = kNames.at(a.choice(kNames));
 }
 
 void add_origins(Config& config, const Argument& a) {
@@ -63,17 +63,16 @@ void add_origins(Config& config, const Argument& a) {
 
 void set_template(Config& config, const Argument& a) {
   if (a.text != "chatml" && a.text.find('{') == std::string::npos) a.reject("Jinja text, or the name chatml");
-  config.server.chat.template_source = a.text;
+  config.chat.template_source = a.text;
 }
 
 void set_reasoning(Config& config, const Argument& a) {
-  config.server.chat.thinking =
-      to_lower(a.text) == "auto" || a.text == "-1" ? std::nullopt : std::optional(a.boolean());
+  config.chat.thinking = to_lower(a.text) == "auto" || a.text == "-1" ? std::nullopt : std::optional(a.boolean());
 }
 
 void set_reasoning_format(Config& config, const Argument& a) {
   constexpr std::array<std::string_view, 4> kNames{"auto", "none", "deepseek", "deepseek-legacy"};
-  config.server.chat.reasoning_format = kNames.at(a.choice(kNames));
+  config.chat.reasoning_format = kNames.at(a.choice(kNames));
 }
 
 constexpr Option kServerOptions[] = {
@@ -85,17 +84,17 @@ constexpr Option kServerOptions[] = {
     {"-np --parallel --max-batch-size", "N", kServe,
      "requests that run at once, each with the whole context (default: 16)",
      [](Config& c, const Argument& a) {
-       c.server.parallel = a.integer(-1) < 0 ? ServerConfig().parallel : a.count(1, 256);
+       c.serving.parallel = a.integer(-1) < 0 ? session::ServingOptions().parallel : a.count(1, 256);
      }},
     {"--queue", "N", kServe, "further requests that may wait; more get a 503 (default: 256)",
-     [](Config& c, const Argument& a) { c.server.queue_length = a.count(0); }},
+     [](Config& c, const Argument& a) { c.serving.queue_length = a.count(0); }},
     {"--max-new-tokens", "N", kServe, "the longest reply, whatever a request asks for",
-     [](Config& c, const Argument& a) { c.server.longest_reply = a.count(1); }},
+     [](Config& c, const Argument& a) { c.generation.longest_reply = a.count(1); }},
     {"-to --timeout", "SECONDS", kListening, "for a client to send a body, or to read again (default: 120 and 60)",
      [](Config& c, const Argument& a) { c.server.timeout_seconds = a.count(1); }},
     {"-a --alias --model-name --served-model-name", list_of("NAME"), kServe,
      "the model's names; the first is its id (default: the file's name)",
-     [](Config& c, const Argument& a) { add_entries(c.server.aliases, a, ','); }},
+     [](Config& c, const Argument& a) { add_entries(c.serving.aliases, a, ','); }},
     {"--api-key --api-keys", list_of("KEY"), kListening, "ask for one of these keys (default: $LLAMA_API_KEY)",
      [](Config& c, const Argument& a) { add_entries(c.server.api_keys, a, ','); }},
     {"--api-key-file", kFile, kListening, "read --api-key from a file, with a key on each line",
@@ -110,7 +109,7 @@ constexpr Option kServerOptions[] = {
      add_origins},
     {"--api-prefix", "/PREFIX", kListening, "serve every route, and the page, below this path", set_prefix},
     {"--embedding --embeddings", kSwitch, kServe, "serve /v1/embeddings too (default: if the file names a pooling)",
-     [](Config& c, const Argument&) { c.server.embeds = true; }},
+     [](Config& c, const Argument&) { c.serving.embeds = true; }},
     {"--pooling", "last|mean|cls", kServe, "which tokens make an embedding (default: the file's, or last)",
      set_pooling},
     {"--webui --ui", kSwitch, kListening, "serve the web page at / (the default)",
@@ -118,37 +117,37 @@ constexpr Option kServerOptions[] = {
     {"--no-webui --no-ui", kSwitch, kListening, "serve no web page",
      [](Config& c, const Argument&) { c.server.web_page = false; }},
     {"--slots", kSwitch, kServe, "serve /slots (the default)",
-     [](Config& c, const Argument&) { c.server.slots = true; }},
-    {"--no-slots", kSwitch, kServe, "do not serve /slots", [](Config& c, const Argument&) { c.server.slots = false; }},
+     [](Config& c, const Argument&) { c.serving.slots = true; }},
+    {"--no-slots", kSwitch, kServe, "do not serve /slots", [](Config& c, const Argument&) { c.serving.slots = false; }},
     {"--metrics", kSwitch, kServe, "serve /metrics for Prometheus",
-     [](Config& c, const Argument&) { c.server.metrics = true; }},
+     [](Config& c, const Argument&) { c.serving.metrics = true; }},
     {"--grammar", "GBNF", kServe, "constrain replies to this grammar, unless the request names a format",
-     [](Config& c, const Argument& a) { c.server.grammar = a.text; }},
+     [](Config& c, const Argument& a) { c.generation.grammar = a.text; }},
     {"--grammar-file", kFile, kServe, "read --grammar from a file",
-     [](Config& c, const Argument& a) { c.server.grammar = read_file(a.text, kMaxFileBytes); }},
+     [](Config& c, const Argument& a) { c.generation.grammar = read_file(a.text, kMaxFileBytes); }},
     {"-j --json-schema", kJson, kServe, "constrain replies to this schema, unless the request names a format",
-     [](Config& c, const Argument& a) { c.server.json_schema = a.text; }},
+     [](Config& c, const Argument& a) { c.generation.json_schema = a.text; }},
     {"-jf --json-schema-file", kFile, kServe, "read --json-schema from a file",
-     [](Config& c, const Argument& a) { c.server.json_schema = read_file(a.text, kMaxFileBytes); }},
+     [](Config& c, const Argument& a) { c.generation.json_schema = read_file(a.text, kMaxFileBytes); }},
 };
 
 constexpr Option kChatOptions[] = {
     {"--chat-template", "JINJA", kGenerating, "a template's text, or chatml (default: the model's own)", set_template},
     {"--chat-template-file", kFile, kGenerating, "read --chat-template from a file",
-     [](Config& c, const Argument& a) { c.server.chat.template_source = read_file(a.text, kMaxFileBytes); }},
+     [](Config& c, const Argument& a) { c.chat.template_source = read_file(a.text, kMaxFileBytes); }},
     {"--chat-template-kwargs", kJson, kGenerating, "an object of variables for the template",
-     [](Config& c, const Argument& a) { c.server.chat.template_kwargs = a.text; }},
+     [](Config& c, const Argument& a) { c.chat.template_kwargs = a.text; }},
     {"-rea --reasoning", kOptionalBoolean, kGenerating,
      "whether the model thinks (default: auto, as its template has it)", set_reasoning},
     {"--force-think", kSwitch, kGenerating, "the same as --reasoning on",
-     [](Config& c, const Argument&) { c.server.chat.thinking = true; }},
+     [](Config& c, const Argument&) { c.chat.thinking = true; }},
     {"--no-force-think", kSwitch, kGenerating, "the same as --reasoning auto",
-     [](Config& c, const Argument&) { c.server.chat.thinking.reset(); }},
+     [](Config& c, const Argument&) { c.chat.thinking.reset(); }},
     {"--reasoning-effort", "NAME", kServe, "the effort for requests that name none; none turns thinking off",
-     [](Config& c, const Argument& a) { c.server.chat.thinking_effort = a.text; }},
+     [](Config& c, const Argument& a) { c.chat.thinking_effort = a.text; }},
     {"--reasoning-budget", "N", kGenerating, "end the thinking after this many tokens (default: -1, no limit)",
      [](Config& c, const Argument& a) {
-       c.server.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
+       c.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
      }},
     {"--reasoning-format", "NAME", kServe, "auto or deepseek: reasoning apart; none or deepseek-legacy: in the content",
      set_reasoning_format},

@@ -7,7 +7,7 @@
 namespace tandem::config {
 namespace {
 
-using Source = SpeculationConfig::Source;
+using Source = session::SpeculationOptions::Source;
 
 /// All of llama.cpp's n-gram methods select Tandem's single one.
 void set_sources(Config& config, const Argument& a) {
@@ -70,13 +70,6 @@ constexpr Option kSpeculationOptions[] = {
 };
 
 }  // namespace
-
-bool SpeculationConfig::uses(Source source) const {
-  const bool has_file = !draft.path.empty() || !draft.repository.empty();
-  if (named == std::set{Source::None} || (settings.most == 0U && source != Source::Lookahead)) return false;
-  return named.contains(source) || (source == Source::Model && has_file) ||
-         (source == Source::Ngram && named.empty() && !has_file);
-}
 
 std::span<const Option> speculation_options() { return kSpeculationOptions; }
 

@@ -220,7 +220,7 @@ void apply_config_file(Config& config, const std::string& path) {
   for (const Node& document : yaml::parse(read_config_text(path), path)) {
     if (document.kind == Kind::List) fail("{} is a list of models; give it with --models-config-file", path);
     const Identity identity = apply_yaml(config, document, {path, std::filesystem::path(path).parent_path(), true});
-    if (!identity.name.empty()) config.server.aliases.insert(config.server.aliases.begin(), identity.name);
+    if (!identity.name.empty()) config.serving.aliases.insert(config.serving.aliases.begin(), identity.name);
   }
 }
 

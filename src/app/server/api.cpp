@@ -17,14 +17,14 @@ enum class Key { Needed, NotNeeded };
 
 struct Route {
   std::string_view method;
-  std::string_view path;                  ///< One that ends in a slash takes everything below it.
-  void (*answer)(const Service&, Call&);  ///< Null for a route that only a registry has.
+  std::string_view path;                           ///< One that ends in a slash takes everything below it.
+  void (*answer)(const session::Session&, Call&);  ///< Null for a route that only a registry has.
   Key key = Key::Needed;
   void (*answer_for_all)(Registry&, Call&) = nullptr;
 };
 
 /// Looking at a model loads none, and keeps none loaded.
-template <void (*kAnswer)(const Service&, Call&)>
+template <void (*kAnswer)(const session::Session&, Call&)>
 constexpr Route watching(std::string_view path) {
   return {"GET", path, kAnswer, Key::Needed,
           [](Registry& registry, Call& call) { kAnswer(*watch_model(registry, call), call); }};
@@ -89,7 +89,7 @@ http::Response page_response(const webui::Asset& asset) {
            {"Cache-Control", "no-cache"}}};
 }
 
-void dispatch(const Options& options, const Served& served, Call& call) {
+void dispatch(const Options& options, Registry* registry, Call& call) {
   const http::Request& request = call.request();
   const std::string_view path = inner_path(options, request.path);
   const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
@@ -116,31 +116,32 @@ void dispatch(const Options& options, const Served& served, Call& call) {
     response.headers.emplace_back("Allow", route->method);
     return call.respond(std::move(response));
   }
-  if (!served.has_one_model) {
-    if (route->answer_for_all != nullptr) return route->answer_for_all(*served.registry, call);
-    return route->answer(*use_model(*served.registry, call), call);
+  if (registry != nullptr && registry->mode() != Registry::Mode::Permanent) {
+    if (route->answer_for_all != nullptr) return route->answer_for_all(*registry, call);
+    return route->answer(*use_model(*registry, call), call);
   }
   if (route->answer == nullptr) throw Refusal(501, "this server has one model, always loaded; see --models-path");
-  if (served.registry == nullptr) throw Refusal(503, "Loading model");
-  route->answer(*use_only_model(*served.registry, call), call);
+  if (registry == nullptr) throw Refusal(503, "Loading model");
+  route->answer(*use_only_model(*registry, call), call);
 }
 
 }  // namespace
 
-void answer(const Options& options, const Served& served, http::Exchange& exchange) {
+void answer(const Options& options, Registry* registry, http::Exchange& exchange) {
   const http::Request& request = exchange.request();
   http::Headers headers = cors_headers(options.access, request);
   headers.emplace_back("X-Content-Type-Options", "nosniff");
-  Call call(exchange, std::move(headers));
+  Call call(options, exchange, std::move(headers));
   try {
-    dispatch(options, served, call);
+    dispatch(options, registry, call);
   } catch (const std::exception&) {
     if (exchange.responded()) throw;
     const Failure failure = Failure::current();
     call.respond(failure.response(dialect_of(inner_path(options, request.path))));
     // The message is left out, since it may quote the prompt.
     const bool is_waiting =
-        failure.status == 503 && (served.registry == nullptr || !served.has_one_model || request.method == "GET");
+        failure.status == 503 &&
+        (registry == nullptr || registry->mode() != Registry::Mode::Permanent || request.method == "GET");
     if (!is_waiting && !exchange.client_gone()) {
       log::info("{} {} is refused with {}{}", request.method, quote(request.path), failure.status,
                 failure.overflow ? ": " + failure.message : "");
@@ -150,14 +151,6 @@ void answer(const Options& options, const Served& served, http::Exchange& exchan
 
 http::Response transport_error(int status, std::string_view message) {
   return Failure{status, std::string(message)}.response(Dialect::OpenAi);
-}
-
-void log_request(const engine::Progress& progress) {
-  log::info("request {}: prompt of {} tokens, {} reused ({}), {:.1f} tokens/s; {} generated{}, {:.1f} tokens/s; {}",
-            progress.id, progress.prompt_tokens, progress.reused_tokens, progress.reuse_note(), progress.prompt_speed(),
-            progress.generated_tokens,
-            progress.shifts > 0 ? fmt::format(" with {} context shift(s)", progress.shifts) : "",
-            progress.generation_speed(), progress.finish ? name_of(*progress.finish) : name_of(progress.state));
 }
 
 }  // namespace tandem::server

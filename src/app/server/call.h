@@ -7,6 +7,7 @@
 
 #include "app/server/access.h"
 #include "app/server/http/server.h"
+#include "app/server/options.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
 
@@ -16,8 +17,10 @@ namespace tandem::server {
 class Call {
  public:
   /// `headers` are added to the response, even to an error.
-  Call(http::Exchange& exchange, http::Headers headers) : exchange_(exchange), headers_(std::move(headers)) {}
+  Call(const Options& options, http::Exchange& exchange, http::Headers headers)
+      : options_(options), exchange_(exchange), headers_(std::move(headers)) {}
 
+  const Options& server_options() const { return options_; }
   const http::Request& request() const { return exchange_.request(); }
   bool client_gone() const { return exchange_.client_gone(); }
 
@@ -47,6 +50,7 @@ class Call {
  private:
   void write(std::string_view event);
 
+  const Options& options_;
   http::Exchange& exchange_;
   http::Headers headers_;
   std::optional<Caller> caller_;

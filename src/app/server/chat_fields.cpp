@@ -30,7 +30,7 @@ void read_thinking_switch(const Field& field, chat::Thinking& thinking) {
   }
 }
 
-chat::Thinking read_thinking(const Options& options, const Field& body) {
+chat::Thinking read_thinking(const session::ChatOptions& options, const Field& body) {
   chat::Thinking thinking{.budget = options.thinking_budget};
   for (const char* name : {"think", "reasoning", "thinking"}) read_thinking_switch(body[name], thinking);
   if (const Field enabled = body["enable_thinking"]) thinking.enabled = enabled.boolean_or(false);
@@ -71,10 +71,10 @@ std::optional<std::string> wrapped_text(const std::string& type, const Field& pa
 
 }  // namespace
 
-chat::Conversation read_conversation_settings(const Service& service, const Field& body) {
+chat::Conversation read_conversation_settings(const session::Session& session, const Field& body) {
   chat::Conversation conversation;
-  conversation.thinking = read_thinking(service.options, body);
-  conversation.format = read_output_format(service, body);
+  conversation.thinking = read_thinking(session.options().chat, body);
+  conversation.format = read_output_format(session, body);
   if (const Field parallel = body["parallel_tool_calls"]) conversation.parallel_calls = parallel.boolean_or(true);
   if (const Field kwargs = body["chat_template_kwargs"]) {
     // The string "false" would count as true in the template.
@@ -84,16 +84,16 @@ chat::Conversation read_conversation_settings(const Service& service, const Fiel
   return conversation;
 }
 
-chat::Conversation with_system_prompt(const Service& service, chat::Conversation conversation) {
+chat::Conversation with_system_prompt(const session::Session& session, chat::Conversation conversation) {
   const auto instructs = [](const chat::Message& message) {
     return message.role == "system" || message.role == "developer";
   };
-  if (service.options.system_prompt && std::ranges::none_of(conversation.messages, instructs))
-    conversation.messages.insert(conversation.messages.begin(), {"system", *service.options.system_prompt});
+  if (session.options().chat.system_prompt && std::ranges::none_of(conversation.messages, instructs))
+    conversation.messages.insert(conversation.messages.begin(), {"system", *session.options().chat.system_prompt});
   return conversation;
 }
 
-chat::OutputFormat read_output_format(const Service& service, const Field& body) {
+chat::OutputFormat read_output_format(const session::Session& session, const Field& body) {
   std::vector<chat::OutputFormat> formats;
   const Field shape = body["response_format"]
                           .or_else(body["text"].json().is_object() ? body["text"]["format"] : body["response_format"])
@@ -106,7 +106,7 @@ chat::OutputFormat read_output_format(const Service& service, const Field& body)
   }
   if (formats.size() > 1) body.reject("has more than one of a response format, json_schema and grammar; give one");
   if (!formats.empty()) return std::move(formats.front());
-  return shape || body["grammar"] ? chat::OutputFormat() : service.default_format;
+  return shape || body["grammar"] ? chat::OutputFormat() : session.default_format();
 }
 
 chat::ToolChoice read_tool_choice(const Field& field) {

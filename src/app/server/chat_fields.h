@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/server/call.h"
-#include "app/server/service.h"
+#include "session/session.h"
 #include "text/chat/conversation.h"
 
 /// The parts of a conversation that the APIs spell alike. Each takes every API's spelling.
@@ -9,12 +9,12 @@ namespace tandem::server {
 
 /// A conversation with no messages or tools: thinking, the output format and the template's variables, over the
 /// server's defaults.
-chat::Conversation read_conversation_settings(const Service& service, const Field& body);
+chat::Conversation read_conversation_settings(const session::Session& session, const Field& body);
 
 /// Adds --system-prompt, unless the conversation has a system message.
-chat::Conversation with_system_prompt(const Service& service, chat::Conversation conversation);
+chat::Conversation with_system_prompt(const session::Session& session, chat::Conversation conversation);
 
-chat::OutputFormat read_output_format(const Service& service, const Field& body);
+chat::OutputFormat read_output_format(const session::Session& session, const Field& body);
 
 /// "auto", "none", "required" or "any", or an object of such a type, or one that names a tool.
 chat::ToolChoice read_tool_choice(const Field& field);

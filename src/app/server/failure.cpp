@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/os/file.h"
 #include "compute/ops/device.h"
+#include "session/registry.h"
 
 namespace tandem::server {
 namespace {
@@ -32,6 +33,10 @@ Failure Failure::current() {
   } catch (const FileChanged& error) {
     log::error("{}", error.what());
     return {503, error.what()};
+  } catch (const session::UnknownModel& error) {
+    return {404, error.what()};
+  } catch (const session::LoadFailure& error) {
+    return {500, error.what()};
   } catch (const Refusal& error) {
     return {error.status, error.what()};
   } catch (const ops::DeviceFault& error) {

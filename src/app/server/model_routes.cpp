@@ -1,7 +1,6 @@
 // The routes that concern all models of a registry, and the choice of one for the others.
 
 #include "app/server/failure.h"
-#include "app/server/registry.h"
 #include "app/server/routes.h"
 #include "base/text.h"
 
@@ -25,11 +24,11 @@ std::string requested_name(Call& call) {
 }
 
 /// Anyone may list the models, so the list says that one is broken and not why.
-Json describe_offer(Registry& registry, const Offer& offer) {
-  const Registry::Lease service = registry.peek(offer);
-  Json entry = service ? describe_model(*service) : describe_model(offer.names.front(), 0);
-  entry["aliases"] = offer.names;
-  entry["status"] = {{"value", service ? "loaded" : "unloaded"}, {"failed", !offer.fault.empty()}};
+Json describe_entry(Registry& registry, const session::ModelEntry& model) {
+  const Registry::Handle session = registry.peek(model);
+  Json entry = session ? describe_model(*session) : describe_model(model.names.front(), 0);
+  entry["aliases"] = model.names;
+  entry["status"] = {{"value", session ? "loaded" : "unloaded"}, {"failed", !model.fault.empty()}};
   return entry;
 }
 
@@ -37,15 +36,14 @@ Json describe_offer(Registry& registry, const Offer& offer) {
 
 /// One broken model of many leaves the server healthy. A server with one model is healthy once that loads again.
 void get_registry_health(Registry& registry, Call& call) {
-  if (const std::optional<Offer> failed = registry.last_failed(); failed && failed->takes_any_name)
-    use_only_model(registry, call);
+  if (registry.mode() == Registry::Mode::Single && registry.has_failed_to_load()) use_only_model(registry, call);
   call.reply({{"status", "ok"}});
 }
 
 void get_registry_models(Registry& registry, Call& call) {
   Json entries = Json::array();
-  for (const Offer& offer : registry.offers()) {
-    if (offer.is_listed) entries.push_back(describe_offer(registry, offer));
+  for (const session::ModelEntry& model : registry.entries()) {
+    if (model.is_listed) entries.push_back(describe_entry(registry, model));
   }
   call.reply(model_list(std::move(entries)));
 }
@@ -53,7 +51,7 @@ void get_registry_models(Registry& registry, Call& call) {
 void get_registry_model(Registry& registry, Call& call) {
   constexpr std::string_view kBefore = "/models/";
   const std::string_view path = call.request().path;
-  call.reply(describe_offer(registry,
+  call.reply(describe_entry(registry,
                             registry.find(without_percent_escapes(path.substr(path.find(kBefore) + kBefore.size())))));
 }
 
@@ -67,22 +65,22 @@ void post_unload(Registry& registry, Call& call) {
   call.reply({{"success", true}});
 }
 
-std::shared_ptr<const Service> use_model(Registry& registry, Call& call) {
+Registry::Handle use_model(Registry& registry, Call& call) {
   return registry.acquire(registry.find(requested_name(call)), [&] { return call.client_gone(); });
 }
 
-std::shared_ptr<const Service> use_only_model(Registry& registry, Call& call) {
+Registry::Handle use_only_model(Registry& registry, Call& call) {
   try {
-    return registry.acquire(registry.offers().front(), [&] { return call.client_gone(); });
-  } catch (const Refusal& refusal) {
-    throw Refusal(503, refusal.what());
+    return registry.acquire(registry.entries().front(), [&] { return call.client_gone(); });
+  } catch (const session::LoadFailure& failure) {
+    throw Refusal(503, failure.what());
   }
 }
 
-std::shared_ptr<const Service> watch_model(Registry& registry, Call& call) {
+Registry::Handle watch_model(Registry& registry, Call& call) {
   const std::string name = requested_name(call);
-  if (Registry::Lease service = name.empty() ? registry.peek_latest() : registry.peek(registry.find(name)))
-    return service;
+  if (Registry::Handle session = name.empty() ? registry.peek_latest() : registry.peek(registry.find(name)))
+    return session;
   throw Refusal(503,
                 fmt::format("{} loaded; a request loads it", name.empty() ? "no model is" : quote(name) + " is not"));
 }

@@ -48,20 +48,20 @@ Json describe_requests(const Range& requests) {
 
 }  // namespace
 
-void get_slots(const Service& service, Call& call) {
-  if (!service.options.slots) throw Refusal(501, "/slots is off; start the server without --no-slots");
-  std::vector<Progress> running = service.engine.status(call.caller().visible_client()).live;
+void get_slots(const session::Session& session, Call& call) {
+  if (!session.options().serving.slots) throw Refusal(501, "/slots is off; start the server without --no-slots");
+  std::vector<Progress> running = session.engine().status(call.caller().visible_client()).live;
   std::erase_if(running, std::not_fn(is_running));
-  const size_t count = service.engine.runner().plan().sequences;
+  const size_t count = session.engine().runner().plan().sequences;
   if (std::ranges::count(split(call.request().query, '&'), "fail_on_no_slot=1") != 0 &&
-      std::cmp_greater_equal(std::ranges::count_if(service.engine.status().live, is_running), count)) {
+      std::cmp_greater_equal(std::ranges::count_if(session.engine().status().live, is_running), count)) {
     throw Refusal(503, "no slot available");
   }
   Json slots = Json::array();
   for (size_t i = 0; i < count; ++i) {
     Json slot{{"id", i},
-              {"n_ctx", service.engine.context()},
-              {"speculative", service.engine.runner().capacity().draft_rows > 0}};
+              {"n_ctx", session.engine().context()},
+              {"speculative", session.engine().runner().capacity().draft_rows > 0}};
     slot["is_processing"] = i < running.size();
     if (i < running.size()) {
       slot["id_task"] = running[i].id;
@@ -74,9 +74,9 @@ void get_slots(const Service& service, Call& call) {
   call.reply(slots);
 }
 
-void get_metrics(const Service& service, Call& call) {
-  if (!service.options.metrics) throw Refusal(501, "/metrics is off; start the server with --metrics");
-  const engine::Status status = service.engine.status(call.caller().visible_client());
+void get_metrics(const session::Session& session, Call& call) {
+  if (!session.options().serving.metrics) throw Refusal(501, "/metrics is off; start the server with --metrics");
+  const engine::Status status = session.engine().status(call.caller().visible_client());
   const engine::Totals& totals = status.totals;
   const auto running = std::ranges::count_if(status.live, is_running);
   std::string text;
@@ -112,13 +112,13 @@ void get_metrics(const Service& service, Call& call) {
   call.respond({200, "text/plain; version=0.0.4", std::move(text)});
 }
 
-void get_status(const Service& service, Call& call) {
-  const engine::Status status = service.engine.status(call.caller().visible_client());
+void get_status(const session::Session& session, Call& call) {
+  const engine::Status status = session.engine().status(call.caller().visible_client());
   const engine::Totals& totals = status.totals;
-  const exec::MemoryPlan& plan = service.engine.runner().plan();
-  call.reply({{"model", service.options.model_id},
-              {"device", service.engine.runner().description()},
-              {"uptime_seconds", service.uptime.seconds()},
+  const exec::MemoryPlan& plan = session.engine().runner().plan();
+  call.reply({{"model", session.id()},
+              {"device", session.engine().runner().description()},
+              {"uptime_seconds", session.uptime_seconds()},
               {"memory",
                {{"weights", plan.resident_bytes},
                 {"mapped", plan.mapped_bytes},

@@ -63,8 +63,8 @@ std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer&
   return prompts;
 }
 
-Tokens infill_prompt(const Service& service, const Gap& gap, size_t max_tokens) {
-  const tokenizer::Tokenizer& tokenizer = service.tokenizer();
+Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max_tokens) {
+  const tokenizer::Tokenizer& tokenizer = session.tokenizer();
   const tokenizer::FimTokens& fim = tokenizer.fim();
   if (!fim.prefix || !fim.suffix || !fim.middle) {
     throw Refusal(501, "this model has no fill-in-the-middle tokens; use one that was trained for it");
@@ -82,7 +82,7 @@ Tokens infill_prompt(const Service& service, const Gap& gap, size_t max_tokens) 
   }
 
   constexpr size_t kMarkers = 3;
-  const size_t context = service.engine.context();
+  const size_t context = session.engine().context();
   size_t room = context - std::min(context, std::clamp<size_t>(max_tokens, 1, context / 4) + prompt.size() + kMarkers);
   suffix.resize(std::min(suffix.size(), std::max(room / 4, room - std::min(room, prefix.size()))));
   room -= suffix.size();
@@ -97,22 +97,22 @@ Tokens infill_prompt(const Service& service, const Gap& gap, size_t max_tokens) 
   return prompt;
 }
 
-std::vector<engine::Request> raw_requests(const Service& service, Call& call, const Settings& settings,
+std::vector<engine::Request> raw_requests(const session::Session& session, Call& call, const Settings& settings,
                                           std::span<const Tokens> prompts) {
   const size_t count = prompts.size() * settings.choices;
   if (count > kMaxChoices) call.body().reject(fmt::format("asks for {} choices; the most is {}", count, kMaxChoices));
   // The engine would say so too, but only after the prompt had been copied for every choice.
   for (const Tokens& prompt : prompts) {
-    if (prompt.size() >= service.engine.context())
-      throw engine::ContextOverflow(prompt.size(), service.engine.context());
+    if (prompt.size() >= session.engine().context())
+      throw engine::ContextOverflow(prompt.size(), session.engine().context());
   }
-  const chat::OutputFormat format = read_output_format(service, call.body());
+  const chat::OutputFormat format = read_output_format(session, call.body());
   std::vector<engine::Request> requests;
   for (size_t i = 0; i < count; ++i) {
     engine::Request& request = requests.emplace_back(settings.request(i % settings.choices));
     request.prompt = prompts[i / settings.choices];
-    if (request.prompt.empty() && service.tokenizer().bos()) request.prompt.push_back(*service.tokenizer().bos());
-    chat::Constrained bound = service.chat.constrain(format);
+    if (request.prompt.empty() && session.tokenizer().bos()) request.prompt.push_back(*session.tokenizer().bos());
+    chat::Constrained bound = session.chat().constrain(format);
     for (const std::string& warning : bound.warnings) call.warn(warning);
     request.constraint = std::move(bound.constraint);
     request.visible_control_tokens = std::move(bound.visible_control_tokens);

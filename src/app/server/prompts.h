@@ -24,10 +24,10 @@ struct Gap {
 };
 
 /// A fill-in-the-middle prompt. What does not fit beside `max_tokens` is dropped, furthest from the gap first.
-Tokens infill_prompt(const Service& service, const Gap& gap, size_t max_tokens);
+Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max_tokens);
 
 /// One request for each choice of each prompt, bound by the call's grammar or schema.
-std::vector<engine::Request> raw_requests(const Service& service, Call& call, const Settings& settings,
+std::vector<engine::Request> raw_requests(const session::Session& session, Call& call, const Settings& settings,
                                           std::span<const Tokens> prompts);
 
 }  // namespace tandem::server

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "base/version/version.h"
 
 namespace tandem::server {
 
@@ -20,9 +21,7 @@ std::string random_id(std::string_view prefix) {
 
 int64_t unix_time() { return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()); }
 
-bool was_cut_short(const engine::Progress& progress) {
-  return progress.finish == engine::Finish::MaxTokens || progress.finish == engine::Finish::ContextFull;
-}
+std::string build_name() { return fmt::format("tandem-{}", version::number()); }
 
 Json usage_of(std::span<const engine::Progress> generations, size_t choices) {
   size_t prompt = 0;
@@ -81,6 +80,11 @@ Json logprob_entry(const tokenizer::Tokenizer& tokenizer, const engine::Generate
   Json& top = entry["top_logprobs"] = Json::array();
   for (const auto& [id, logprob] : token.top) top.push_back(describe(id, logprob));
   return entry;
+}
+
+Json logprob_entry(const tokenizer::Tokenizer& tokenizer, const session::Turn& turn, const session::Turn::Step& step) {
+  return step.scored_token != nullptr ? logprob_entry(tokenizer, *step.scored_token, turn.visible_control_tokens())
+                                      : Json();
 }
 
 }  // namespace tandem::server

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "engine/request.h"
+#include "session/turn.h"
 #include "text/tokenizer/tokenizer.h"
 
 /// The parts that several APIs' replies share.
@@ -13,9 +13,8 @@ namespace tandem::server {
 /// `prefix` and 24 random letters and digits.
 std::string random_id(std::string_view prefix);
 int64_t unix_time();
-
-/// Whether a limit on tokens ended the generation.
-bool was_cut_short(const engine::Progress& progress);
+/// "tandem-" and the version, for system_fingerprint and build_info.
+std::string build_name();
 
 /// OpenAI's usage. Each run of `choices` generations has one prompt, which counts once.
 Json usage_of(std::span<const engine::Progress> generations, size_t choices);
@@ -37,5 +36,8 @@ Json bytes_of(std::string_view text);
 /// A token's entry in a list of log-probabilities. Control tokens have no text, except those in `visible`.
 Json logprob_entry(const tokenizer::Tokenizer& tokenizer, const engine::GeneratedToken& token,
                    std::span<const Token> visible = {});
+
+/// The entry for the token of a turn's step, or null if the step has none.
+Json logprob_entry(const tokenizer::Tokenizer& tokenizer, const session::Turn& turn, const session::Turn::Step& step);
 
 }  // namespace tandem::server

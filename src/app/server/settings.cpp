@@ -103,8 +103,8 @@ void warn_of_missing_samplers(Call& call) {
   }
 }
 
-Sampling read_sampling(const Service& service, const Field& body) {
-  Sampling settings = service.options.sampling;
+Sampling read_sampling(const session::Session& session, const Field& body) {
+  Sampling settings = session.model().sampling;
   if (const Field alias = body["repetition_penalty"]) settings.repeat_penalty = read_float(alias);
   for (const auto& [name, member] : kReals) {
     if (const Field field = body[name]) settings.*member = read_float(field);
@@ -119,24 +119,24 @@ Sampling read_sampling(const Service& service, const Field& body) {
     settings.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>() : seed.integer();
     if (seed.integer() == -1 || seed.integer() == UINT32_MAX) settings.seed.reset();
   }
-  if (const Field bias = body["logit_bias"]) settings.logit_bias = read_logit_bias(bias, service.tokenizer());
+  if (const Field bias = body["logit_bias"]) settings.logit_bias = read_logit_bias(bias, session.tokenizer());
   if (const Field breakers = body["dry_sequence_breakers"]; breakers && settings.dry_multiplier != 0) {
     settings.dry_sequence_breakers =
-        engine::dry_breakers(service.tokenizer(), read_strings(breakers, kMaxDryBreakers, kMaxDryBreakerBytes));
+        engine::dry_breakers(session.tokenizer(), read_strings(breakers, kMaxDryBreakers, kMaxDryBreakerBytes));
     if (settings.dry_sequence_breakers.size() > kMaxDryBreakerSpellings) {
       breakers.reject("can be spelt in too many ways; give fewer, or shorter ones");
     }
   }
-  sampling::validate(settings, service.tokenizer().size());
+  sampling::validate(settings, session.tokenizer().size());
   return settings;
 }
 
 }  // namespace
 
-CacheSettings::CacheSettings(const Service& service, Call& call)
+CacheSettings::CacheSettings(const session::Session& session, Call& call)
     : caller_(call.caller()),
-      reuse_prompt_(call.body()["cache_prompt"].boolean_or(service.options.cache_prompt)),
-      save_to_disk_(service.options.cache_prompt) {
+      reuse_prompt_(call.body()["cache_prompt"].boolean_or(session.options().generation.cache_prompt)),
+      save_to_disk_(session.options().generation.cache_prompt) {
   const Field salt = call.body()["cache_salt"];
   if (!salt) return;
   // An unset variable in a client must not put its prompts in a namespace that others can guess.
@@ -151,26 +151,29 @@ engine::Request CacheSettings::request() const {
           .client = caller_.id};
 }
 
-Settings::Settings(const Service& service, Call& call)
-    : sampling(read_sampling(service, call.body())), max_tokens(service.options.max_tokens), cache(service, call) {
+Settings::Settings(const session::Session& session, Call& call)
+    : sampling(read_sampling(session, call.body())),
+      max_tokens(session.options().generation.max_tokens),
+      cache(session, call) {
   const Field body = call.body();
   warn_of_missing_samplers(call);
   for (const char* name : {"max_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"}) {
     if (const Field limit = body[name]) max_tokens = limit.limit();
   }
-  max_tokens = std::min(max_tokens, service.options.longest_reply);
-  if (service.options.context_shift) {
+  max_tokens = std::min(max_tokens, session.options().generation.longest_reply);
+  if (session.options().generation.shifts_context) {
     // The context no longer ends a reply, and an unstreamed one is held in memory.
     constexpr size_t kLongestReply = size_t{1} << 20;
     max_tokens = std::min(max_tokens, kLongestReply);
-    shift = {.kept = body["n_keep"] ? body["n_keep"].limit() : service.options.kept_tokens,
+    shift = {.kept = body["n_keep"] ? body["n_keep"].limit() : session.options().generation.kept_tokens,
              .discarded = body["n_discard"] ? static_cast<size_t>(body["n_discard"].integer(0, INT32_MAX)) : 0};
   }
   stop_strings = read_strings(body["stop_sequences"].or_else(body["stop"]), kMaxStopStrings, kMaxStopBytes);
-  stop_strings.insert(stop_strings.end(), service.options.stop_strings.begin(), service.options.stop_strings.end());
+  stop_strings.insert(stop_strings.end(), session.options().generation.stop_strings.begin(),
+                      session.options().generation.stop_strings.end());
   if (const Field count = body["n_cmpl"].or_else(body["n"]))
     choices = static_cast<size_t>(count.integer(1, kMaxChoices));
-  ignore_eos = body["ignore_eos"].boolean_or(service.options.ignore_eos);
+  ignore_eos = body["ignore_eos"].boolean_or(session.options().generation.ignore_end);
   timings_per_token = body["timings_per_token"].boolean_or(false);
   return_progress = body["return_progress"].boolean_or(false);
 }
@@ -196,6 +199,16 @@ Json Settings::describe() const {
   result["stop"] = stop_strings;
   result["n_probs"] = top_logprobs.value_or(0);
   result["ignore_eos"] = ignore_eos;
+  return result;
+}
+
+Turns prepare_turns(const session::Session& session, Call& call, const chat::Conversation& conversation,
+                    const Settings& settings) {
+  Turns result;
+  for (size_t choice = 0; choice < settings.choices; ++choice) {
+    result.turns.push_back(session.prepare_turn(conversation, result.requests.emplace_back(settings.request(choice))));
+    for (const std::string& warning : result.turns.back().warnings()) call.warn(warning);
+  }
   return result;
 }
 

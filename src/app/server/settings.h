@@ -1,15 +1,15 @@
 #pragma once
 
 #include "app/server/call.h"
-#include "app/server/service.h"
 #include "engine/request.h"
+#include "session/session.h"
 
 namespace tandem::server {
 
 /// Whose a request is and how it may use the prompt cache, from its API key, `cache_prompt` and `cache_salt`.
 class CacheSettings {
  public:
-  CacheSettings(const Service& service, Call& call);
+  CacheSettings(const session::Session& session, Call& call);
 
   /// A request that has these settings and nothing else.
   engine::Request request() const;
@@ -22,7 +22,7 @@ class CacheSettings {
 /// The fields that all generation routes share: sampling, limits and stop strings, over the server's defaults.
 class Settings {
  public:
-  Settings(const Service& service, Call& call);
+  Settings(const session::Session& session, Call& call);
 
   /// The engine request for one choice, without its prompt or constraint. Choices differ in their seeds.
   engine::Request request(size_t choice) const;
@@ -44,6 +44,15 @@ class Settings {
   bool timings_per_token;
   bool return_progress;
 };
+
+/// One request, and one reader of its reply, for each choice.
+struct Turns {
+  std::vector<engine::Request> requests;
+  std::vector<session::Turn> turns;
+};
+
+Turns prepare_turns(const session::Session& session, Call& call, const chat::Conversation& conversation,
+                    const Settings& settings);
 
 /// The number of likeliest tokens that `field` asks for.
 size_t read_top_logprobs(const Field& field);

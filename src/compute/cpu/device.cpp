@@ -44,11 +44,11 @@ std::unique_ptr<ops::Part> Device::load(const ops::Program& program, const ops::
   return executor;
 }
 
-Ceilings Device::measure_ceilings(uint64_t bytes) {
+ops::Ceilings Device::measure_ceilings(uint64_t bytes) {
   const size_t pieces = ceil_div(bytes, kMiB);
   const Region memory(pieces * kMiB, "measuring memory bandwidth");
   threads_->for_each(pieces, [&](size_t piece, size_t) { std::memset(memory.data() + piece * kMiB, 1, kMiB); });
-  Ceilings best;
+  ops::Ceilings best;
   for (int attempt = 0; attempt < 8; ++attempt) {
     const Stopwatch reading;
     threads_->for_each(pieces, [&](size_t piece, size_t) { kernels_.read_memory(memory.data() + piece * kMiB, kMiB); });

@@ -6,14 +6,9 @@
 #include "base/thread_pool.h"
 #include "compute/cpu/kernels.h"
 #include "compute/ops/device.h"
+#include "compute/ops/work.h"
 
 namespace tandem::cpu {
-
-/// This machine's peak memory bandwidth and arithmetic rate, as measured.
-struct Ceilings {
-  double bytes_per_second = 0;  ///< Reading memory.
-  double macs_per_second = 0;   ///< 8-bit multiply-adds between registers, summed in 16 bits.
-};
 
 /// Where the CPU's threads and weights go: --numa and --mlock.
 struct Placement {
@@ -38,7 +33,7 @@ class Device final : public ops::Device {
 
   /// Takes a fraction of a second. It reads `bytes` of new memory, which should be several times the processor's
   /// caches.
-  Ceilings measure_ceilings(uint64_t bytes);
+  ops::Ceilings measure_ceilings(uint64_t bytes);
 
  private:
   const Kernels& kernels_;

@@ -5,6 +5,12 @@
 /// The least work that a program must do, for sizing prefill chunks and for comparing speed with hardware limits.
 namespace tandem::ops {
 
+/// This machine's peak memory bandwidth and arithmetic rate, as measured.
+struct Ceilings {
+  double bytes_per_second = 0;  ///< Reading memory.
+  double macs_per_second = 0;   ///< 8-bit multiply-adds between registers, summed in 16 bits.
+};
+
 /// The arithmetic for one token, in multiply-adds (MACs).
 struct TokenWork {
   double row_macs = 0;    ///< Products with weights and recurrent state, for every row.

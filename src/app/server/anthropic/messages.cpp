@@ -4,7 +4,7 @@
 #include "app/server/generate.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
-#include "app/server/turn.h"
+#include "app/server/settings.h"
 
 namespace tandem::server {
 namespace {
@@ -12,11 +12,11 @@ namespace {
 /// Clients send a signature back unread, but some drop a thinking block whose signature is empty.
 constexpr std::string_view kSignature = "unsigned";
 
-std::string_view stop_reason(const Turn& turn) {
+std::string_view stop_reason(const session::Turn& turn) {
   switch (turn.end()) {
-    case Turn::End::Calls: return "tool_use";
-    case Turn::End::StopString: return "stop_sequence";
-    case Turn::End::Length: return "max_tokens";
+    case session::Turn::End::Calls: return "tool_use";
+    case session::Turn::End::StopString: return "stop_sequence";
+    case session::Turn::End::Length: return "max_tokens";
     default: return "end_turn";
   }
 }
@@ -33,13 +33,13 @@ Json input_of(const std::string& arguments) {
 
 class MessagesReply : public Reply {
  public:
-  MessagesReply(const Service& service, Call& call, Turn turn)
-      : options_(service.options), call_(call), turn_(std::move(turn)) {}
+  MessagesReply(const session::Session& session, Call& call, session::Turn turn)
+      : session_(session), call_(call), turn_(std::move(turn)) {}
 
   void begin() override { call_.send_named({{"type", "message_start"}, {"message", message(Json::array())}}); }
 
   void advance(size_t /*choice*/, const engine::Update& update) override {
-    for (const Turn::Step& step : turn_.read(update)) {
+    for (const session::Turn::Step& step : turn_.read(update)) {
       for (const chat::Event& event : step.events) std::visit([&](const auto& e) { add(e); }, event);
     }
   }
@@ -120,7 +120,7 @@ class MessagesReply : public Reply {
     return {{"id", id_},
             {"type", "message"},
             {"role", "assistant"},
-            {"model", options_.model_id},
+            {"model", session_.id()},
             {"content", std::move(content)},
             {"stop_reason", nullptr},
             {"stop_sequence", nullptr},
@@ -128,8 +128,9 @@ class MessagesReply : public Reply {
   }
 
   Json ending() const {
-    return {{"stop_reason", stop_reason(turn_)},
-            {"stop_sequence", turn_.end() == Turn::End::StopString ? Json(turn_.progress().stop_string) : Json()}};
+    return {
+        {"stop_reason", stop_reason(turn_)},
+        {"stop_sequence", turn_.end() == session::Turn::End::StopString ? Json(turn_.progress().stop_string) : Json()}};
   }
 
   /// What the cache holds is not known when a stream starts, so its last event corrects the counts.
@@ -141,9 +142,9 @@ class MessagesReply : public Reply {
             {"output_tokens", progress.generated_tokens}};
   }
 
-  const Options& options_;
+  const session::Session& session_;
   Call& call_;
-  Turn turn_;
+  session::Turn turn_;
   const std::string id_ = random_id("msg_");
   Json::array_t blocks_;
   std::string arguments_;
@@ -153,16 +154,16 @@ class MessagesReply : public Reply {
 
 }  // namespace
 
-void post_messages(const Service& service, Call& call) {
-  const Settings settings(service, call);
+void post_messages(const session::Session& session, Call& call) {
+  const Settings settings(session, call);
   settings.require_one_choice();
-  auto [requests, turns] = prepare_turns(service, call, read_messages_request(service, call), settings);
-  MessagesReply reply(service, call, std::move(turns.front()));
-  generate(service.engine, call, std::move(requests), reply);
+  auto [requests, turns] = prepare_turns(session, call, read_messages_request(session, call), settings);
+  MessagesReply reply(session, call, std::move(turns.front()));
+  generate(session.engine(), call, std::move(requests), reply);
 }
 
-void post_count_tokens(const Service& service, Call& call) {
-  call.reply({{"input_tokens", service.chat.tokenize(read_messages_request(service, call)).size()}});
+void post_count_tokens(const session::Session& session, Call& call) {
+  call.reply({{"input_tokens", session.chat().tokenize(read_messages_request(session, call)).size()}});
 }
 
 }  // namespace tandem::server

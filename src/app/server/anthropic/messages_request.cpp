@@ -50,9 +50,9 @@ void add_turn(const Field& turn, std::vector<chat::Message>& messages) {
 
 }  // namespace
 
-chat::Conversation read_messages_request(const Service& service, Call& call) {
+chat::Conversation read_messages_request(const session::Session& session, Call& call) {
   const Field body = call.body();
-  chat::Conversation conversation = read_conversation_settings(service, body);
+  chat::Conversation conversation = read_conversation_settings(session, body);
   add_system(body["system"], conversation.messages);
   const std::vector<Field> turns = body["messages"].items();
   if (turns.empty()) body["messages"].reject("must be a list of at least one message");
@@ -71,7 +71,7 @@ chat::Conversation read_messages_request(const Service& service, Call& call) {
   if (choice.json().is_object() && choice["disable_parallel_tool_use"].boolean_or(false)) {
     conversation.parallel_calls = false;
   }
-  return with_system_prompt(service, std::move(conversation));
+  return with_system_prompt(session, std::move(conversation));
 }
 
 }  // namespace tandem::server

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "app/server/call.h"
-#include "app/server/service.h"
+#include "session/session.h"
 #include "text/chat/conversation.h"
 
 namespace tandem::server {
 
 /// The body of a call to Anthropic's /v1/messages.
-chat::Conversation read_messages_request(const Service& service, Call& call);
+chat::Conversation read_messages_request(const session::Session& session, Call& call);
 
 }  // namespace tandem::server

@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMaxResponseFields = 64;
 
 std::string_view stop_type(const engine::Progress& progress) {
-  if (was_cut_short(progress)) return "limit";
+  if (session::was_cut_short(progress)) return "limit";
   return progress.finish == engine::Finish::StopString ? "word" : "eos";
 }
 
@@ -34,8 +34,8 @@ Json select(const Json& result, std::span<const std::string> paths) {
 
 class NativeReply : public Reply {
  public:
-  NativeReply(const Service& service, Call& call, const Settings& settings, std::span<const Tokens> prompts)
-      : service_(service),
+  NativeReply(const session::Session& session, Call& call, const Settings& settings, std::span<const Tokens> prompts)
+      : session_(session),
         call_(call),
         settings_(settings),
         prompts_(prompts),
@@ -90,7 +90,7 @@ class NativeReply : public Reply {
     for (const engine::GeneratedToken& token : tokens) {
       content += token.text;
       if (return_tokens_ || call_.streaming()) ids.emplace_back(token.token);
-      if (settings_.top_logprobs) probabilities.push_back(logprob_entry(service_.tokenizer(), token));
+      if (settings_.top_logprobs) probabilities.push_back(logprob_entry(session_.tokenizer(), token));
     }
     Json body{{"index", index},
               {"content", std::move(content)},
@@ -111,8 +111,8 @@ class NativeReply : public Reply {
     const engine::Progress& progress = choice.progress;
     Json body = describe(index, choice.tokens);
     body["stop"] = true;
-    body["model"] = service_.options.model_id;
-    body["prompt"] = service_.tokenizer().decode(prompts_[index / settings_.choices], true);
+    body["model"] = session_.id();
+    body["prompt"] = session_.tokenizer().decode(prompts_[index / settings_.choices], true);
     body["has_new_line"] = choice.has_new_line;
     body["truncated"] = progress.finish == engine::Finish::ContextFull || progress.shifts > 0;
     body["stop_type"] = stop_type(progress);
@@ -124,7 +124,7 @@ class NativeReply : public Reply {
     return fields_.empty() ? std::move(body) : select(body, fields_);
   }
 
-  const Service& service_;
+  const session::Session& session_;
   Call& call_;
   const Settings& settings_;
   std::span<const Tokens> prompts_;
@@ -133,26 +133,26 @@ class NativeReply : public Reply {
   std::vector<Choice> choices_;
 };
 
-void complete(const Service& service, Call& call, Settings settings, std::span<const Tokens> prompts) {
+void complete(const session::Session& session, Call& call, Settings settings, std::span<const Tokens> prompts) {
   if (const size_t count = read_top_logprobs(call.body()["n_probs"]); count > 0) settings.top_logprobs = count;
-  auto requests = raw_requests(service, call, settings, prompts);
-  NativeReply reply(service, call, settings, prompts);
-  generate(service.engine, call, std::move(requests), reply);
+  auto requests = raw_requests(session, call, settings, prompts);
+  NativeReply reply(session, call, settings, prompts);
+  generate(session.engine(), call, std::move(requests), reply);
 }
 
 }  // namespace
 
-void post_native_completion(const Service& service, Call& call) {
-  complete(service, call, Settings(service, call), read_prompts(call.body()["prompt"], service.tokenizer()));
+void post_native_completion(const session::Session& session, Call& call) {
+  complete(session, call, Settings(session, call), read_prompts(call.body()["prompt"], session.tokenizer()));
 }
 
-void post_infill(const Service& service, Call& call) {
+void post_infill(const session::Session& session, Call& call) {
   const Field body = call.body();
-  const Settings settings(service, call);
+  const Settings settings(session, call);
   const Gap gap{body["input_prefix"], body["input_suffix"], body["prompt"], body["input_extra"]};
   if (!gap.prefix && !gap.suffix) gap.prefix.reject("is missing; give the text before the gap");
-  const Tokens prompt = infill_prompt(service, gap, settings.max_tokens);
-  complete(service, call, settings, {&prompt, 1});
+  const Tokens prompt = infill_prompt(session, gap, settings.max_tokens);
+  complete(session, call, settings, {&prompt, 1});
 }
 
 }  // namespace tandem::server

@@ -1,20 +1,21 @@
 // What is served: /health, /models and /props.
 
 #include "app/server/failure.h"
+#include "app/server/report.h"
 #include "app/server/routes.h"
 #include "app/server/settings.h"
 
 namespace tandem::server {
 namespace {
 
-Json model_size(const Service& service, std::string_view key) {
-  const formats::Metadata& metadata = service.model.metadata();
+Json model_size(const session::Session& session, std::string_view key) {
+  const formats::Metadata& metadata = session.model().gguf.metadata();
   const std::string_view architecture = metadata.string("general.architecture").value_or("");
   return metadata.integer(fmt::format("{}.{}", architecture, key), 0, INT64_MAX).value_or(0);
 }
 
-std::string_view spelling(const Service& service, std::optional<Token> token) {
-  return token ? service.tokenizer().piece(*token, true) : "";
+std::string_view spelling(const session::Session& session, std::optional<Token> token) {
+  return token ? session.tokenizer().piece(*token, true) : "";
 }
 
 }  // namespace
@@ -32,23 +33,23 @@ Json describe_model(const std::string& id, int64_t created) {
 }
 
 /// With the context under each name that some client reads.
-Json describe_model(const Service& service) {
+Json describe_model(const session::Session& session) {
   uint64_t parameters = 0;
   uint64_t bytes = 0;
-  for (const formats::Tensor& tensor : service.model.tensors()) {
+  for (const formats::Tensor& tensor : session.model().gguf.tensors()) {
     parameters += tensor.elements();
     bytes += tensor.bytes();
   }
-  const size_t context = service.engine.context();
-  Json entry = describe_model(service.options.model_id, service.started_at);
-  entry.update({{"aliases", service.options.aliases},
+  const size_t context = session.engine().context();
+  Json entry = describe_model(session.id(), std::chrono::system_clock::to_time_t(session.loaded_at()));
+  entry.update({{"aliases", session.options().serving.aliases},
                 {"context_length", context},
                 {"max_model_len", context},
                 {"meta",
                  {{"n_ctx", context},
-                  {"n_ctx_train", model_size(service, "context_length")},
-                  {"n_vocab", service.tokenizer().size()},
-                  {"n_embd", model_size(service, "embedding_length")},
+                  {"n_ctx_train", model_size(session, "context_length")},
+                  {"n_vocab", session.tokenizer().size()},
+                  {"n_embd", model_size(session, "embedding_length")},
                   {"n_params", parameters},
                   {"size", bytes}}}});
   return entry;
@@ -68,38 +69,40 @@ Json model_list(Json entries) {
           {"has_more", false}, {"first_id", first},          {"last_id", last}};
 }
 
-void get_health(const Service& service, Call& call) {
-  if (const std::string fault = service.engine.status().fault; !fault.empty()) throw Refusal(503, fault);
+void get_health(const session::Session& session, Call& call) {
+  if (const std::string fault = session.engine().status().fault; !fault.empty()) throw Refusal(503, fault);
   call.reply({{"status", "ok"}});
 }
 
-void get_models(const Service& service, Call& call) { call.reply(model_list(Json::array({describe_model(service)}))); }
+void get_models(const session::Session& session, Call& call) {
+  call.reply(model_list(Json::array({describe_model(session)})));
+}
 
 // Like the routes that generate, it takes any name for the one model.
-void get_model(const Service& service, Call& call) { call.reply(describe_model(service)); }
+void get_model(const session::Session& session, Call& call) { call.reply(describe_model(session)); }
 
-void get_props(const Service& service, Call& call) {
-  const Options& options = service.options;
-  const chat::Features features = service.chat.features();
+void get_props(const session::Session& session, Call& call) {
+  const chat::Features features = session.chat().features();
   call.reply({
       {"default_generation_settings",
-       {{"n_ctx", service.engine.context()}, {"params", describe_sampling(options.sampling, options.max_tokens)}}},
-      {"total_slots", service.engine.runner().plan().sequences},
-      {"model_alias", options.model_id},
-      {"model_path", options.model_path},
-      {"chat_template", service.chat.template_source()},
+       {{"n_ctx", session.engine().context()},
+        {"params", describe_sampling(session.model().sampling, session.options().generation.max_tokens)}}},
+      {"total_slots", session.engine().runner().plan().sequences},
+      {"model_alias", session.id()},
+      {"model_path", session.model().gguf.path().string()},
+      {"chat_template", session.chat().template_source()},
       {"chat_template_caps",
        {{"supports_tools", features.tools},
         {"supports_tool_calls", features.tools},
         {"supports_parallel_tool_calls", features.parallel_calls},
         {"supports_thinking", features.thinking}}},
       {"modalities", {{"vision", false}, {"audio", false}}},
-      {"bos_token", spelling(service, service.tokenizer().bos())},
-      {"eos_token", spelling(service, service.tokenizer().eos())},
-      {"endpoint_slots", options.slots},
-      {"endpoint_metrics", options.metrics},
-      {"webui", options.web_page},
-      {"build_info", options.version},
+      {"bos_token", spelling(session, session.tokenizer().bos())},
+      {"eos_token", spelling(session, session.tokenizer().eos())},
+      {"endpoint_slots", session.options().serving.slots},
+      {"endpoint_metrics", session.options().serving.metrics},
+      {"webui", call.server_options().web_page},
+      {"build_info", build_name()},
       {"is_sleeping", false},
   });
 }

@@ -8,10 +8,10 @@
 
 namespace tandem::server {
 
-void post_tokenize(const Service& service, Call& call) {
+void post_tokenize(const session::Session& session, Call& call) {
   const Field body = call.body();
   const Tokens tokens = read_tokens(
-      body["content"], service.tokenizer(),
+      body["content"], session.tokenizer(),
       {.add_special = body["add_special"].boolean_or(false), .parse_special = body["parse_special"].boolean_or(true)});
   if (tokens.size() > kMaxTokenized) {
     body["content"].reject(fmt::format("has more than {} tokens; send it in parts", kMaxTokenized));
@@ -19,18 +19,18 @@ void post_tokenize(const Service& service, Call& call) {
   if (!body["with_pieces"].boolean_or(false)) return call.reply({{"tokens", tokens}});
   Json entries = Json::array();
   for (const Token token : tokens) {
-    const std::string_view piece = service.tokenizer().piece(token, true);
+    const std::string_view piece = session.tokenizer().piece(token, true);
     entries.push_back({{"id", token}, {"piece", valid_utf8(piece) == piece ? Json(piece) : bytes_of(piece)}});
   }
   call.reply({{"tokens", std::move(entries)}});
 }
 
-void post_detokenize(const Service& service, Call& call) {
+void post_detokenize(const session::Session& session, Call& call) {
   Tokens tokens;
   for (const Field& token : call.body()["tokens"].items()) {
-    tokens.push_back(static_cast<Token>(token.integer(0, static_cast<int64_t>(service.tokenizer().size()) - 1)));
+    tokens.push_back(static_cast<Token>(token.integer(0, static_cast<int64_t>(session.tokenizer().size()) - 1)));
   }
-  call.reply({{"content", valid_utf8(service.tokenizer().decode(tokens, true))}});
+  call.reply({{"content", valid_utf8(session.tokenizer().decode(tokens, true))}});
 }
 
 }  // namespace tandem::server

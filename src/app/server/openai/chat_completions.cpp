@@ -4,14 +4,16 @@
 #include "app/server/openai/chat_request.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
-#include "app/server/turn.h"
+#include "app/server/settings.h"
 #include "base/overloaded.h"
 
 namespace tandem::server {
 namespace {
 
-std::string_view finish_reason(const Turn& turn) {
-  return turn.end() == Turn::End::Length ? "length" : turn.end() == Turn::End::Calls ? "tool_calls" : "stop";
+std::string_view finish_reason(const session::Turn& turn) {
+  return turn.end() == session::Turn::End::Length  ? "length"
+         : turn.end() == session::Turn::End::Calls ? "tool_calls"
+                                                   : "stop";
 }
 
 Json describe_call(const std::string& name, const std::string& arguments) {
@@ -29,8 +31,8 @@ Json describe_message(const chat::Message& message) {
 
 class ChatReply : public Reply {
  public:
-  ChatReply(const Service& service, Call& call, const Settings& settings, std::vector<Turn> turns)
-      : options_(service.options),
+  ChatReply(const session::Session& session, Call& call, const Settings& settings, std::vector<session::Turn> turns)
+      : session_(session),
         call_(call),
         settings_(settings),
         include_usage_(call.body()["stream_options"]["include_usage"].boolean_or(false)),
@@ -48,13 +50,14 @@ class ChatReply : public Reply {
       body["prompt_progress"] = reading;
       call_.send(body);
     }
-    for (Turn::Step& step : turns_[index].read(update)) {
+    for (session::Turn::Step& step : turns_[index].read(update)) {
       if (call_.streaming()) {
-        send_step(index, std::move(step));
+        send_step(index, step);
         continue;
       }
       for (chat::Event& event : step.events) chat::append(choice.events, std::move(event));
-      if (!step.logprob.is_null()) choice.logprobs.push_back(std::move(step.logprob));
+      if (step.scored_token != nullptr)
+        choice.logprobs.push_back(logprob_entry(session_.tokenizer(), turns_[index], step));
     }
     if (!update.progress.finish) return;
     Json body = chunk(index, Json::object());
@@ -111,17 +114,18 @@ class ChatReply : public Reply {
   }
 
   /// A token's log-probability rides on its first delta, or on an empty one.
-  void send_step(size_t index, Turn::Step step) {
+  void send_step(size_t index, const session::Turn::Step& step) {
+    Json logprob = logprob_entry(session_.tokenizer(), turns_[index], step);
     const auto send = [&](Json delta) {
       Json body = chunk(index, std::move(delta));
-      if (!step.logprob.is_null()) body["choices"][0]["logprobs"]["content"].push_back(std::exchange(step.logprob, {}));
+      if (!logprob.is_null()) body["choices"][0]["logprobs"]["content"].push_back(std::exchange(logprob, {}));
       if (settings_.timings_per_token) body["timings"] = timings_of(turns_[index].progress());
       call_.send(body);
     };
     for (const chat::Event& event : step.events) {
       if (Json delta = delta_of(event, choices_[index].calls_sent); !delta.is_null()) send(std::move(delta));
     }
-    if (!step.logprob.is_null()) send(Json::object());
+    if (!logprob.is_null()) send(Json::object());
   }
 
   Json chunk(size_t index, Json delta) const {
@@ -133,15 +137,15 @@ class ChatReply : public Reply {
     return {{"id", id_},
             {"object", call_.streaming() ? "chat.completion.chunk" : "chat.completion"},
             {"created", created_},
-            {"model", options_.model_id},
-            {"system_fingerprint", options_.version},
+            {"model", session_.id()},
+            {"system_fingerprint", build_name()},
             {"choices", std::move(choices)}};
   }
 
   Json with_usage(Json body) const {
     std::vector<engine::Progress> generations;
     size_t reasoning_tokens = 0;
-    for (const Turn& turn : turns_) {
+    for (const session::Turn& turn : turns_) {
       generations.push_back(turn.progress());
       reasoning_tokens += turn.reasoning_tokens();
     }
@@ -151,30 +155,30 @@ class ChatReply : public Reply {
     return body;
   }
 
-  const Options& options_;
+  const session::Session& session_;
   Call& call_;
   const Settings& settings_;
   const bool include_usage_;
   const std::string id_ = random_id("chatcmpl-");
   const int64_t created_ = unix_time();
-  std::vector<Turn> turns_;
+  std::vector<session::Turn> turns_;
   std::vector<Choice> choices_;
 };
 
 }  // namespace
 
-void post_chat_completions(const Service& service, Call& call) {
+void post_chat_completions(const session::Session& session, Call& call) {
   const Field body = call.body();
-  Settings settings(service, call);
+  Settings settings(session, call);
   const size_t top = read_top_logprobs(body["top_logprobs"].or_else(body["n_probs"]));
   if (body["logprobs"].boolean_or(top > 0)) settings.top_logprobs = top;
-  auto [requests, turns] = prepare_turns(service, call, read_chat_request(service, call), settings);
-  ChatReply reply(service, call, settings, std::move(turns));
-  generate(service.engine, call, std::move(requests), reply);
+  auto [requests, turns] = prepare_turns(session, call, read_chat_request(session, call), settings);
+  ChatReply reply(session, call, settings, std::move(turns));
+  generate(session.engine(), call, std::move(requests), reply);
 }
 
-void post_apply_template(const Service& service, Call& call) {
-  chat::Prompt prompt = service.chat.render(read_chat_request(service, call));
+void post_apply_template(const session::Session& session, Call& call) {
+  chat::Prompt prompt = session.chat().render(read_chat_request(session, call));
   for (const std::string& warning : prompt.warnings) call.warn(warning);
   call.reply({{"prompt", std::move(prompt.text)}});
 }

@@ -67,18 +67,18 @@ void read_tools(Call& call, chat::Conversation& conversation) {
 
 }  // namespace
 
-chat::Conversation read_chat_request(const Service& service, Call& call) {
+chat::Conversation read_chat_request(const session::Session& session, Call& call) {
   const Field body = call.body();
-  chat::Conversation conversation = read_conversation_settings(service, body);
+  chat::Conversation conversation = read_conversation_settings(session, body);
   conversation.reasoning_format =
-      chat::parse_reasoning_format(body["reasoning_format"].string_or(service.options.reasoning_format));
+      chat::parse_reasoning_format(body["reasoning_format"].string_or(session.options().chat.reasoning_format));
   for (const Field& message : body["messages"].items()) conversation.messages.push_back(read_message(message));
   if (conversation.messages.empty()) body["messages"].reject("must be a list of at least one message");
   read_tools(call, conversation);
   conversation.add_generation_prompt = body["add_generation_prompt"].boolean_or(true);
   // As in llama-server, a last message from the assistant is continued, unless the request says what should follow it.
   conversation.continue_final_message = body["continue_final_message"].boolean_or(!body["add_generation_prompt"]);
-  return with_system_prompt(service, std::move(conversation));
+  return with_system_prompt(session, std::move(conversation));
 }
 
 }  // namespace tandem::server

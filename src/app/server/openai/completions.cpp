@@ -11,8 +11,9 @@ namespace {
 
 class CompletionReply : public Reply {
  public:
-  CompletionReply(const Service& service, Call& call, const Settings& settings, std::span<const Tokens> prompts)
-      : service_(service),
+  CompletionReply(const session::Session& session, Call& call, const Settings& settings,
+                  std::span<const Tokens> prompts)
+      : session_(session),
         call_(call),
         settings_(settings),
         include_usage_(call.body()["stream_options"]["include_usage"].boolean_or(false)),
@@ -21,7 +22,7 @@ class CompletionReply : public Reply {
     if (!call.body()["echo"].boolean_or(false)) return;
     if (settings.top_logprobs) call.body()["echo"].reject("cannot be combined with logprobs: a prompt's are not kept");
     for (size_t i = 0; i < choices_.size(); ++i) {
-      choices_[i].text = service.tokenizer().decode(prompts[i / settings.choices], false);
+      choices_[i].text = session.tokenizer().decode(prompts[i / settings.choices], false);
     }
   }
 
@@ -70,14 +71,14 @@ class CompletionReply : public Reply {
     return {{"text", std::exchange(choices_[index].text, {})},
             {"index", index},
             {"logprobs", settings_.top_logprobs ? take_logprobs(choices_[index]) : Json()},
-            {"finish_reason", progress.finish ? Json(was_cut_short(progress) ? "length" : "stop") : Json()}};
+            {"finish_reason", progress.finish ? Json(session::was_cut_short(progress) ? "length" : "stop") : Json()}};
   }
 
   /// In OpenAI's shape, and under "content" in llama-server's.
   Json take_logprobs(Choice& choice) const {
     Json::array_t tokens, logprobs, tops, offsets, content;
     for (const engine::GeneratedToken& token : std::exchange(choice.tokens, {})) {
-      const Json& entry = content.emplace_back(logprob_entry(service_.tokenizer(), token));
+      const Json& entry = content.emplace_back(logprob_entry(session_.tokenizer(), token));
       tokens.push_back(entry["token"]);
       logprobs.push_back(entry["logprob"]);
       Json& top = tops.emplace_back(Json::object());
@@ -98,8 +99,8 @@ class CompletionReply : public Reply {
     return {{"id", id_},
             {"object", "text_completion"},
             {"created", created_},
-            {"model", service_.options.model_id},
-            {"system_fingerprint", service_.options.version},
+            {"model", session_.id()},
+            {"system_fingerprint", build_name()},
             {"choices", std::move(choices)}};
   }
 
@@ -109,7 +110,7 @@ class CompletionReply : public Reply {
     return body;
   }
 
-  const Service& service_;
+  const session::Session& session_;
   Call& call_;
   const Settings& settings_;
   const bool include_usage_;
@@ -121,9 +122,9 @@ class CompletionReply : public Reply {
 
 }  // namespace
 
-void post_completions(const Service& service, Call& call) {
+void post_completions(const session::Session& session, Call& call) {
   const Field body = call.body();
-  Settings settings(service, call);
+  Settings settings(session, call);
   if (const Field logprobs = body["logprobs"]; logprobs.json().is_boolean()) {
     if (logprobs.boolean_or(false)) settings.top_logprobs = read_top_logprobs(body["top_logprobs"]);
   } else if (const Field count = logprobs.or_else(body["n_probs"])) {
@@ -134,12 +135,12 @@ void post_completions(const Service& service, Call& call) {
   }
   const std::vector<Tokens> prompts =
       body["suffix"].string_or("").empty()
-          ? read_prompts(body["prompt"], service.tokenizer())
+          ? read_prompts(body["prompt"], session.tokenizer())
           : std::vector<Tokens>{
-                infill_prompt(service, {body["prompt"], body["suffix"], Field(), Field()}, settings.max_tokens)};
-  auto requests = raw_requests(service, call, settings, prompts);
-  CompletionReply reply(service, call, settings, prompts);
-  generate(service.engine, call, std::move(requests), reply);
+                infill_prompt(session, {body["prompt"], body["suffix"], Field(), Field()}, settings.max_tokens)};
+  auto requests = raw_requests(session, call, settings, prompts);
+  CompletionReply reply(session, call, settings, prompts);
+  generate(session.engine(), call, std::move(requests), reply);
 }
 
 }  // namespace tandem::server

@@ -16,18 +16,18 @@ namespace {
 using Embedding = std::vector<float>;
 
 /// No more are submitted than can run, so that a long list leaves the queue to others.
-std::vector<Embedding> embed_all(const Service& service, Call& call, std::span<const Tokens> inputs) {
-  const CacheSettings cache(service, call);
+std::vector<Embedding> embed_all(const session::Session& session, Call& call, std::span<const Tokens> inputs) {
+  const CacheSettings cache(session, call);
   std::vector<Embedding> results;
   std::deque<engine::Generation> running;
   while (results.size() < inputs.size()) {
     if (call.client_gone()) fail<engine::Unavailable>("the server is stopping");
     const size_t next = results.size() + running.size();
-    if (next < inputs.size() && running.size() < service.engine.runner().plan().sequences) {
+    if (next < inputs.size() && running.size() < session.engine().runner().plan().sequences) {
       engine::Request request = cache.request();
       request.prompt = inputs[next];
-      request.pooling = service.options.pooling;
-      running.push_back(service.engine.submit(std::move(request)));
+      request.pooling = session.model().pooling;
+      running.push_back(session.engine().submit(std::move(request)));
       continue;
     }
     engine::Update update = running.front().wait(std::chrono::milliseconds(100));
@@ -38,14 +38,15 @@ std::vector<Embedding> embed_all(const Service& service, Call& call, std::span<c
   return results;
 }
 
-std::vector<Tokens> read_inputs(const Service& service, const Field& body) {
-  if (!service.options.pooling)
+std::vector<Tokens> read_inputs(const session::Session& session, const Field& body) {
+  if (!session.model().pooling)
     throw Refusal(501, "this model serves no embeddings; give it --embeddings, or `embeddings: true` in its config");
   const Field field = body["input"].or_else(body["content"]);
-  std::vector<Tokens> inputs = read_prompts(field, service.tokenizer(), kMaxEmbeddings);
+  std::vector<Tokens> inputs = read_prompts(field, session.tokenizer(), kMaxEmbeddings);
   for (const Tokens& input : inputs) {
     if (input.empty()) field.reject("is empty, or holds an empty text; give at least one token");
-    if (input.size() >= service.engine.context()) throw engine::ContextOverflow(input.size(), service.engine.context());
+    if (input.size() >= session.engine().context())
+      throw engine::ContextOverflow(input.size(), session.engine().context());
   }
   return inputs;
 }
@@ -61,18 +62,18 @@ void scale_to_unit_length(Embedding& values) {
 
 }  // namespace
 
-void post_embeddings(const Service& service, Call& call) {
+void post_embeddings(const session::Session& session, Call& call) {
   const Field body = call.body();
-  const std::vector<Tokens> inputs = read_inputs(service, body);
+  const std::vector<Tokens> inputs = read_inputs(session, body);
   const std::string format = body["encoding_format"].string_or("float");
   if (format != "float" && format != "base64") body["encoding_format"].reject("must be float or base64");
-  const ops::Program& program = service.engine.runner().program();
+  const ops::Program& program = session.engine().runner().program();
   const auto width = static_cast<int64_t>(program.buffer_widths[program.hidden_output->buffer]);
   const auto dimensions = static_cast<size_t>(body["dimensions"] ? body["dimensions"].integer(1, width) : width);
 
   Json data = Json::array();
   size_t tokens = 0;
-  for (Embedding& values : embed_all(service, call, inputs)) {
+  for (Embedding& values : embed_all(session, call, inputs)) {
     values.resize(dimensions);
     scale_to_unit_length(values);
     tokens += inputs[data.size()].size();
@@ -82,14 +83,14 @@ void post_embeddings(const Service& service, Call& call) {
          {"embedding", format == "float" ? Json(values) : Json(to_base64(std::as_bytes(std::span(values))))}});
   }
   call.reply({{"object", "list"},
-              {"model", service.options.model_id},
+              {"model", session.id()},
               {"data", std::move(data)},
               {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}});
 }
 
-void post_native_embeddings(const Service& service, Call& call) {
+void post_native_embeddings(const session::Session& session, Call& call) {
   Json list = Json::array();
-  for (Embedding& values : embed_all(service, call, read_inputs(service, call.body()))) {
+  for (Embedding& values : embed_all(session, call, read_inputs(session, call.body()))) {
     scale_to_unit_length(values);
     list.push_back({{"index", list.size()}, {"embedding", Json::array({values})}});
   }

@@ -4,7 +4,7 @@
 #include "app/server/openai/responses_request.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
-#include "app/server/turn.h"
+#include "app/server/settings.h"
 
 namespace tandem::server {
 namespace {
@@ -25,11 +25,11 @@ constexpr ItemKind kCustomCall{"custom_tool_call", "ctc_", "custom_tool_call_inp
 
 class ResponsesReply : public Reply {
  public:
-  ResponsesReply(const Service& service, Call& call, const ResponsesTools& tools)
-      : options_(service.options), call_(call), tools_(tools) {}
+  ResponsesReply(const session::Session& session, Call& call, const ResponsesTools& tools)
+      : session_(session), call_(call), tools_(tools) {}
 
   /// Without this, the response is empty.
-  void follow(Turn turn) { turn_.emplace(std::move(turn)); }
+  void follow(session::Turn turn) { turn_.emplace(std::move(turn)); }
 
   void begin() override {
     send("created", {{"response", response("in_progress")}});
@@ -37,8 +37,8 @@ class ResponsesReply : public Reply {
   }
 
   void advance(size_t /*choice*/, const engine::Update& update) override {
-    for (Turn::Step& step : turn_->read(update)) {
-      if (!step.logprob.is_null()) unsent_logprobs_.push_back(std::move(step.logprob));
+    for (session::Turn::Step& step : turn_->read(update)) {
+      if (step.scored_token != nullptr) unsent_logprobs_.push_back(logprob_entry(session_.tokenizer(), *turn_, step));
       for (const chat::Event& event : step.events) std::visit([&](const auto& e) { add(e); }, event);
     }
   }
@@ -160,7 +160,7 @@ class ResponsesReply : public Reply {
     call_.send_named(event);
   }
 
-  bool is_cut_short() const { return turn_ && turn_->end() == Turn::End::Length; }
+  bool is_cut_short() const { return turn_ && turn_->end() == session::Turn::End::Length; }
   const char* final_status() const { return is_cut_short() ? "incomplete" : "completed"; }
 
   /// Without the request's tools and instructions, which would make every heartbeat as long as they are.
@@ -169,7 +169,7 @@ class ResponsesReply : public Reply {
             {"object", "response"},
             {"created_at", created_},
             {"status", status},
-            {"model", options_.model_id},
+            {"model", session_.id()},
             {"error", nullptr},
             {"incomplete_details", nullptr},
             {"output", Json::array()},
@@ -180,10 +180,10 @@ class ResponsesReply : public Reply {
             {"usage", nullptr}};
   }
 
-  const Options& options_;
+  const session::Session& session_;
   Call& call_;
   const ResponsesTools& tools_;
-  std::optional<Turn> turn_;
+  std::optional<session::Turn> turn_;
   const std::string id_ = random_id("resp_");
   const int64_t created_ = unix_time();
   size_t events_sent_ = 0;
@@ -202,20 +202,20 @@ std::optional<size_t> wanted_logprobs(const Field& body) {
 
 }  // namespace
 
-void post_responses(const Service& service, Call& call) {
+void post_responses(const session::Session& session, Call& call) {
   const Field body = call.body();
-  Settings settings(service, call);
+  Settings settings(session, call);
   settings.require_one_choice();
   settings.top_logprobs = wanted_logprobs(body);
   const ResponsesTools tools(call);
-  const chat::Conversation conversation = read_responses_request(service, call, tools);
-  ResponsesReply reply(service, call, tools);
+  const chat::Conversation conversation = read_responses_request(session, call, tools);
+  ResponsesReply reply(session, call, tools);
   // Codex probes a server with an empty input.
-  if (body["input"].json() == Json::array()) return generate(service.engine, call, {}, reply);
+  if (body["input"].json() == Json::array()) return generate(session.engine(), call, {}, reply);
   try {
-    auto [requests, turns] = prepare_turns(service, call, conversation, settings);
+    auto [requests, turns] = prepare_turns(session, call, conversation, settings);
     reply.follow(std::move(turns.front()));
-    generate(service.engine, call, std::move(requests), reply);
+    generate(session.engine(), call, std::move(requests), reply);
   } catch (const engine::ContextOverflow&) {
     // Codex compacts its history only if it hears of this inside a stream.
     if (!body["stream"].boolean_or(false)) throw;

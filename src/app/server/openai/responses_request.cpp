@@ -70,7 +70,7 @@ void choose_tools(const Field& choice, const ResponsesTools& tools, chat::Conver
 
 }  // namespace
 
-chat::Conversation read_responses_request(const Service& service, Call& call, const ResponsesTools& tools) {
+chat::Conversation read_responses_request(const session::Session& session, Call& call, const ResponsesTools& tools) {
   const Field body = call.body();
   for (const char* name : {"previous_response_id", "conversation"}) {
     if (body[name]) body[name].reject(kNothingIsStored);
@@ -78,7 +78,7 @@ chat::Conversation read_responses_request(const Service& service, Call& call, co
   if (body["prompt"].json().is_object()) body["prompt"].reject(kNothingIsStored);
   if (body["background"].boolean_or(false)) body["background"].reject(kNothingIsStored);
 
-  chat::Conversation conversation = read_conversation_settings(service, body);
+  chat::Conversation conversation = read_conversation_settings(session, body);
   if (std::string instructions = body["instructions"].string_or(""); !instructions.empty()) {
     conversation.messages.push_back({"system", std::move(instructions)});
   }
@@ -91,7 +91,7 @@ chat::Conversation read_responses_request(const Service& service, Call& call, co
     input.reject("must be a string or a list of items");
   }
   choose_tools(body["tool_choice"], tools, conversation);
-  return with_system_prompt(service, std::move(conversation));
+  return with_system_prompt(session, std::move(conversation));
 }
 
 }  // namespace tandem::server

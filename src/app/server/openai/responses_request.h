@@ -1,12 +1,12 @@
 #pragma once
 
 #include "app/server/openai/responses_tools.h"
-#include "app/server/service.h"
+#include "session/session.h"
 #include "text/chat/conversation.h"
 
 namespace tandem::server {
 
 /// The body of a call to OpenAI's /v1/responses.
-chat::Conversation read_responses_request(const Service& service, Call& call, const ResponsesTools& tools);
+chat::Conversation read_responses_request(const session::Session& session, Call& call, const ResponsesTools& tools);
 
 }  // namespace tandem::server

@@ -50,12 +50,12 @@ template: {use_tokenizer_template: true, cache_type_k: q8_0}
   EXPECT_TRUE(!config.runner.memory.allow_mapping && config.cpu.locks_weights && !config.cpu.numa);
   EXPECT_EQ(config.runner.placement.gpu_layers, 3U);
   EXPECT_THAT(config.runner.placement.shares, testing::ElementsAre(3, 1));
-  EXPECT_THAT(config.run.stop_strings, testing::ElementsAre("a", "b,c"));
+  EXPECT_THAT(config.generation.stop_strings, testing::ElementsAre("a", "b,c"));
   ASSERT_EQ(config.overrides.size(), 2U);
   EXPECT_EQ(std::get<std::string>(config.overrides[0].value), "x,y");
-  EXPECT_EQ(config.server.chat.template_kwargs, R"({"enable_thinking":false,"name":"7","n":7})");
-  EXPECT_EQ(config.server.chat.thinking, false);
-  EXPECT_EQ(config.server.parallel, 2U);
+  EXPECT_EQ(config.chat.template_kwargs, R"({"enable_thinking":false,"name":"7","n":7})");
+  EXPECT_EQ(config.chat.thinking, false);
+  EXPECT_EQ(config.serving.parallel, 2U);
   EXPECT_EQ(config.gpu.rules.size(), 1U);
   EXPECT_EQ(config.rope.factor, 4);
   EXPECT_TRUE(config.generation.shifts_context);

@@ -1,17 +1,17 @@
-#include "app/cli/drafting.h"
+#include "session/drafter_plan.h"
 
-#include "app/cli/gpu_setup.h"
 #include "base/text.h"
 #include "engine/speculation/draft_model.h"
 #include "engine/speculation/mtp_drafter.h"
 #include "model/architectures.h"
 #include "model/lower.h"
 #include "runtime/placement/layers.h"
+#include "session/devices.h"
 
-namespace tandem::cli {
+namespace tandem::session {
 namespace {
 
-using Source = config::SpeculationConfig::Source;
+using Source = SpeculationOptions::Source;
 
 constexpr size_t kDrafterRows = 256;
 
@@ -39,54 +39,61 @@ void require_same_vocabulary(const formats::Gguf& draft, const formats::Gguf& mo
 
 }  // namespace
 
-speculation::Settings speculation_settings(const config::SpeculationConfig& flags) {
-  speculation::Settings settings = flags.settings;
-  settings.uses_ngrams = flags.uses(Source::Ngram);
-  settings.uses_lookahead = flags.uses(Source::Lookahead);
+bool SpeculationOptions::uses(Source source) const {
+  const bool has_file = names_draft_model();
+  if (named == std::set{Source::None} || (settings.most == 0U && source != Source::Lookahead)) return false;
+  return named.contains(source) || (source == Source::Model && has_file) ||
+         (source == Source::Ngram && named.empty() && !has_file);
+}
+
+speculation::Settings speculation_settings(const SpeculationOptions& options) {
+  speculation::Settings settings = options.settings;
+  settings.uses_ngrams = options.uses(Source::Ngram);
+  settings.uses_lookahead = options.uses(Source::Lookahead);
   if (settings.least > settings.longest_chain() && settings.most != 0U)
     log::warn("--draft-min {} is more than --draft-max {}, so drafts will be dropped", settings.least,
               settings.longest_chain());
   return settings;
 }
 
-std::optional<DrafterRecipe> DrafterRecipe::find(const config::Config& config, const formats::Gguf& gguf,
-                                                 const model::ModelSpec& spec, ops::KvTypes kv_types) {
-  const config::SpeculationConfig& flags = config.speculation;
-  const bool has_file = !flags.draft.path.empty() || !flags.draft.repository.empty();
-  if (!flags.uses(Source::Model) && !flags.uses(Source::Mtp)) {
+std::optional<DrafterPlan> DrafterPlan::find(const Options& options, const formats::Gguf& gguf,
+                                             const model::ModelSpec& spec, ops::KvTypes kv_types) {
+  const SpeculationOptions& wanted = options.speculation;
+  const bool has_file = wanted.names_draft_model();
+  if (!wanted.uses(Source::Model) && !wanted.uses(Source::Mtp)) {
     if (has_file) log::warn("the draft model is not used, since --spec-type or --draft-max turns it off");
     return std::nullopt;
   }
-  if (!has_file && !flags.uses(Source::Mtp))
+  if (!has_file && !wanted.uses(Source::Mtp))
     fail<UsageError>("--spec-type draft-simple needs a draft model; give -md FILE.gguf");
-  hub::ModelSource source = flags.draft;
-  source.token = config.source.token;
-  source.offline = config.source.offline;
+  hub::ModelSource source = wanted.draft;
+  source.token = options.source.token;
+  source.offline = options.source.offline;
   const formats::Gguf file = has_file ? formats::Gguf::open(hub::resolve_model(source)) : gguf;
 
-  DrafterRecipe recipe;
-  if (has_file) recipe.files_ = file.files();
-  recipe.options_ = {.batch_rows = kDrafterRows, .draft_rows = flags.settings.longest_chain(), .kv_types = kv_types};
-  recipe.options_.placement.gpu_layers = flags.gpu_layers;
+  DrafterPlan drafter;
+  if (has_file) drafter.files_ = file.files();
+  drafter.options_ = {.batch_rows = kDrafterRows, .draft_rows = wanted.settings.longest_chain(), .kv_types = kv_types};
+  drafter.options_.placement.gpu_layers = wanted.gpu_layers;
   const bool is_whole_model = file.find("blk.0.attn_norm.weight") != nullptr;
-  if (flags.uses(Source::Mtp) || !is_whole_model) recipe.mtp_head_ = model::read_mtp_head(file, spec);
-  if (recipe.mtp_head_) {
+  if (wanted.uses(Source::Mtp) || !is_whole_model) drafter.mtp_head_ = model::read_mtp_head(file, spec);
+  if (drafter.mtp_head_) {
     log::info("drafting with the MTP block of {}, which is experimental", file.path().string());
-    recipe.program_ = model::lower(*recipe.mtp_head_, spec, kv_types.keys);
-    return recipe;
+    drafter.program_ = model::lower(*drafter.mtp_head_, spec, kv_types.keys);
+    return drafter;
   }
-  if (flags.uses(Source::Mtp))
+  if (wanted.uses(Source::Mtp))
     log::warn("{} has no MTP block for this model, so draft-mtp has no effect", file.path().string());
   if (!has_file) return std::nullopt;
   require_same_vocabulary(file, gguf);
-  const model::ModelSpec draft = model::read_model(file, config.rope);
-  recipe.options_.kv_types = {flags.key_type.value_or(kv_types.keys), flags.value_type.value_or(kv_types.values)};
-  recipe.program_ = model::lower(draft, recipe.options_.kv_types.keys);
-  return recipe;
+  const model::ModelSpec draft = model::read_model(file, options.rope);
+  drafter.options_.kv_types = {wanted.key_type.value_or(kv_types.keys), wanted.value_type.value_or(kv_types.values)};
+  drafter.program_ = model::lower(draft, drafter.options_.kv_types.keys);
+  return drafter;
 }
 
-/// The model's plan has left room, so this one is told that there is plenty.
-exec::Plan DrafterRecipe::plan(const exec::Devices& devices, size_t pages, size_t sequences) const {
+/// The target model's plan has reserved the drafter's memory, so this plan assumes that there is plenty.
+exec::Plan DrafterPlan::plan(const exec::Devices& devices, size_t pages, size_t sequences) const {
   exec::RunnerOptions options = options_;
   options.assumed_memory = UINT64_MAX / 4;
   options.memory = {.context = pages * ops::kPageTokens,
@@ -96,8 +103,8 @@ exec::Plan DrafterRecipe::plan(const exec::Devices& devices, size_t pages, size_
   return exec::make_plan(program_, devices, options);
 }
 
-/// Without -ngld it goes to the first GPU, unless it would crowd the model out.
-std::map<size_t, exec::Reserve> DrafterRecipe::place(const exec::Devices& devices, const exec::RunnerOptions& model) {
+/// Without -ngld, the drafter goes to the first GPU unless it would crowd the target model out.
+std::map<size_t, exec::Reserve> DrafterPlan::place(const exec::Devices& devices, const exec::RunnerOptions& model) {
   std::vector<size_t> gpus =
       devices.size() == 1 ? std::vector<size_t>() : placement::gpus_for_layers(model.placement, devices.size());
   gpus.resize(std::min<size_t>(gpus.size(), 1));
@@ -120,9 +127,9 @@ std::map<size_t, exec::Reserve> DrafterRecipe::place(const exec::Devices& device
   return reserves;
 }
 
-DrafterRecipe::Loaded DrafterRecipe::load(const exec::Runner& model) {
+DrafterPlan::Loaded DrafterPlan::load(const exec::Runner& model) {
   exec::Plan planned = plan(model.devices(), model.plan().allocation.pages, model.plan().sequences);
-  Loaded loaded{load_vetted(std::move(program_), model.devices(), std::move(planned))};
+  Loaded loaded{self_test_and_load(std::move(program_), model.devices(), std::move(planned))};
   if (mtp_head_) {
     loaded.drafter = std::make_unique<speculation::MtpDrafter>(*loaded.runner, *mtp_head_);
   } else {
@@ -131,4 +138,4 @@ DrafterRecipe::Loaded DrafterRecipe::load(const exec::Runner& model) {
   return loaded;
 }
 
-}  // namespace tandem::cli
+}  // namespace tandem::session

@@ -1,24 +1,26 @@
-#include "app/cli/ranks.h"
+#include "session/ranks.h"
 
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "app/cli/cpu_setup.h"
-#include "app/cli/gpu_setup.h"
-#include "app/cli/plan_json.h"
 #include "base/log_setup.h"
 #include "base/os/process.h"
+#include "base/os/processors.h"
+#include "base/version/version.h"
 #include "model/architectures.h"
 #include "runtime/cluster/division.h"
 #include "runtime/cluster/pipeline.h"
 #include "runtime/placement/layers.h"
+#include "session/devices.h"
+#include "session/plan_json.h"
 
-namespace tandem::cli {
+namespace tandem::session {
 namespace {
 
-/// What rank 0 decides for all. Threads, placement and limits on memory are each rank's own.
-struct Orders {
+/// The settings that rank 0 decides for all ranks. Threads, placement and limits on memory are each rank's own.
+struct SharedSettings {
   exec::MemoryOptions memory;
   std::optional<size_t> batch_rows, most_batch_rows;
   size_t logit_rows, draft_rows;
@@ -37,29 +39,29 @@ struct RankPlan {
   exec::Plan plan;
 };
 
-/// All ranks take these steps together. A process plans its own rank, or with no link all of them.
+/// The rounds in which ranks agree on a plan, which all must run together. A process plans its own rank, or all of the
+/// assumed ranks if it has no link.
 class Negotiation {
  public:
-  Negotiation(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
-              cluster::Link* link)
-      : config_(config), gguf_(gguf), spec_(spec), link_(link) {
-    for (size_t rank = 0; rank < config.cluster.assumed_memory.size() && link == nullptr; ++rank)
+  Negotiation(const Options& options, const formats::Gguf& gguf, const model::ModelSpec& spec, cluster::Link* link)
+      : options_(options), gguf_(gguf), spec_(spec), link_(link) {
+    for (size_t rank = 0; rank < options.cluster.assumed_memory.size() && link == nullptr; ++rank)
       own_.push_back({rank, "assumed"});
     if (link != nullptr) own_.push_back({link->rank(), host_name()});
   }
 
-  RankPlan settle(const Orders& orders, std::vector<double> shares, std::optional<DrafterRecipe>& drafter) {
+  RankPlan settle(const SharedSettings& shared, std::vector<double> shares, std::optional<DrafterPlan>& drafter) {
     require_same_model();
-    find_devices(orders);
+    find_devices(shared);
     const std::vector<uint64_t> free = gather_numbers(free_bytes);
     if (shares.empty()) shares = cluster::room_for_layers(spec_, free);
     const std::vector<model::LayerRange> ranges = cluster::divide_layers(spec_, shares);
     for (RankPlan& own : own_) {
       own.layers = ranges[own.rank];
-      own.program = model::lower(spec_, orders.kv_types.keys, orders.outputs_hidden, own.layers);
+      own.program = model::lower(spec_, shared.kv_types.keys, shared.outputs_hidden, own.layers);
       if (own.rank == 0 && drafter) own.options.drafter = drafter->place(own.devices, own.options);
     }
-    if (!orders.memory.context) {
+    if (!shared.memory.context) {
       const log::Silence silence;
       make_plans();
       const size_t context = least([](const RankPlan& own) { return own.plan.host.context; });
@@ -114,25 +116,25 @@ class Negotiation {
   }
 
   /// Ranks on one machine share its memory and its cores.
-  void find_devices(const Orders& orders) {
+  void find_devices(const SharedSettings& shared) {
     const std::vector<std::string> hosts = gather([](const RankPlan& own) { return own.host; });
     for (RankPlan& own : own_) {
-      const size_t sharers = link_ == nullptr ? 1 : static_cast<size_t>(std::ranges::count(hosts, own.host));
-      config::CpuConfig cpu = config_.cpu;
-      if (!cpu.threads) cpu.threads = std::max<size_t>(1, thread_count(cpu) / sharers);
-      own.devices.push_back(make_device(cpu));
-      exec::RunnerOptions& options = own.options = config_.runner;
-      options.memory = orders.memory;
-      options.batch_rows = orders.batch_rows;
-      options.most_batch_rows = orders.most_batch_rows;
-      options.logit_rows = orders.logit_rows;
-      options.draft_rows = orders.draft_rows;
-      options.kv_types = orders.kv_types;
-      options.other_scratch = orders.other_scratch;
+      const size_t ranks_on_host = link_ == nullptr ? 1 : static_cast<size_t>(std::ranges::count(hosts, own.host));
+      CpuOptions cpu = options_.cpu;
+      if (!cpu.threads) cpu.threads = std::max<size_t>(1, thread_count(cpu) / ranks_on_host);
+      own.devices.push_back(make_cpu(cpu));
+      exec::RunnerOptions& options = own.options = options_.runner;
+      options.memory = shared.memory;
+      options.batch_rows = shared.batch_rows;
+      options.most_batch_rows = shared.most_batch_rows;
+      options.logit_rows = shared.logit_rows;
+      options.draft_rows = shared.draft_rows;
+      options.kv_types = shared.kv_types;
+      options.other_scratch = shared.other_scratch;
       options.rows_to_stream = rows_to_stream(cpu);
-      options.placement = add_gpus(config_, gguf_, own.devices);
-      const std::vector<uint64_t>& assumed = config_.cluster.assumed_memory;
-      options.assumed_memory = assumed.empty() ? own.devices.front()->available_bytes() / sharers
+      options.placement = add_gpus(options_, gguf_, own.devices);
+      const std::vector<uint64_t>& assumed = options_.cluster.assumed_memory;
+      options.assumed_memory = assumed.empty() ? own.devices.front()->available_bytes() / ranks_on_host
                                                : assumed[std::min(own.rank, assumed.size() - 1)];
     }
   }
@@ -154,7 +156,7 @@ class Negotiation {
     }
   }
 
-  const config::Config& config_;
+  const Options& options_;
   const formats::Gguf& gguf_;
   const model::ModelSpec& spec_;
   cluster::Link* link_;
@@ -164,54 +166,70 @@ class Negotiation {
 
 }  // namespace
 
-void plan_ranks(const config::Config& config, const formats::Gguf& gguf, const model::ModelSpec& spec,
-                const exec::RunnerOptions& options, cluster::Link* link, PlannedModel& planned) {
-  const size_t ranks = link != nullptr ? link->size() : config.cluster.assumed_memory.size();
-  const std::vector<double>& shares = config.cluster.shares;
-  if (!shares.empty() && shares.size() != ranks)
-    fail<UsageError>("--rank-split has {} shares, and there are {} ranks; give one for each", shares.size(), ranks);
-  planned.whole_program = std::move(planned.program);
-  const ops::Program& whole = *planned.whole_program;
-  const Orders orders{
-      options.memory,
-      options.batch_rows,
-      options.most_batch_rows,
-      options.logit_rows,
-      options.draft_rows,
-      options.kv_types,
-      whole.hidden_output.has_value(),
-      cluster::Pipeline::scratch_bytes(whole, spec.width, exec::choose_capacity(whole, options), ranks)};
-  for (size_t rank = 1; link != nullptr && rank < ranks; ++rank) {
-    link->send(rank, {cluster::Topic::Report});
-    link->send(rank, cluster::Message{cluster::Topic::Report}.put(std::array{orders}).put(shares));
+void check_ranks(cluster::Link& link) {
+  if (processors().cores == 1 && processors().hardware_threads < hardware_threads_online()) {
+    log::warn("this rank may use only one core, of {} hardware threads; give mpirun --bind-to none",
+              hardware_threads_online());
   }
-  Negotiation negotiation(config, gguf, spec, link);
-  RankPlan own = negotiation.settle(orders, shares, planned.drafter);
-  planned.program = std::move(own.program);
-  planned.devices = std::move(own.devices);
-  planned.plan = std::move(own.plan);
-  planned.rank_reports = negotiation.reports();
+  const std::vector<std::string> builds = link.gather(fmt::format("{} ({})", version::number(), version::commit()));
+  for (size_t rank = 1; link.rank() == 0 && rank < builds.size(); ++rank) {
+    if (builds[rank] == builds[0]) continue;
+    fail("rank {} is Tandem {}, and rank 0 is {}; install the same build on every machine", rank, builds[rank],
+         builds[0]);
+  }
 }
 
-std::unique_ptr<exec::Runner> load_ranks(PlannedModel& planned, cluster::Link& link) {
+void plan_ranks(const Options& options, const formats::Gguf& gguf, const model::ModelSpec& spec,
+                const exec::RunnerOptions& runner, Plan& plan) {
+  cluster::Link* link = plan.link;
+  const size_t ranks = link != nullptr ? link->size() : options.cluster.assumed_memory.size();
+  const std::vector<double>& shares = options.cluster.shares;
+  if (!shares.empty() && shares.size() != ranks)
+    fail<UsageError>("--rank-split has {} shares, and there are {} ranks; give one for each", shares.size(), ranks);
+  plan.whole_program = std::move(plan.program);
+  const ops::Program& whole = *plan.whole_program;
+  const SharedSettings shared{
+      runner.memory,
+      runner.batch_rows,
+      runner.most_batch_rows,
+      runner.logit_rows,
+      runner.draft_rows,
+      runner.kv_types,
+      whole.hidden_output.has_value(),
+      cluster::Pipeline::scratch_bytes(whole, spec.width, exec::choose_capacity(whole, runner), ranks)};
+  for (size_t rank = 1; link != nullptr && rank < ranks; ++rank) {
+    link->send(rank, {cluster::Topic::Report});
+    link->send(rank, cluster::Message{cluster::Topic::Report}.put(std::array{shared}).put(shares));
+  }
+  Negotiation negotiation(options, gguf, spec, link);
+  RankPlan own = negotiation.settle(shared, shares, plan.drafter);
+  plan.program = std::move(own.program);
+  plan.devices = std::move(own.devices);
+  plan.layout = std::move(own.plan);
+  plan.rank_reports = negotiation.reports();
+}
+
+std::unique_ptr<exec::Runner> load_ranks(Plan& plan) {
+  cluster::Link& link = *plan.link;
   for (size_t rank = 1; rank < link.size(); ++rank) link.send(rank, {cluster::Topic::Report});
-  auto first = load_vetted(std::move(planned.program), planned.devices, std::move(planned.plan));
+  auto first = self_test_and_load(std::move(plan.program), plan.devices, std::move(plan.layout));
   std::vector<std::string> descriptions = link.gather(first->description());
   for (size_t rank = 0; rank < link.size(); ++rank) descriptions[rank] += fmt::format(" of rank {}", rank);
-  return std::make_unique<cluster::Pipeline>(std::move(first), std::move(*planned.whole_program), link,
+  return std::make_unique<cluster::Pipeline>(std::move(first), std::move(*plan.whole_program), link,
                                              fmt::format("{}", fmt::join(descriptions, ", ")));
 }
 
-void follow_one_model(const config::Config& config, cluster::Link& link) {
+void follow_one_model(const Options& options, cluster::Link& link) {
   cluster::Message message = link.receive(0);
-  const Orders orders = message.take<std::vector<Orders>>().at(0);
-  const formats::Gguf gguf = open_model(config);
-  const model::ModelSpec spec = model::read_model(gguf, config.rope);
-  explain_changes(config.cpu);
-  std::optional<DrafterRecipe> no_drafter;
-  RankPlan own = Negotiation(config, gguf, spec, &link).settle(orders, message.take<std::vector<double>>(), no_drafter);
+  const SharedSettings shared = message.take<std::vector<SharedSettings>>().at(0);
+  const formats::Gguf gguf = open_model(options);
+  const model::ModelSpec spec = model::read_model(gguf, options.rope);
+  log_cpu_adjustments(options.cpu);
+  std::optional<DrafterPlan> no_drafter;
+  RankPlan own =
+      Negotiation(options, gguf, spec, &link).settle(shared, message.take<std::vector<double>>(), no_drafter);
   if (link.receive(0).topic == cluster::Topic::End) return;
-  const auto runner = load_vetted(std::move(own.program), own.devices, std::move(own.plan));
+  const auto runner = self_test_and_load(std::move(own.program), own.devices, std::move(own.plan));
   link.gather(runner->description());
   cluster::Stage(*runner, link).follow();
 }
@@ -220,4 +238,4 @@ void release_ranks(cluster::Link& link) {
   for (size_t rank = 1; rank < link.size(); ++rank) link.send(rank, {cluster::Topic::End});
 }
 
-}  // namespace tandem::cli
+}  // namespace tandem::session

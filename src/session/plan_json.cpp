@@ -1,11 +1,11 @@
-#include "app/cli/plan_json.h"
+#include "session/plan_json.h"
 
 #include <nlohmann/json.hpp>
 
 #include "runtime/placement/tensor_names.h"
 #include "runtime/plan/plan_report.h"
 
-namespace tandem::cli {
+namespace tandem::session {
 namespace {
 
 using PlanJson = nlohmann::ordered_json;
@@ -49,19 +49,19 @@ std::string rank_as_json(size_t rank, const std::string& host, model::LayerRange
   return as_text(json);
 }
 
-std::string plan_as_json(const PlannedModel& model, const formats::Gguf& gguf) {
-  PlanJson json{{"context", model.plan.host.context},
-                {"sequences", model.plan.host.sequences},
-                {"batch", model.plan.capacity.rows}};
-  if (model.rank_reports.empty()) add_devices(model.plan, model.devices, gguf, true, json);
-  for (const std::string& report : model.rank_reports) json["ranks"].push_back(PlanJson::parse(report));
+std::string plan_as_json(const Plan& plan, const formats::Gguf& gguf) {
+  PlanJson json{{"context", plan.layout.host.context},
+                {"sequences", plan.layout.host.sequences},
+                {"batch", plan.layout.capacity.rows}};
+  if (plan.rank_reports.empty()) add_devices(plan.layout, plan.devices, gguf, true, json);
+  for (const std::string& report : plan.rank_reports) json["ranks"].push_back(PlanJson::parse(report));
   return as_text(json);
 }
 
-std::vector<std::string> plan_in_words(const PlannedModel& model) {
-  if (model.rank_reports.empty()) return exec::describe(model.plan, model.devices);
+std::vector<std::string> plan_in_words(const Plan& plan) {
+  if (plan.rank_reports.empty()) return exec::describe(plan.layout, plan.devices);
   std::vector<std::string> lines;
-  for (const std::string& text : model.rank_reports) {
+  for (const std::string& text : plan.rank_reports) {
     const PlanJson report = PlanJson::parse(text);
     lines.push_back(fmt::format("rank {} ({}): layers {} to {}", report["rank"].dump(),
                                 report["host"].get<std::string>(), report["first_layer"].dump(),
@@ -71,4 +71,4 @@ std::vector<std::string> plan_in_words(const PlannedModel& model) {
   return lines;
 }
 
-}  // namespace tandem::cli
+}  // namespace tandem::session

@@ -1,0 +1,137 @@
+#include "session/load.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log_setup.h"
+#include "base/stopwatch.h"
+#include "base/text.h"
+#include "engine/sampling_defaults.h"
+#include "model/architectures.h"
+#include "model/lower.h"
+#include "runtime/plan/kv_choice.h"
+#include "session/devices.h"
+#include "session/plan_json.h"
+#include "session/ranks.h"
+
+namespace tandem::session {
+namespace {
+
+sampling::Settings choose_sampling(const GenerationOptions& options, const formats::Metadata& metadata,
+                                   const tokenizer::Tokenizer& tokenizer) {
+  sampling::Settings settings = engine::sampling_from_file(metadata);
+  for (const auto& change : options.sampling) change(settings);
+  for (const auto turn_off : options.omissions) turn_off(settings);
+  settings.dry_sequence_breakers = engine::dry_breakers(tokenizer, options.dry_breakers);
+  sampling::validate(settings, tokenizer.size());
+  return settings;
+}
+
+void warn_of_unused_overrides(const formats::Metadata& metadata) {
+  std::vector<std::string_view> keys;
+  const std::vector<std::string> unused = metadata.unused_overrides();
+  for (const auto& entry : metadata.entries()) {
+    if (std::ranges::find(unused, entry.key) == unused.end()) keys.push_back(entry.key);
+  }
+  for (const std::string& key : unused) {
+    // Only some commands read the template, and they do so later.
+    if (key == "tokenizer.chat_template") continue;
+    const auto near = nearest_word(key, keys);
+    log::warn("--override-kv {} has no effect on this model{}", quote(key),
+              near ? fmt::format("; did you mean {}?", *near) : "");
+  }
+}
+
+std::optional<engine::Pooling> choose_pooling(const ServingOptions& options, const formats::Metadata& metadata) {
+  constexpr std::array<std::string_view, 5> kInFiles{"", "mean", "cls", "last", ""};
+  const std::string key = fmt::format("{}.pooling_type", metadata.string("general.architecture").value_or(""));
+  const std::string_view in_file = kInFiles.at(static_cast<size_t>(metadata.integer(key, 0, 4).value_or(0)));
+  const std::string_view name = options.pooling.empty() ? in_file : options.pooling;
+  if (!options.embeds && name.empty()) return std::nullopt;
+  return name == "mean" ? engine::Pooling::Mean : name == "cls" ? engine::Pooling::First : engine::Pooling::Last;
+}
+
+}  // namespace
+
+formats::Gguf open_model(const Options& options) {
+  if (!options.names_model()) {
+    fail<UsageError>("no model is named; give -m FILE.gguf or -hf USER/REPO");
+  }
+  return formats::Gguf::open(hub::resolve_model(options.source), options.overrides);
+}
+
+void check_metadata(const Options& options, const formats::Gguf& gguf) {
+  const log::Silence silence;
+  choose_sampling(options.generation, gguf.metadata(), tokenizer::Tokenizer(gguf.metadata()));
+}
+
+Workload serving_workload(const Options& options, const cluster::Link* link) {
+  const CacheOptions& cache = options.cache;
+  return {.sequences = options.serving.parallel,
+          .cache = {.bytes = cache.memory_bytes,
+                    .checkpoints = cache.checkpoints,
+                    .uses_disk = !cache.folder.empty() && cache.disk_bytes != 0U && link == nullptr},
+          .generates = true,
+          .serves = true};
+}
+
+Plan plan_model(const Options& options, const formats::Gguf& gguf, const model::ModelSpec& spec,
+                const Workload& workload, cluster::Link* link) {
+  log_cpu_adjustments(options.cpu);
+  exec::RunnerOptions runner = options.runner;
+  runner.kv_types = exec::choose_kv_types(runner.kv_types, spec.attention_shapes, options.forces_kv_types);
+  runner.logit_rows = workload.logit_rows;
+  runner.memory.sequences = workload.sequences;
+  runner.memory.cache = workload.cache;
+  runner.memory.trained_context = spec.trained_context;
+  if (options.wants_trained_context) runner.memory.context = spec.trained_context;
+  runner.rows_to_stream = rows_to_stream(options.cpu);
+  Plan plan{.link = link};
+  if (workload.generates) {
+    plan.speculation = speculation_settings(options.speculation);
+    plan.drafter = DrafterPlan::find(options, gguf, spec, runner.kv_types);
+    runner.draft_rows = plan.speculation.rows(plan.drafter.has_value());
+  }
+  const bool embeds = workload.serves && choose_pooling(options.serving, gguf.metadata());
+  plan.program =
+      model::lower(spec, runner.kv_types.keys, embeds || (plan.drafter && plan.drafter->needs_hidden_states()));
+  if (link != nullptr || options.cluster.assumed_memory.size() > 1) {
+    plan_ranks(options, gguf, spec, runner, plan);
+    return plan;
+  }
+  if (!options.cluster.shares.empty())
+    log::warn("--rank-split has no effect, since mpirun has not started several ranks");
+  plan.devices.push_back(make_cpu(options.cpu));
+  runner.placement = add_gpus(options, gguf, plan.devices);
+  if (plan.drafter) runner.drafter = plan.drafter->place(plan.devices, runner);
+  plan.layout = exec::make_plan(plan.program, plan.devices, runner);
+  return plan;
+}
+
+std::unique_ptr<exec::Runner> load_runner(Plan& plan, const model::ModelSpec& spec) {
+  const Stopwatch loading;
+  for (const std::string& line : plan_in_words(plan)) log::info("{}", line);
+  auto runner = plan.whole_program ? load_ranks(plan)
+                                   : self_test_and_load(std::move(plan.program), plan.devices, std::move(plan.layout));
+  log::info("loaded a {} model of {} layers on the {} in {:.1f} s", spec.architecture, spec.layers.size(),
+            runner->description(), loading.seconds());
+  return runner;
+}
+
+LoadedModel::LoadedModel(const Options& options, const Workload& workload, cluster::Link* link)
+    : gguf(open_model(options)),
+      files(gguf.files()),
+      spec(model::read_model(gguf, options.rope)),
+      tokenizer(gguf.metadata()),
+      sampling(choose_sampling(options.generation, gguf.metadata(), tokenizer)),
+      pooling(choose_pooling(options.serving, gguf.metadata())) {
+  warn_of_unused_overrides(gguf.metadata());
+  Plan plan = plan_model(options, gguf, spec, workload, link);
+  runner = load_runner(plan, spec);
+  speculation = plan.speculation;
+  if (!plan.drafter) return;
+  drafter = plan.drafter->load(*runner);
+  std::ranges::copy(plan.drafter->files(), std::back_inserter(files));
+}
+
+}  // namespace tandem::session

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/speculation/settings.h"
+#include "model/rope_options.h"
+#include "runtime/placement/rules.h"
+#include "runtime/plan/plan.h"
+#include "text/sampling/settings.h"
+#include "weights/formats/metadata.h"
+#include "weights/hub/hub.h"
+
+namespace tandem::session {
+
+enum class Numa { Distribute, Isolate, Numactl };
+
+struct CpuOptions {
+  std::optional<size_t> threads;  ///< Empty: one for each core. 0: one for each hardware thread.
+  std::string isa = "auto";
+  std::optional<Numa> numa;
+  int priority = 0;  ///< From -1 to 3.
+  bool locks_weights = false;
+};
+
+struct GpuOptions {
+  std::vector<placement::Rule> rules;
+  std::vector<std::string> flags;  ///< The names of the given settings that need a GPU, for a warning if there is none.
+  std::vector<uint64_t> assumed;   ///< The free bytes of GPUs to plan for, in place of this machine's.
+  std::vector<uint64_t> reclaimed;  ///< By device: plan as if it had this many more bytes free.
+};
+
+struct ClusterOptions {
+  std::vector<double> shares;            ///< Each rank's share of the layers. Empty: by free memory.
+  std::vector<uint64_t> assumed_memory;  ///< The free bytes of each rank to plan for, in place of real ranks'.
+  double timeout_seconds = 30;
+};
+
+struct SpeculationOptions {
+  enum class Source { None, Ngram, Lookahead, Model, Mtp };
+
+  std::set<Source> named;  ///< The sources of draft tokens that were asked for. Naming any turns the others off.
+  speculation::Settings settings;
+  hub::ModelSource draft;
+  std::optional<size_t> gpu_layers;
+  std::optional<ops::KvType> key_type, value_type;
+
+  bool names_draft_model() const { return !draft.path.empty() || !draft.repository.empty(); }
+  bool uses(Source source) const;
+};
+
+/// The prompt cache's limits.
+struct CacheOptions {
+  std::optional<uint64_t> memory_bytes;  ///< Empty: fitted to the free memory.
+  std::optional<size_t> checkpoints;     ///< Empty: fitted to the free memory.
+  std::string folder;                    ///< Empty: no disk cache.
+  std::optional<uint64_t> disk_bytes;
+};
+
+/// Defaults for what a request leaves out, and limits on what it may ask for.
+struct GenerationOptions {
+  /// Changes to the model file's own sampling defaults.
+  std::vector<std::function<void(sampling::Settings&)>> sampling;
+  std::vector<std::string> dry_breakers{"\n", ":", "\"", "*"};
+  bool dry_breakers_given = false;
+  /// Each turns one sampler off, after the changes in `sampling`.
+  std::vector<void (*)(sampling::Settings&)> omissions;
+  size_t max_tokens = SIZE_MAX;
+  size_t longest_reply = SIZE_MAX;        ///< Unlike `max_tokens`, a request cannot raise it.
+  std::vector<std::string> stop_strings;  ///< Added to a request's own.
+  bool ignore_end = false;
+  bool shifts_context = false;
+  size_t kept_tokens = 0;  ///< The tokens at the start that a context shift keeps.
+  bool cache_prompt = true;
+  std::string grammar;      ///< GBNF.
+  std::string json_schema;  ///< JSON text.
+};
+
+struct ChatOptions {
+  std::optional<std::string> template_source;  ///< Jinja text or "chatml". Empty: the model's own.
+  std::string template_kwargs;                 ///< A JSON object's text, or empty.
+  std::optional<std::string> system_prompt;
+  std::optional<bool> thinking;  ///< Empty: left to the template.
+  std::optional<size_t> thinking_budget;
+  std::string thinking_effort;
+  std::string reasoning_format = "auto";
+};
+
+/// How a model is presented to many clients at once.
+struct ServingOptions {
+  std::vector<std::string> aliases;  ///< The first is the model's id. With none, the id is the file's name.
+  size_t parallel = 16;              ///< Requests that run at once.
+  size_t queue_length = 256;         ///< Further requests that may wait.
+  bool embeds = false;
+  std::string pooling;   ///< "mean", "cls" or "last". Empty: the file's.
+  bool metrics = false;  ///< Whether clients may see the engine's totals.
+  bool slots = true;     ///< Whether clients may see the running requests.
+};
+
+/// Everything that decides how one model is loaded and run.
+struct Options {
+  hub::ModelSource source;
+  std::vector<formats::Override> overrides;
+  model::RopeOptions rope;
+  exec::RunnerOptions runner;
+  bool wants_trained_context = false;
+  bool forces_kv_types = false;
+  CpuOptions cpu;
+  GpuOptions gpu;
+  ClusterOptions cluster;
+  SpeculationOptions speculation;
+  CacheOptions cache;
+  GenerationOptions generation;
+  ChatOptions chat;
+  ServingOptions serving;
+
+  bool names_model() const { return !source.path.empty() || !source.repository.empty(); }
+};
+
+}  // namespace tandem::session

@@ -1,0 +1,115 @@
+#include "session/session.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "engine/cache/disk_namespace.h"
+#include "text/jinja/template.h"
+
+namespace tandem::session {
+namespace {
+
+constexpr uint64_t kDiskCacheBytes = 16 * kGiB;
+
+std::unique_ptr<disk::Store> open_store(const CacheOptions& cache, const cluster::Link* link) {
+  if (cache.folder.empty() && cache.disk_bytes > 0U) log::warn("--cache-disk has no effect without --cache-dir");
+  if (cache.folder.empty() || cache.disk_bytes == 0U) return nullptr;
+  if (link != nullptr) {
+    log::warn("--cache-dir has no effect in a cluster, which has no disk tier; prompts are reused from memory alone");
+    return nullptr;
+  }
+  try {
+    return std::make_unique<disk::Store>(cache.folder, cache.disk_bytes.value_or(kDiskCacheBytes));
+  } catch (const Error& error) {
+    fail("--cache-dir cannot be used: {}", error.what());
+  }
+}
+
+/// Logs one line with a request's cache reuse and speeds, and none of its text.
+void log_request(const engine::Progress& progress) {
+  log::info("request {}: prompt of {} tokens, {} reused ({}), {:.1f} tokens/s; {} generated{}, {:.1f} tokens/s; {}",
+            progress.id, progress.prompt_tokens, progress.reused_tokens, progress.reuse_note(), progress.prompt_speed(),
+            progress.generated_tokens,
+            progress.shifts > 0 ? fmt::format(" with {} context shift(s)", progress.shifts) : "",
+            progress.generation_speed(), progress.finish ? name_of(*progress.finish) : name_of(progress.state));
+}
+
+engine::EngineOptions engine_options(const ServingOptions& serving, const Workload& workload, const LoadedModel& model,
+                                     disk::Store* store) {
+  engine::EngineOptions options{.queue_length = serving.queue_length,
+                                .store = store,
+                                .speculation = model.speculation,
+                                .drafter = model.drafter.drafter.get()};
+  if (workload.serves) options.on_finish = log_request;
+  if (store == nullptr) return options;
+  const exec::Runner& runner = *model.runner;
+  options.disk_namespace =
+      disk::find_namespace(*store, model.gguf, model.spec.ropes, runner.capacity().kv_types, runner.arithmetic());
+  log::info("disk cache: {} holds {} of at most {}", store->root().string(), format_bytes(store->used_bytes()),
+            format_bytes(store->limit_bytes()));
+  return options;
+}
+
+chat::Chat make_chat(const ChatOptions& options, const LoadedModel& model) {
+  constexpr const char* kFlag = "--chat-template-kwargs";
+  const Json kwargs = parse_json(options.template_kwargs.empty() ? "{}" : options.template_kwargs, kFlag);
+  std::optional<std::string> source = options.template_source;
+  try {
+    // A fault in the model's own template stops only chats, but one in a template that was asked for stops the load.
+    if (source) jinja::Template{*source};
+  } catch (const Error& error) {
+    fail("--chat-template: {}", error.what());
+  }
+  if (!source) source = model.gguf.metadata().string("tokenizer.chat_template");
+  return {std::move(source), model.tokenizer, Field(kwargs, kFlag).object()};
+}
+
+chat::OutputFormat choose_format(const GenerationOptions& options) {
+  using Kind = chat::OutputFormat::Kind;
+  if (options.json_schema.empty())
+    return {.kind = options.grammar.empty() ? Kind::Text : Kind::Gbnf, .gbnf = options.grammar};
+  if (!options.grammar.empty()) fail<UsageError>("--grammar and --json-schema both bind the output; give one");
+  return {Kind::JsonSchema, parse_json(options.json_schema, "--json-schema")};
+}
+
+}  // namespace
+
+Session::Session(Options options, const Workload& workload, cluster::Link* link)
+    : options_(std::move(options)),
+      store_(open_store(options_.cache, link)),
+      model_(options_, workload, link),
+      id_(options_.serving.aliases.empty() ? model_.gguf.path().filename().string() : options_.serving.aliases.front()),
+      chat_(make_chat(options_.chat, model_)),
+      default_format_(choose_format(options_.generation)),
+      engine_(*model_.runner, model_.tokenizer, engine_options(options_.serving, workload, model_, store_.get())) {
+  try {
+    for (const std::string& warning : chat_.constrain(default_format_).warnings) log::warn("{}", warning);
+  } catch (const Error& error) {
+    fail("{}: {}", options_.generation.grammar.empty() ? "--json-schema" : "--grammar", error.what());
+  }
+}
+
+engine::Request Session::make_request() const {
+  const GenerationOptions& defaults = options_.generation;
+  engine::Request request{
+      .max_tokens = defaults.max_tokens, .sampling = model_.sampling, .ignore_end = defaults.ignore_end};
+  request.stop_strings = defaults.stop_strings;
+  if (defaults.shifts_context) request.shift = {.kept = defaults.kept_tokens};
+  return request;
+}
+
+Turn Session::prepare_turn(const chat::Conversation& conversation, engine::Request& request) const {
+  chat::Prepared prepared = chat_.prepare(conversation);
+  // The engine would say so too, but only after the prompt had been rendered for every choice of a request.
+  if (prepared.prompt.size() >= engine_.context())
+    throw engine::ContextOverflow(prepared.prompt.size(), engine_.context());
+  request.prompt = std::move(prepared.prompt);
+  request.constraint = std::move(prepared.constraint);
+  request.visible_control_tokens = std::move(prepared.visible_control_tokens);
+  return {std::move(prepared.parser), request, std::move(prepared.warnings)};
+}
+
+}  // namespace tandem::session

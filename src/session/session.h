@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+
+#include "base/stopwatch.h"
+#include "engine/engine.h"
+#include "session/load.h"
+#include "session/turn.h"
+
+namespace tandem::session {
+
+/// A loaded model with its engine and chat template, ready for requests from any thread.
+class Session {
+ public:
+  /// Loads the model. An option that cannot be used, such as a broken template or grammar, is an Error.
+  Session(Options options, const Workload& workload, cluster::Link* link);
+
+  const Options& options() const { return options_; }
+  /// The name by which clients know the model.
+  const std::string& id() const { return id_; }
+  const LoadedModel& model() const { return model_; }
+  const tokenizer::Tokenizer& tokenizer() const { return model_.tokenizer; }
+  const chat::Chat& chat() const { return chat_; }
+  /// The grammar or schema for requests that name no output format.
+  const chat::OutputFormat& default_format() const { return default_format_; }
+  engine::Engine& engine() const { return engine_; }
+
+  double uptime_seconds() const { return uptime_.seconds(); }
+  std::chrono::system_clock::time_point loaded_at() const { return loaded_at_; }
+
+  /// A request with the options' defaults and no prompt.
+  engine::Request make_request() const;
+
+  /// Gives `request` the conversation's prompt and the constraint on the reply, and returns the reader of that reply.
+  /// Throws ContextOverflow if the prompt leaves no room for one.
+  Turn prepare_turn(const chat::Conversation& conversation, engine::Request& request) const;
+
+ private:
+  Options options_;
+  std::unique_ptr<disk::Store> store_;
+  LoadedModel model_;
+  std::string id_;
+  chat::Chat chat_;
+  chat::OutputFormat default_format_;
+  mutable engine::Engine engine_;  ///< Thread-safe.
+  Stopwatch uptime_;
+  std::chrono::system_clock::time_point loaded_at_ = std::chrono::system_clock::now();
+};
+
+}  // namespace tandem::session

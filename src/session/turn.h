@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/generation.h"
+#include "text/chat/chat.h"
+
+namespace tandem::session {
+
+/// Reads one generation as an assistant's turn: its tokens become typed events for text, reasoning and tool calls.
+class Turn {
+ public:
+  enum class End { Natural, Calls, StopString, Length };
+
+  /// The events that one token added. The last step of a turn has no token, and holds what the parser had kept back.
+  struct Step {
+    chat::Events events;
+    /// Points into the Update that was read, if the request asked for log-probabilities.
+    const engine::GeneratedToken* scored_token = nullptr;
+  };
+
+  Turn(chat::ReplyParser parser, const engine::Request& request, std::vector<std::string> warnings);
+
+  std::vector<Step> read(const engine::Update& update);
+
+  /// What the prompt or the constraint does otherwise than the conversation asked.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  /// The control tokens whose text is part of the reply.
+  std::span<const Token> visible_control_tokens() const { return visible_; }
+  const engine::Progress& progress() const { return progress_; }
+  /// The number of tokens up to the last one that added reasoning.
+  size_t reasoning_tokens() const { return reasoning_tokens_; }
+  /// Why the turn ended. Call it once progress() has a finish.
+  End end() const;
+
+ private:
+  chat::Events note(chat::Events events);
+
+  chat::ReplyParser parser_;
+  std::vector<std::string> warnings_;
+  std::vector<Token> visible_;
+  bool wants_logprobs_;
+  engine::Progress progress_;
+  size_t tokens_ = 0;
+  size_t reasoning_tokens_ = 0;
+  bool has_calls_ = false;
+  bool has_whole_call_ = false;
+};
+
+/// Whether a limit on tokens ended the generation.
+bool was_cut_short(const engine::Progress& progress);
+
+}  // namespace tandem::session

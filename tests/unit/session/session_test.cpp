@@ -1,0 +1,87 @@
+#include <gtest/gtest.h>
+
+#include "session/registry.h"
+#include "support/errors.h"
+#include "support/tiny_model.h"
+
+namespace tandem::session {
+namespace {
+
+using test::error_of;
+using test::mentions;
+
+class Sessions : public testing::Test {
+ protected:
+  Sessions() {
+    options.source.path = model_.open().path();
+    options.cpu.threads = 1;
+    options.runner.memory.context = 128;
+    options.chat.template_source = "{% for m in messages %}{{ mark }}{{ m.content }}{% endfor %}";
+    options.chat.template_kwargs = R"({"mark": ">"})";
+  }
+
+  ModelEntry entry(const std::string& name) const {
+    return {.names = {name}, .options = std::make_shared<Options>(options)};
+  }
+
+  static bool never() { return false; }
+
+  Options options;
+
+ private:
+  test::TinyModel model_{{}};
+};
+
+TEST_F(Sessions, AChatTurnTakesItsDefaultsFromTheOptions) {
+  options.generation.max_tokens = 5;
+  options.generation.ignore_end = true;
+  const Session session(options, {.generates = true}, nullptr);
+  engine::Request request = session.make_request();
+  request.top_logprobs = 0;
+  Turn turn = session.prepare_turn({.messages = {{"user", "Hi"}}}, request);
+  EXPECT_EQ(session.tokenizer().decode(request.prompt, true), ">Hi");
+
+  engine::Generation generation = session.engine().submit(std::move(request));
+  size_t scored = 0;
+  while (!turn.progress().finish) {
+    const engine::Update update = generation.wait(std::chrono::seconds(1));
+    for (const Turn::Step& step : turn.read(update)) scored += step.scored_token != nullptr ? 1 : 0;
+  }
+  EXPECT_EQ(scored, 5U);
+  EXPECT_EQ(turn.end(), Turn::End::Length);
+
+  engine::Request other = session.make_request();
+  EXPECT_THROW(session.prepare_turn({.messages = {{"user", std::string(200, 'x')}}}, other), engine::ContextOverflow);
+}
+
+TEST_F(Sessions, ABadOptionStopsTheLoad) {
+  options.chat.template_kwargs = "[]";
+  EXPECT_THAT(error_of([&] { Session(options, {}, nullptr); }), mentions("--chat-template-kwargs"));
+}
+
+TEST_F(Sessions, ARegistryEvictsOnlyAModelThatNobodyHolds) {
+  Registry registry([all = std::vector{entry("a"), entry("b")}] { return all; }, {.most_loaded = 1});
+  const ModelEntry a = registry.find("a");
+  const ModelEntry b = registry.find("b");
+  EXPECT_THROW(registry.find("c"), UnknownModel);
+
+  Registry::Handle held = registry.acquire(a, never);
+  EXPECT_THROW(registry.acquire(b, [] { return true; }), engine::Unavailable);
+  EXPECT_EQ(registry.peek(a), held);
+  held.reset();
+  EXPECT_NE(registry.acquire(b, never), nullptr);
+  EXPECT_EQ(registry.peek(a), nullptr);
+}
+
+TEST_F(Sessions, AModelThatCannotLoadEvictsNoOther) {
+  const ModelEntry good = entry("good");
+  options.source.path += ".absent";
+  const ModelEntry bad = entry("bad");
+  Registry registry([&] { return std::vector{good, bad}; }, {.most_loaded = 1});
+  registry.acquire(good, never);
+  EXPECT_THROW(registry.acquire(bad, never), LoadFailure);
+  EXPECT_NE(registry.peek(good), nullptr);
+}
+
+}  // namespace
+}  // namespace tandem::session
