@@ -75,7 +75,8 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
   return setup;
 }
 
-/// The bandwidth's ceiling is that of all devices in turn, each for its share of what a token reads.
+/// Adds the GPUs to `setup`. The peak bandwidth becomes that of all devices working in turn, each on its share of the
+/// weights that a token reads.
 void describe_gpus(const exec::Runner& runner, BenchSetup& setup) {
   const exec::Plan& plan = runner.whole_plan();
   const std::vector<exec::DeviceReport> reports = exec::report_devices(plan, runner.devices());

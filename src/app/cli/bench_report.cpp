@@ -33,7 +33,7 @@ std::vector<double> speeds(const BenchResult& result) {
 int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
 double billions_per_second(double count, const BenchResult& result) { return count / mean(result.seconds) / 1e9; }
 
-/// Amdahl's: of the time that one thread would take.
+/// The serial fraction of Amdahl's law: the share of a single thread's time that more threads cannot shorten.
 double serial_share(const BenchResult& result) {
   const double serial = std::accumulate(result.seconds.begin(), result.seconds.end(), -result.shared_seconds);
   return serial / (serial + result.shared_seconds * static_cast<double>(result.setup.threads));

@@ -10,7 +10,7 @@ namespace tandem::cli {
 /// The text of -p, -f or --stdin, if one of them is given.
 std::optional<std::string> read_prompt(const config::PromptConfig& config);
 
-/// The same, where one of them must be.
+/// The text of -p, -f or --stdin. Giving none is a UsageError.
 std::string require_prompt(const config::PromptConfig& config);
 
 }  // namespace tandem::cli

@@ -18,7 +18,7 @@ double Mean::standard_error() const {
 }
 
 void Divergence::add(std::span<const float> base_logprobs, std::span<const float> logits, double log_sum, Token next) {
-  constexpr float kLeastKept = -16;  // Below it, a saved value may be only the floor.
+  constexpr float kLeastKept = -16;  // A saved log-probability below this may have been clamped.
   double divergence = 0;
   for (size_t i = 0; i < logits.size(); ++i) {
     const double base = base_logprobs[i];

@@ -9,6 +9,7 @@
 /// The statistics of `tandem perplexity`.
 namespace tandem::cli {
 
+/// A running mean, with its standard error.
 class Mean {
  public:
   void add(double value);
@@ -19,11 +20,11 @@ class Mean {
   double count_ = 0, sum_ = 0, squares_ = 0;
 };
 
-/// How far a run's predictions are from a base run's.
+/// The KL divergence, and other distances, of a run's predictions from a base run's.
 class Divergence {
  public:
   void add(std::span<const float> base_logprobs, std::span<const float> logits, double log_sum, Token next);
-  /// With llama-perplexity's labels.
+  /// The statistics as text, with llama-perplexity's labels.
   std::string report() const;
 
  private:

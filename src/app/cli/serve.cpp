@@ -14,14 +14,14 @@ namespace {
 /// Less than the ten seconds that Docker waits before it kills.
 constexpr std::chrono::seconds kDrainTime{8};
 
-/// mpirun kills a second after it asks.
+/// mpirun sends SIGKILL a second after SIGTERM.
 constexpr std::chrono::milliseconds kDrainTimeOfRank{600};
 
 /// Receives SIGINT and SIGTERM. Loading cannot be interrupted and leaves nothing to save, so a signal that comes before
 /// wait() ends the process at once, as does a second one.
 class Termination {
  public:
-  /// Make it before any other thread starts.
+  /// Construct it before any other thread starts, so that all threads inherit the blocked signals.
   Termination() {
     defer_termination_signals();
     std::thread([state = state_] {
@@ -34,7 +34,7 @@ class Termination {
     }).detach();
   }
 
-  /// Calls `announce` once a signal would be waited for.
+  /// Blocks until a signal arrives. `announce` is called first, once a signal no longer ends the process at once.
   void wait(const std::function<void()>& announce) {
     const std::future<void> signalled = state_->signalled.get_future();
     state_->awaited = true;

@@ -17,15 +17,15 @@ enum class Key { Needed, NotNeeded };
 
 struct Route {
   std::string_view method;
-  std::string_view path;                           ///< One that ends in a slash takes everything below it.
-  void (*answer)(const session::Session&, Call&);  ///< Null for a route that only a registry has.
+  std::string_view path;                           ///< With a final slash, it matches every path below.
+  void (*answer)(const session::Session&, Call&);  ///< Null for a route that loads or unloads models.
   Key key = Key::Needed;
   void (*answer_for_all)(Registry&, Call&) = nullptr;
 };
 
-/// Looking at a model loads none, and keeps none loaded.
+/// A monitoring route, which neither loads a model nor resets its idle time.
 template <void (*kAnswer)(const session::Session&, Call&)>
-constexpr Route watching(std::string_view path) {
+constexpr Route monitoring_route(std::string_view path) {
   return {"GET", path, kAnswer, Key::Needed,
           [](Registry& registry, Call& call) { kAnswer(*watch_model(registry, call), call); }};
 }
@@ -54,9 +54,9 @@ constexpr std::array kRoutes{
     Route{"GET", "/models", get_models, Key::NotNeeded, get_registry_models},
     Route{"GET", "/models/", get_model, Key::NotNeeded, get_registry_model},
     Route{"GET", "/props", get_props},
-    watching<get_slots>("/slots"),
-    watching<get_metrics>("/metrics"),
-    watching<get_status>("/status"),
+    monitoring_route<get_slots>("/slots"),
+    monitoring_route<get_metrics>("/metrics"),
+    monitoring_route<get_status>("/status"),
 };
 
 /// Every route answers with and without "/v1". The first that matches wins.
@@ -69,7 +69,7 @@ const Route* find_route(std::string_view path) {
   return found == kRoutes.end() ? nullptr : found;
 }
 
-/// Empty for a path outside the prefix.
+/// The path without --api-prefix. Empty for a path outside the prefix.
 std::string_view inner_path(const Options& options, std::string_view path) {
   return path.starts_with(options.prefix) ? path.substr(options.prefix.size()) : "";
 }

@@ -12,7 +12,7 @@ namespace tandem::server {
 /// then, and every other route answers 503.
 void answer(const Options& options, session::Registry* registry, http::Exchange& exchange);
 
-/// For http::ServerOptions::make_error.
+/// Formats an error that the HTTP layer raises itself, for http::ServerOptions::make_error.
 http::Response transport_error(int status, std::string_view message);
 
 }  // namespace tandem::server

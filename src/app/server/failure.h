@@ -10,10 +10,10 @@
 
 namespace tandem::server {
 
-/// Whose shape an error takes.
+/// The API whose JSON layout an error takes.
 enum class Dialect { OpenAi, Anthropic };
 
-/// An Error that is not a 400.
+/// An Error with an HTTP status of its own. A plain Error is answered with 400.
 class Refusal : public Error {
  public:
   Refusal(int http_status, const std::string& message) : Error(message), status(http_status) {}
@@ -21,7 +21,7 @@ class Refusal : public Error {
   int status;
 };
 
-/// Why a request gets no answer.
+/// A failed request's status and message, which can be written in either dialect.
 struct Failure {
   int status = 500;
   std::string message;

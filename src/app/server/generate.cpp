@@ -18,7 +18,7 @@ struct Running {
 void follow(std::list<Running> running, Call& call, Reply& reply) {
   size_t logprobs = 0;
   while (!running.empty()) {
-    // A client that is still there to hear this has outlasted the drain.
+    // A client also counts as gone when the time to finish at shutdown is over, and only then does it get this error.
     if (call.client_gone()) fail<engine::Unavailable>("the server is stopping");
     if (call.streaming() && call.silent_seconds() >= kHeartbeatSeconds) reply.heartbeat(running.front().choice);
 

@@ -8,18 +8,18 @@
 
 namespace tandem::server {
 
-/// One API's wording of a generation. It sends events to its Call as they happen, and keeps what whole() needs.
+/// Formats a generation in one API's terms. It streams events to its Call as they happen, and keeps what whole() needs.
 class Reply {
  public:
   virtual ~Reply() = default;
 
   virtual void begin() {}
-  /// News of one request. The last update for each has a finish.
+  /// Takes new tokens and progress of one choice. Each choice's last update has a finish.
   virtual void advance(size_t choice, const engine::Update& update) = 0;
-  /// Sends an event that changes nothing. `choice` has not finished.
+  /// Sends an empty event, so that a silent stream does not time out. `choice` is one that has not finished.
   virtual void heartbeat(size_t choice) = 0;
   virtual void end() {}
-  /// Ends a stream in place of end().
+  /// Ends a stream with an error event, in place of end().
   virtual void fail(const Failure& failure) = 0;
 
   /// The body of a reply that is not streamed.

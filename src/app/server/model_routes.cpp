@@ -1,4 +1,4 @@
-// The routes that concern all models of a registry, and the choice of one for the others.
+// The routes that list, load and unload models, and the choice of the model that answers any other route.
 
 #include "app/server/failure.h"
 #include "app/server/routes.h"

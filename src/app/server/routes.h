@@ -3,7 +3,7 @@
 #include "app/server/call.h"
 #include "session/registry.h"
 
-/// Each answers its call, or throws before anything is sent.
+/// The handlers of the routes. Each answers its call, or throws before anything is sent.
 namespace tandem::server {
 
 using session::Registry;
@@ -30,21 +30,25 @@ void get_slots(const session::Session& session, Call& call);
 void get_metrics(const session::Session& session, Call& call);
 void get_status(const session::Session& session, Call& call);
 
+// Handlers for a server that loads and unloads models.
 void get_registry_health(Registry& registry, Call& call);
 void get_registry_models(Registry& registry, Call& call);
 void get_registry_model(Registry& registry, Call& call);
 void post_load(Registry& registry, Call& call);
 void post_unload(Registry& registry, Call& call);
 
-/// The model that the call names, which the first loads if need be, and the second does not.
+/// The model that the call names, loaded if need be.
 Registry::Handle use_model(Registry& registry, Call& call);
+/// The model that the call names, or else the one used last. It is a 503 if that is not loaded.
 Registry::Handle watch_model(Registry& registry, Call& call);
 /// The model of a server that has one, loaded again if need be. A failure to load it is a 503.
 Registry::Handle use_only_model(Registry& registry, Call& call);
 
-/// An entry of /v1/models, for a model that is loaded or one that is not; and the list of them.
+/// A loaded model's entry in /v1/models.
 Json describe_model(const session::Session& session);
+/// The part of that entry that is known without loading the model.
 Json describe_model(const std::string& id, int64_t created);
+/// The body of /v1/models.
 Json model_list(Json entries);
 
 }  // namespace tandem::server
