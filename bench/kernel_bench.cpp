@@ -2,7 +2,7 @@
 // the "cached" cases, which show the limit that arithmetic alone sets.
 
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "compute/cpu/isa.h"
 #include "compute/cpu/products.h"

@@ -158,7 +158,7 @@ void Engine::conclude(Sequence& sequence, const ops::Span& span, size_t& logit_r
       do {
         continue_from(sequence, first_logits + path_.back());
       } while (verifier_.accept(sequence, path_));
-      path_.resize(verifier_.keep(sequence, span, path_, first_logits));
+      path_.resize(verifier_.accept(sequence, span, path_, first_logits));
     }
     cache_.commit(*sequence.cache_state, path_.size());
     if (ends_chain) continue_from(sequence, first_logits);

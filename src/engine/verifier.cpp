@@ -72,7 +72,7 @@ bool Verifier::accept(Sequence& sequence, std::vector<uint32_t>& path) {
   return true;
 }
 
-size_t Verifier::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits) {
+size_t Verifier::accept(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits) {
   DraftState& state = *sequence.draft_state;
   if (state.lookahead) {
     state.lookahead->iterate(state.tree, [&](size_t row) {
@@ -83,7 +83,7 @@ size_t Verifier::keep(Sequence& sequence, ops::Span span, ops::Path path, size_t
   const size_t rows = cache_.prepare(*sequence.cache_state, path.size());
   span.snapshots = sequence.cache_state->snapshots();
   const Stopwatch watch;
-  if (rows > 0) runner_.executor().keep(span, path.first(rows));
+  if (rows > 0) runner_.executor().accept(span, path.first(rows));
   keeping_seconds_ += watch.seconds();
   return rows;
 }

@@ -23,7 +23,7 @@ class Verifier {
   /// Extends `path`, which starts as the root's row, if the token just sampled was drafted. Returns whether it was.
   bool accept(Sequence& sequence, std::vector<uint32_t>& path);
   /// Keeps the accepted rows' KV and state, and returns how many were kept. The span's logits start at `first_logits`.
-  size_t keep(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits);
+  size_t accept(Sequence& sequence, ops::Span span, ops::Path path, size_t first_logits);
 
   /// Tells the drafter of a chunk's rows in `path`, once they are committed.
   void follow(Sequence& sequence, const ops::Batch& batch, const ops::Span& span, ops::Path path);

@@ -46,7 +46,7 @@ bool rules_out_gpus(const placement::Options& options) {
 }
 
 /// A GPU that nobody asked for must not stop a model that the CPU can run.
-std::vector<size_t> working_gpus(const exec::Devices& devices) {
+std::vector<size_t> working_gpus(const plan::Devices& devices) {
   std::vector<size_t> working;
   for (size_t device = placement::kHost + 1; device < devices.size(); ++device) {
     try {
@@ -96,15 +96,15 @@ void log_cpu_adjustments(const CpuOptions& options) {
   }
 }
 
-exec::Devices make_gpus(const cuda::Survey& survey, size_t threads) {
-  exec::Devices gpus;
+plan::Devices make_gpus(const cuda::Survey& survey, size_t threads) {
+  plan::Devices gpus;
   gpus.reserve(survey.gpus.size());
   for (const cuda::GpuInfo& info : survey.gpus)
     gpus.push_back(std::make_unique<cuda::Device>(gpus.size(), info, threads));
   return gpus;
 }
 
-placement::Options add_gpus(const Options& options, const formats::Gguf& gguf, exec::Devices& devices) {
+placement::Options add_gpus(const Options& options, const formats::Gguf& gguf, plan::Devices& devices) {
   placement::Options chosen = options.runner.placement;
   chosen.pins = pin_tensors(options.gpu, gguf);
   std::string absence = "the flags rule GPUs out";
@@ -129,8 +129,8 @@ placement::Options add_gpus(const Options& options, const formats::Gguf& gguf, e
   return chosen;
 }
 
-std::unique_ptr<exec::Runner> self_test_and_load(ops::Program program, const exec::Devices& devices, exec::Plan plan) {
-  for (const exec::GpuPlan& gpu : plan.gpus) {
+std::unique_ptr<exec::Runner> self_test_and_load(ops::Program program, const plan::Devices& devices, plan::Plan plan) {
+  for (const plan::GpuPlan& gpu : plan.gpus) {
     if (!plan.uses(gpu.device)) continue;
     cpu::Device trusted(dynamic_cast<const cpu::Device&>(*devices[placement::kHost]).kernels(), 1);
     checks::self_test(plan.partition.parts[gpu.device], plan.capacity.kv_types, trusted, *devices[gpu.device]);

@@ -19,13 +19,13 @@ std::unique_ptr<ops::Device> make_cpu(const CpuOptions& options);
 /// Logs where make_cpu() departs from the options.
 void log_cpu_adjustments(const CpuOptions& options);
 
-exec::Devices make_gpus(const cuda::Survey& survey, size_t threads);
+plan::Devices make_gpus(const cuda::Survey& survey, size_t threads);
 
 /// Appends the GPUs to `devices`, unless the options rule them out, and returns the placement with the tensor rules
 /// applied. If no GPU can be used, one warning names the settings that needed one.
-placement::Options add_gpus(const Options& options, const formats::Gguf& gguf, exec::Devices& devices);
+placement::Options add_gpus(const Options& options, const formats::Gguf& gguf, plan::Devices& devices);
 
 /// Loads a program, after each GPU has passed a self-test of the program's steps against the CPU.
-std::unique_ptr<exec::Runner> self_test_and_load(ops::Program program, const exec::Devices& devices, exec::Plan plan);
+std::unique_ptr<exec::Runner> self_test_and_load(ops::Program program, const plan::Devices& devices, plan::Plan plan);
 
 }  // namespace tandem::session

@@ -93,18 +93,19 @@ std::optional<DrafterPlan> DrafterPlan::find(const Options& options, const forma
 }
 
 /// The target model's plan has reserved the drafter's memory, so this plan assumes that there is plenty.
-exec::Plan DrafterPlan::plan(const exec::Devices& devices, size_t pages, size_t sequences) const {
-  exec::RunnerOptions options = options_;
+plan::Plan DrafterPlan::plan(const plan::Devices& devices, size_t pages, size_t sequences) const {
+  plan::RunnerOptions options = options_;
   options.assumed_memory = UINT64_MAX / 4;
   options.memory = {.context = pages * ops::kPageTokens,
                     .trained_context = SIZE_MAX,
                     .sequences = sequences,
                     .cache = {.bytes = std::nullopt, .checkpoints = sequences, .keeps_pages = false}};
-  return exec::make_plan(program_, devices, options);
+  return plan::make_plan(program_, devices, options);
 }
 
 /// Without -ngld, the drafter goes to the first GPU unless it would crowd the target model out.
-std::map<size_t, exec::Reserve> DrafterPlan::place(const exec::Devices& devices, const exec::RunnerOptions& model) {
+std::map<size_t, plan::DrafterMemory> DrafterPlan::place(const plan::Devices& devices,
+                                                         const plan::RunnerOptions& model) {
   std::vector<size_t> gpus =
       devices.size() == 1 ? std::vector<size_t>() : placement::gpus_for_layers(model.placement, devices.size());
   gpus.resize(std::min<size_t>(gpus.size(), 1));
@@ -115,20 +116,20 @@ std::map<size_t, exec::Reserve> DrafterPlan::place(const exec::Devices& devices,
                         .gpus = gpus,
                         .keeps_kv_on_host = model.placement.keeps_kv_on_host};
   const size_t sequences = model.memory.sequences;
-  const exec::Plan trial = plan(devices, kDrafterRows / ops::kPageTokens, sequences);
-  const exec::MemoryPlan& host = trial.host;
-  std::map<size_t, exec::Reserve> reserves{
-      {exec::kHost, {host.planned_bytes() - host.headroom_bytes - host.kv_bytes, host.page_bytes}}};
-  for (const exec::GpuPlan& gpu : trial.gpus) {
+  const plan::Plan trial = plan(devices, kDrafterRows / ops::kPageTokens, sequences);
+  const plan::MemoryPlan& host = trial.host;
+  std::map<size_t, plan::DrafterMemory> reserves{
+      {plan::kHost, {host.planned_bytes() - host.headroom_bytes - host.kv_bytes, host.page_bytes}}};
+  for (const plan::GpuPlan& gpu : trial.gpus) {
     reserves[gpu.device] = {gpu.weights + gpu.state + gpu.scratch,
                             gpu.footprint.kv_page + sequences * gpu.footprint.page_entry};
-    reserves[exec::kHost].page_bytes -= gpu.footprint.kv_page;
+    reserves[plan::kHost].page_bytes -= gpu.footprint.kv_page;
   }
   return reserves;
 }
 
 DrafterPlan::Loaded DrafterPlan::load(const exec::Runner& model) {
-  exec::Plan planned = plan(model.devices(), model.plan().allocation.pages, model.plan().sequences);
+  plan::Plan planned = plan(model.devices(), model.plan().allocation.pages, model.plan().sequences);
   Loaded loaded{self_test_and_load(std::move(program_), model.devices(), std::move(planned))};
   if (mtp_head_) {
     loaded.drafter = std::make_unique<speculation::MtpDrafter>(*loaded.runner, *mtp_head_);

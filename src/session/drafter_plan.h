@@ -23,7 +23,7 @@ class DrafterPlan {
   bool needs_hidden_states() const { return mtp_head_.has_value(); }
 
   /// Chooses the drafter's device, and returns the memory that the target model's plan must leave for it, by device.
-  std::map<size_t, exec::Reserve> place(const exec::Devices& devices, const exec::RunnerOptions& model);
+  std::map<size_t, plan::DrafterMemory> place(const plan::Devices& devices, const plan::RunnerOptions& model);
 
   struct Loaded {
     std::unique_ptr<exec::Runner> runner;
@@ -34,12 +34,12 @@ class DrafterPlan {
   Loaded load(const exec::Runner& model);
 
  private:
-  exec::Plan plan(const exec::Devices& devices, size_t pages, size_t sequences) const;
+  plan::Plan plan(const plan::Devices& devices, size_t pages, size_t sequences) const;
 
   std::vector<std::shared_ptr<const InputFile>> files_;
   ops::Program program_;
   std::optional<model::MtpHead> mtp_head_;
-  exec::RunnerOptions options_;
+  plan::RunnerOptions options_;
 };
 
 /// The speculator's settings, with n-gram lookup and lookahead on or off as the options say.

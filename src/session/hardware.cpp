@@ -56,7 +56,7 @@ std::string list_back_ends() {
   std::vector<std::string_view> kernels;
   std::ranges::transform(cpu::runnable_kernels(), std::back_inserter(kernels), &cpu::Kernels::name);
   std::string back_ends = fmt::format("CPU ({})", fmt::join(kernels, ", "));
-  for (const std::string& name : {cuda::runtime_name(), std::string(cluster::wire_name())})
+  for (const std::string& name : {cuda::runtime_name(), std::string(cluster::transport_name())})
     back_ends += name.empty() ? "" : ", " + name;
   return back_ends;
 }

@@ -78,8 +78,8 @@ Workload serving_workload(const Options& options, const cluster::Link* link) {
 Plan plan_model(const Options& options, const formats::Gguf& gguf, const model::ModelSpec& spec,
                 const Workload& workload, cluster::Link* link) {
   log_cpu_adjustments(options.cpu);
-  exec::RunnerOptions runner = options.runner;
-  runner.kv_types = exec::choose_kv_types(runner.kv_types, spec.attention_shapes, options.forces_kv_types);
+  plan::RunnerOptions runner = options.runner;
+  runner.kv_types = plan::choose_kv_types(runner.kv_types, spec.attention_shapes, options.forces_kv_types);
   runner.logit_rows = workload.logit_rows;
   runner.memory.sequences = workload.sequences;
   runner.memory.cache = workload.cache;
@@ -104,7 +104,7 @@ Plan plan_model(const Options& options, const formats::Gguf& gguf, const model::
   plan.devices.push_back(make_cpu(options.cpu));
   runner.placement = add_gpus(options, gguf, plan.devices);
   if (plan.drafter) runner.drafter = plan.drafter->place(plan.devices, runner);
-  plan.layout = exec::make_plan(plan.program, plan.devices, runner);
+  plan.layout = plan::make_plan(plan.program, plan.devices, runner);
   return plan;
 }
 

@@ -19,7 +19,7 @@ formats::Gguf open_model(const Options& options);
 struct Workload {
   size_t sequences = 1;
   size_t logit_rows = 1;
-  exec::CacheOptions cache;
+  plan::CacheOptions cache;
   bool generates = false;  ///< Only then is speculation set up.
   bool serves = false;     ///< Requests are logged, and may be for embeddings.
 };
@@ -32,8 +32,8 @@ void check_metadata(const Options& options, const formats::Gguf& gguf);
 /// Where a model will run and what it will take. In a cluster, `program`, `devices` and `layout` are rank 0's.
 struct Plan {
   ops::Program program;
-  exec::Devices devices;
-  exec::Plan layout;
+  plan::Devices devices;
+  plan::Plan layout;
   speculation::Settings speculation;
   std::optional<DrafterPlan> drafter;
 

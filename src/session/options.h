@@ -106,7 +106,7 @@ struct Options {
   hub::ModelSource source;
   std::vector<formats::Override> overrides;
   model::RopeOptions rope;
-  exec::RunnerOptions runner;
+  plan::RunnerOptions runner;
   bool wants_trained_context = false;
   bool forces_kv_types = false;
   CpuOptions cpu;

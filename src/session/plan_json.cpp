@@ -10,9 +10,9 @@ namespace {
 
 using PlanJson = nlohmann::ordered_json;
 
-void add_devices(const exec::Plan& plan, const exec::Devices& devices, const formats::Gguf& gguf, bool is_whole,
+void add_devices(const plan::Plan& plan, const plan::Devices& devices, const formats::Gguf& gguf, bool is_whole,
                  PlanJson& json) {
-  for (const exec::DeviceReport& device : exec::report_devices(plan, devices)) {
+  for (const plan::DeviceReport& device : plan::report_devices(plan, devices)) {
     json["devices"][device.name] = {{"planned_bytes", device.planned},
                                     {"available_bytes", device.available},
                                     {"weights_bytes", device.weights},
@@ -26,7 +26,7 @@ void add_devices(const exec::Plan& plan, const exec::Devices& devices, const for
                                     {"read_per_token_bytes", device.read_per_token}};
   }
   for (const formats::Tensor& tensor : gguf.tensors()) {
-    const auto device = exec::device_of_tensor(plan.partition, tensor.name);
+    const auto device = plan::device_of_tensor(plan.partition, tensor.name);
     if (device && (is_whole || placement::layer_of(tensor.name) || plan.partition.tensors.contains(tensor.name)))
       json["tensors"][tensor.name] = devices[*device]->name();
   }
@@ -38,13 +38,13 @@ std::string as_text(const PlanJson& json) {
 
 }  // namespace
 
-std::string rank_as_json(size_t rank, const std::string& host, model::LayerRange layers, const exec::Plan& plan,
-                         const exec::Devices& devices, const formats::Gguf& gguf) {
+std::string rank_as_json(size_t rank, const std::string& host, model::LayerRange layers, const plan::Plan& plan,
+                         const plan::Devices& devices, const formats::Gguf& gguf) {
   PlanJson json{{"rank", rank},
                 {"host", host},
                 {"first_layer", layers.first},
                 {"last_layer", layers.end - 1},
-                {"summary", exec::describe(plan, devices)}};
+                {"summary", plan::describe(plan, devices)}};
   add_devices(plan, devices, gguf, false, json);
   return as_text(json);
 }
@@ -59,7 +59,7 @@ std::string plan_as_json(const Plan& plan, const formats::Gguf& gguf) {
 }
 
 std::vector<std::string> plan_in_words(const Plan& plan) {
-  if (plan.rank_reports.empty()) return exec::describe(plan.layout, plan.devices);
+  if (plan.rank_reports.empty()) return plan::describe(plan.layout, plan.devices);
   std::vector<std::string> lines;
   for (const std::string& text : plan.rank_reports) {
     const PlanJson report = PlanJson::parse(text);

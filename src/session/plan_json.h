@@ -7,8 +7,8 @@
 namespace tandem::session {
 
 /// One rank's part of a plan, as it is sent to rank 0.
-std::string rank_as_json(size_t rank, const std::string& host, model::LayerRange layers, const exec::Plan& plan,
-                         const exec::Devices& devices, const formats::Gguf& gguf);
+std::string rank_as_json(size_t rank, const std::string& host, model::LayerRange layers, const plan::Plan& plan,
+                         const plan::Devices& devices, const formats::Gguf& gguf);
 
 std::string plan_as_json(const Plan& plan, const formats::Gguf& gguf);
 std::vector<std::string> plan_in_words(const Plan& plan);

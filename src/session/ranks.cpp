@@ -21,7 +21,7 @@ namespace {
 
 /// The settings that rank 0 decides for all ranks. Threads, placement and limits on memory are each rank's own.
 struct SharedSettings {
-  exec::MemoryOptions memory;
+  plan::MemoryOptions memory;
   std::optional<size_t> batch_rows, most_batch_rows;
   size_t logit_rows, draft_rows;
   ops::KvTypes kv_types;
@@ -33,10 +33,10 @@ struct RankPlan {
   size_t rank;
   std::string host;
   model::LayerRange layers;
-  exec::Devices devices;
-  exec::RunnerOptions options;
+  plan::Devices devices;
+  plan::RunnerOptions options;
   ops::Program program;
-  exec::Plan plan;
+  plan::Plan plan;
 };
 
 /// The rounds in which ranks agree on a plan, which all must run together. A process plans its own rank, or all of the
@@ -123,7 +123,7 @@ class Negotiation {
       CpuOptions cpu = options_.cpu;
       if (!cpu.threads) cpu.threads = std::max<size_t>(1, thread_count(cpu) / ranks_on_host);
       own.devices.push_back(make_cpu(cpu));
-      exec::RunnerOptions& options = own.options = options_.runner;
+      plan::RunnerOptions& options = own.options = options_.runner;
       options.memory = shared.memory;
       options.batch_rows = shared.batch_rows;
       options.most_batch_rows = shared.most_batch_rows;
@@ -149,8 +149,8 @@ class Negotiation {
   void make_plans() {
     for (RankPlan& own : own_) {
       try {
-        own.plan = exec::make_plan(own.program, own.devices, own.options);
-      } catch (const exec::NoRoom& error) {
+        own.plan = plan::make_plan(own.program, own.devices, own.options);
+      } catch (const plan::DoesNotFit& error) {
         fail("on rank {}, with layers {} to {}, {}", own.rank, own.layers.first, own.layers.end - 1, error.what());
       }
     }
@@ -180,7 +180,7 @@ void check_ranks(cluster::Link& link) {
 }
 
 void plan_ranks(const Options& options, const formats::Gguf& gguf, const model::ModelSpec& spec,
-                const exec::RunnerOptions& runner, Plan& plan) {
+                const plan::RunnerOptions& runner, Plan& plan) {
   cluster::Link* link = plan.link;
   const size_t ranks = link != nullptr ? link->size() : options.cluster.assumed_memory.size();
   const std::vector<double>& shares = options.cluster.shares;
@@ -196,7 +196,7 @@ void plan_ranks(const Options& options, const formats::Gguf& gguf, const model::
       runner.draft_rows,
       runner.kv_types,
       whole.hidden_output.has_value(),
-      cluster::Pipeline::scratch_bytes(whole, spec.width, exec::choose_capacity(whole, runner), ranks)};
+      cluster::Pipeline::scratch_bytes(whole, spec.width, plan::choose_capacity(whole, runner), ranks)};
   for (size_t rank = 1; link != nullptr && rank < ranks; ++rank) {
     link->send(rank, {cluster::Topic::Report});
     link->send(rank, cluster::Message{cluster::Topic::Report}.put(std::array{shared}).put(shares));

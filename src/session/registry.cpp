@@ -203,7 +203,7 @@ std::unique_ptr<Session> Registry::try_to_load(Lock& lock, const ModelEntry& ent
   }
   const Unlocked unlocked(lock);
   Options options = *entry.options;
-  options.runner.memory.is_modest = mode() == Mode::Many;
+  options.runner.memory.shares_memory = mode() == Mode::Many;
   if (mode() == Mode::Many) drop_missing_drafter(options);
   const std::optional<Options> fitted = fit_to_budget(std::move(options), budget);
   if (!fitted || is_full) return nullptr;

@@ -15,7 +15,7 @@
 #include "base/stopwatch.h"
 #include "compute/ops/work.h"
 #include "model/architectures.h"
-#include "runtime/exec/lone_sequence.h"
+#include "runtime/exec/single_sequence.h"
 #include "runtime/placement/tensor_names.h"
 #include "runtime/plan/plan_report.h"
 #include "session/devices.h"
@@ -78,8 +78,8 @@ BenchSetup describe(const config::Config& config, const formats::Gguf& gguf, con
 /// Adds the GPUs to `setup`. The peak bandwidth becomes that of all devices working in turn, each on its share of the
 /// weights that a token reads.
 void describe_gpus(const exec::Runner& runner, BenchSetup& setup) {
-  const exec::Plan& plan = runner.whole_plan();
-  const std::vector<exec::DeviceReport> reports = exec::report_devices(plan, runner.devices());
+  const plan::Plan& plan = runner.whole_plan();
+  const std::vector<plan::DeviceReport> reports = plan::report_devices(plan, runner.devices());
   auto bytes = static_cast<double>(reports.front().read_per_token);
   double seconds = bytes / setup.ceilings.bytes_per_second;
   for (size_t i = 0; i < plan.gpus.size(); ++i) {
@@ -95,8 +95,8 @@ void describe_gpus(const exec::Runner& runner, BenchSetup& setup) {
   std::set<size_t> layers, layers_of_host_experts;
   for (const auto& [tensor, device] : plan.partition.tensors) {
     const size_t layer = placement::layer_of(tensor).value_or(SIZE_MAX);
-    if (device != exec::kHost) layers.insert(layer);
-    if (device == exec::kHost && placement::is_routed_experts(tensor)) layers_of_host_experts.insert(layer);
+    if (device != plan::kHost) layers.insert(layer);
+    if (device == plan::kHost && placement::is_routed_experts(tensor)) layers_of_host_experts.insert(layer);
   }
   setup.gpu_layers = layers.size();
   setup.layers_of_host_experts = layers_of_host_experts.size();
@@ -147,7 +147,7 @@ class Timer {
     return tokens;
   }
 
-  exec::LoneSequence sequence_;
+  exec::SingleSequence sequence_;
   std::mt19937 random_;
   std::uniform_int_distribution<Token> any_token_;
 };

@@ -5,7 +5,7 @@
 #include "app/cli/scores.h"
 #include "base/error.h"
 #include "base/os/process.h"
-#include "runtime/exec/lone_sequence.h"
+#include "runtime/exec/single_sequence.h"
 #include "session/load.h"
 #include "text/sampling/logprobs.h"
 #include "weights/formats/logits_file.h"
@@ -22,7 +22,7 @@ using Observer = std::function<void(std::span<const float>, double, Token)>;
 
 /// As in llama-perplexity, the first half of a chunk is only context, so every scored token has some.
 void score_chunk(exec::Runner& runner, std::span<const Token> chunk, const Observer& observe) {
-  exec::LoneSequence sequence(runner);
+  exec::SingleSequence sequence(runner);
   sequence.append(chunk.first(chunk.size() / 2), ops::Logits::None);
   for (size_t first = chunk.size() / 2; first + 1 < chunk.size();) {
     const size_t count = std::min(runner.capacity().logit_rows, chunk.size() - 1 - first);

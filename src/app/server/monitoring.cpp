@@ -115,7 +115,7 @@ void get_metrics(const session::Session& session, Call& call) {
 void get_status(const session::Session& session, Call& call) {
   const engine::Status status = session.engine().status(call.caller().visible_client());
   const engine::Totals& totals = status.totals;
-  const exec::MemoryPlan& plan = session.engine().runner().plan();
+  const plan::MemoryPlan& plan = session.engine().runner().plan();
   call.reply({{"model", session.id()},
               {"device", session.engine().runner().description()},
               {"uptime_seconds", session.uptime_seconds()},

@@ -60,7 +60,7 @@ std::vector<Rows> run(const Check& check, ops::Device& device) {
     }
     part->read(destinations);
     part->finish();
-    if (pass.is_draft) part->keep(batch.spans[0], std::array{0U, static_cast<uint32_t>(pass.rows - 1)});
+    if (pass.is_draft) part->accept(batch.spans[0], std::array{0U, static_cast<uint32_t>(pass.rows - 1)});
   }
   return results;
 }

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstring>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/stopwatch.h"
 #include "compute/cpu/executor.h"

@@ -79,7 +79,7 @@ bool Executor::run_segment(size_t index, const std::function<bool()>& abandon) {
   return true;
 }
 
-void Executor::keep(const ops::Span& span, ops::Path path) {
+void Executor::accept(const ops::Span& span, ops::Path path) {
   workspace_.attention.compact_path(span, path);
   workspace_.recurrence.replay(span, path, workspace_.buffers);
 }

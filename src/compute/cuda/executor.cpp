@@ -167,7 +167,7 @@ void Executor::finish() {
   staging_buffer_.wait();
 }
 
-void Executor::keep(const ops::Span& span, ops::Path path) {
+void Executor::accept(const ops::Span& span, ops::Path path) {
   workspace_.attention.compact_path(span, path, *gpu_);
   workspace_.recurrence.replay(span, path, frame_, staging_buffer_);
   staging_buffer_.wait();  // read_page() uses another stream.

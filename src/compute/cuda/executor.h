@@ -34,7 +34,7 @@ class Executor final : public ops::Part, public ops::ExpertOffloadGpu {
   void begin(const ops::Batch& batch) override;
   bool run_segment(size_t index, const std::function<bool()>& abandon) override;
   void finish() override;
-  void keep(const ops::Span& span, ops::Path path) override;
+  void accept(const ops::Span& span, ops::Path path) override;
   void read(std::span<const ops::HostRows> destinations) override;
   void write(const ops::HostRows& source) override;
   std::span<const float> logits(size_t index) const override;

@@ -40,7 +40,7 @@ struct Span {
   size_t past_length = 0;
   std::span<const PageId> pages;  ///< The sequence's page table, up to the span's last row.
 
-  /// True if the rows are draft tokens, which leave recurrent state alone until Executor::keep() accepts some. Draft
+  /// True if the rows are draft tokens, which leave recurrent state alone until Executor::accept() accepts some. Draft
   /// spans must lie within a batch's first Capacity::draft_rows rows.
   bool is_draft = false;
 

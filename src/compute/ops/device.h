@@ -78,7 +78,7 @@ class Executor : public SequenceMemory {
   /// Accepts draft tokens: leaves KV and state as if `path`, which starts at the root of a draft span of the last
   /// batch, had been decoded plainly. `path` counts rows within the span, and the span's snapshots count along `path`.
   /// The batch's logits stay valid.
-  virtual void keep(const Span& span, Path path) = 0;
+  virtual void accept(const Span& span, Path path) = 0;
 
   /// The logits of the `index`th row that wanted them in the last batch.
   virtual std::span<const float> logits(size_t index) const = 0;

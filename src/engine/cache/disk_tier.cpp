@@ -16,7 +16,7 @@ constexpr auto kWriterWait = 250ms;
 /// The writer's number for a state in the staging buffer.
 constexpr size_t kStaged = SIZE_MAX;
 
-uint64_t largest_entry(const exec::MemoryPlan& plan) { return std::max(plan.page_bytes, plan.state_bytes); }
+uint64_t largest_entry(const plan::MemoryPlan& plan) { return std::max(plan.page_bytes, plan.state_bytes); }
 
 }  // namespace
 

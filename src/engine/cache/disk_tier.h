@@ -9,7 +9,7 @@ namespace tandem::cache {
 
 /// Where a prompt cache keeps its bytes. Everything referred to must outlive the cache.
 struct CacheStorage {
-  const exec::MemoryPlan& plan;
+  const plan::MemoryPlan& plan;
   ops::SequenceMemory& device;
   std::byte* checkpoints = nullptr;
   disk::Store* store = nullptr;  ///< Null if there is no disk tier.

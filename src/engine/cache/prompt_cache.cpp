@@ -90,7 +90,7 @@ void PromptCache::Handle::note_shared_start(Handle& other) {
 
 size_t PromptCache::Handle::tokens_at_risk() const {
   if (!state_) return 0;
-  return exec::less_or_zero(sequence_.computed(), sequence_.reuses_prompt() ? state_->secured_tokens() : 0);
+  return plan::less_or_zero(sequence_.computed(), sequence_.reuses_prompt() ? state_->secured_tokens() : 0);
 }
 
 void PromptCache::skip_to(Handle& handle, size_t tokens, Source source) {

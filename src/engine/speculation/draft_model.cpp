@@ -48,7 +48,7 @@ ops::Span& DraftModel::add_span(const DraftState& state, std::span<const Token> 
 void DraftModel::prefill(DraftState& state, size_t first, size_t end, ops::Logits logits) {
   // The next turn's prompt is likely to agree with this one up to the opening of the reply.
   constexpr size_t kOpeningTokens = 8;
-  const size_t fork = exec::less_or_zero(state.prompt_tokens, kOpeningTokens) / kPageTokens * kPageTokens;
+  const size_t fork = plan::less_or_zero(state.prompt_tokens, kOpeningTokens) / kPageTokens * kPageTokens;
   while (first < end) {
     const size_t stop = std::min(end, first + runner_.capacity().rows);
     ops::Span& span = add_span(state, std::span(state.tokens).subspan(first, stop - first), first,

@@ -26,7 +26,7 @@ ops::Capacity Pipeline::capacity_for(ops::Capacity stage, size_t ranks) {
 
 uint64_t Pipeline::scratch_bytes(const ops::Program& whole, size_t width, const ops::Capacity& stage, size_t ranks) {
   return (most_in_flight(ranks) + 2) * stage.rows * width * sizeof(float) + 3 * logits_bytes(whole, stage) +
-         exec::hidden_bytes(whole, capacity_for(stage, ranks));
+         plan::hidden_bytes(whole, capacity_for(stage, ranks));
 }
 
 Pipeline::Pipeline(std::unique_ptr<exec::Runner> first, ops::Program whole, Link& link, std::string description)
@@ -37,7 +37,7 @@ Pipeline::Pipeline(std::unique_ptr<exec::Runner> first, ops::Program whole, Link
       capacity_(capacity_for(first_->capacity(), link.size())),
       stage_(*first_, link),
       logits_(logits_bytes(whole_, capacity_), "logits"),
-      hidden_(exec::hidden_bytes(whole_, capacity_), "hidden states") {}
+      hidden_(plan::hidden_bytes(whole_, capacity_), "hidden states") {}
 
 Pipeline::~Pipeline() {
   try {
@@ -126,12 +126,12 @@ bool Pipeline::run(const ops::Batch& batch, const std::function<bool()>& abandon
   return true;
 }
 
-void Pipeline::keep(const ops::Span& span, ops::Path path) {
+void Pipeline::accept(const ops::Span& span, ops::Path path) {
   const auto index = static_cast<uint64_t>(std::ranges::find(last_spans_, span.first_row) - last_spans_.begin());
   std::vector<SnapshotHeader> snapshots;
   for (const ops::Snapshot& snapshot : span.snapshots)
     snapshots.push_back({snapshot.rows, checkpoint_at(snapshot.destination)});
-  stage_.handle(Message{Topic::Keep}.put(std::array{index}).put(path).put(snapshots));
+  stage_.handle(Message{Topic::Accept}.put(std::array{index}).put(path).put(snapshots));
 }
 
 std::span<const float> Pipeline::logits(size_t index) const {

@@ -24,8 +24,8 @@ class Pipeline final : public exec::Runner, private ops::Executor {
 
   const ops::Program& program() const override { return whole_; }
   const ops::Capacity& capacity() const override { return capacity_; }
-  const exec::Plan& whole_plan() const override { return first_->whole_plan(); }
-  const exec::Devices& devices() const override { return first_->devices(); }
+  const plan::Plan& whole_plan() const override { return first_->whole_plan(); }
+  const plan::Devices& devices() const override { return first_->devices(); }
   std::string description() const override { return description_; }
   std::string arithmetic() const override { return first_->arithmetic(); }
   ops::Executor& executor() override { return *this; }
@@ -34,7 +34,7 @@ class Pipeline final : public exec::Runner, private ops::Executor {
 
  private:
   bool run(const ops::Batch& batch, const std::function<bool()>& abandon) override;
-  void keep(const ops::Span& span, ops::Path path) override;
+  void accept(const ops::Span& span, ops::Path path) override;
   std::span<const float> logits(size_t index) const override;
   void read_page(ops::PageId page, std::span<std::byte> out) const override;
   void write_page(ops::PageId page, std::span<const std::byte> bytes) override;

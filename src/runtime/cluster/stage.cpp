@@ -50,12 +50,12 @@ bool Stage::run(Message& message, const std::function<bool()>& abandon) {
 
 bool Stage::handle(Message message, const std::function<bool()>& abandon) {
   if (message.topic == Topic::Batch && !run(message, abandon)) return false;
-  if (message.topic == Topic::Keep) {
+  if (message.topic == Topic::Accept) {
     ops::Span span = batch_.spans.at(message.take<std::vector<uint64_t>>().at(0));
     const auto path = message.take<std::vector<uint32_t>>();
     const std::vector<ops::Snapshot> snapshots = snapshots_of(message.take<std::vector<SnapshotHeader>>());
     span.snapshots = snapshots;
-    runner_.executor().keep(span, path);
+    runner_.executor().accept(span, path);
   } else if (message.topic == Topic::Restore && runner_.plan().state_bytes > 0) {
     const auto numbers = message.take<std::vector<uint64_t>>();
     runner_.executor().write_state(numbers.at(0), checkpoint(numbers.at(1)));

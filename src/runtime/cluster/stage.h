@@ -21,7 +21,7 @@ struct SnapshotHeader {
 /// to rank 0.
 /// | Topic   | Arrays                                                   |
 /// | Batch   | rows, spans, pages, snapshots, inputs                    |
-/// | Keep    | the index of a span of the last batch, a path, snapshots |
+/// | Accept  | the index of a span of the last batch, a path, snapshots |
 /// | Restore | a state slot and a checkpoint                            |
 /// | Result  | logits, and the hidden-state output if there is one      |
 class Stage {

@@ -31,6 +31,6 @@ class Transport {
 // Defined twice: on Open MPI, and for builds without it.
 std::unique_ptr<Transport> open_transport();
 /// The MPI library's name for --version. Empty in a build without MPI.
-std::string_view wire_name();
+std::string_view transport_name();
 
 }  // namespace tandem::cluster

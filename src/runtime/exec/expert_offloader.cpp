@@ -27,7 +27,7 @@ std::map<size_t, size_t> number_experts(const ops::Program& program, size_t expe
 
 }  // namespace
 
-ExpertOffloader::ExpertOffloader(Side host, Side gpu, const SlotPlan& slots, size_t rows_to_stream,
+ExpertOffloader::ExpertOffloader(Side host, Side gpu, const plan::SlotPlan& slots, size_t rows_to_stream,
                                  std::span<float> scratch)
     : host_(host),
       gpu_(gpu),
@@ -53,7 +53,7 @@ void ExpertOffloader::for_each_choice(const Visit& visit) const {
   }
 }
 
-void ExpertOffloader::start(const StartExperts& action, size_t rows) {
+void ExpertOffloader::start(const plan::StartExperts& action, size_t rows) {
   action_ = action;
   step_ = &std::get<ops::Experts>(host_.program.segment(action.host_segment).front());
   values_ = scratch_.first(rows * host_.program.buffer_widths[step_->in]);

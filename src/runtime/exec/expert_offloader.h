@@ -29,10 +29,10 @@ class ExpertOffloader {
 
   /// An expert that at least `rows_to_stream` rows choose is uploaded. `scratch` holds a batch's inputs and two copies
   /// of its choices.
-  ExpertOffloader(Side host, Side gpu, const SlotPlan& slots, size_t rows_to_stream, std::span<float> scratch);
+  ExpertOffloader(Side host, Side gpu, const plan::SlotPlan& slots, size_t rows_to_stream, std::span<float> scratch);
 
   /// Decides where each of a layer's chosen experts runs, and queues the GPU's.
-  void start(const StartExperts& action, size_t rows);
+  void start(const plan::StartExperts& action, size_t rows);
   /// Runs the layer's remaining experts on the host, and queues the addition of their result on the GPU.
   void join();
   /// Uploads one expert that the last layer missed. Call it when the host would otherwise wait for the GPU.
@@ -58,7 +58,7 @@ class ExpertOffloader {
   Side host_, gpu_;
   ops::ExpertOffloadHost& host_side_;
   ops::ExpertOffloadGpu& gpu_side_;
-  SlotPlan slots_;
+  plan::SlotPlan slots_;
   size_t rows_to_stream_;
   std::span<float> scratch_;
   size_t experts_;
@@ -70,7 +70,7 @@ class ExpertOffloader {
   OffloadCounts counts_;
 
   // The current layer.
-  StartExperts action_{};
+  plan::StartExperts action_{};
   const ops::Experts* step_ = nullptr;  ///< The step in the host's part.
   std::span<float> values_, choices_, rewritten_;
   std::vector<uint32_t> rows_of_;  ///< For each expert, the rows that chose it and have yet to run.

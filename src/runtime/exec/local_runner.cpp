@@ -6,45 +6,45 @@
 
 namespace tandem::exec {
 
-LocalRunner::LocalRunner(ops::Program program, Devices devices, Plan plan)
+LocalRunner::LocalRunner(ops::Program program, plan::Devices devices, plan::Plan plan)
     : program_(std::move(program)),
       devices_(std::move(devices)),
       plan_(std::move(plan)),
       checkpoints_(plan_.host.checkpoints * plan_.host.state_bytes, "checkpoints"),
-      hidden_(hidden_bytes(program_, plan_.capacity), "hidden states") {
-  const MemoryPlan& host = plan_.host;
+      hidden_(plan::hidden_bytes(program_, plan_.capacity), "hidden states") {
+  const plan::MemoryPlan& host = plan_.host;
   std::vector<SplitExecutor::Member> members(devices_.size());
   const auto load = [&](size_t device, const ops::Allocation& allocation) {
     return plan_.uses(device) ? devices_[device]->load(plan_.partition.parts[device], plan_.capacity, allocation)
                               : nullptr;
   };
   // GPUs first, since they are the likelier to refuse.
-  members[kHost].page_bytes = host.page_bytes;
-  for (const GpuPlan& gpu : plan_.gpus) {
+  members[plan::kHost].page_bytes = host.page_bytes;
+  for (const plan::GpuPlan& gpu : plan_.gpus) {
     const ops::Allocation allocation{.pages = host.allocation.pages,
                                      .state_slots = host.sequences,
                                      .expert_slots = gpu.slots.slots(),
                                      .experts_in_upload = gpu.slots.experts_in_upload()};
     members[gpu.device] = {load(gpu.device, allocation), gpu.footprint.kv_page, gpu.footprint.state, gpu.slots};
-    members[kHost].page_bytes -= gpu.footprint.kv_page;
+    members[plan::kHost].page_bytes -= gpu.footprint.kv_page;
   }
-  members[kHost].part = load(kHost, host.allocation);
-  members[kHost].state_bytes = host.host_state_bytes;
+  members[plan::kHost].part = load(plan::kHost, host.allocation);
+  members[plan::kHost].state_bytes = host.host_state_bytes;
   executor_ =
       std::make_unique<SplitExecutor>(plan_.partition, plan_.capacity, std::move(members), plan_.rows_to_stream);
 }
 
 std::string LocalRunner::description() const {
-  std::string text = devices_[kHost]->description();
-  for (const GpuPlan& gpu : plan_.gpus)
+  std::string text = devices_[plan::kHost]->description();
+  for (const plan::GpuPlan& gpu : plan_.gpus)
     text += plan_.uses(gpu.device) ? " and " + devices_[gpu.device]->description() : "";
   return text;
 }
 
 /// A page's layout depends on the device of each layer's KV.
 std::string LocalRunner::arithmetic() const {
-  std::string text = devices_[kHost]->arithmetic();
-  if (std::ranges::none_of(plan_.gpus, [&](const GpuPlan& gpu) { return plan_.uses(gpu.device); })) return text;
+  std::string text = devices_[plan::kHost]->arithmetic();
+  if (std::ranges::none_of(plan_.gpus, [&](const plan::GpuPlan& gpu) { return plan_.uses(gpu.device); })) return text;
   uint32_t layout = 0;
   for (const auto& [layer, device] : plan_.partition.mixers)
     layout = layout * 1'000'003 + static_cast<uint32_t>(device);

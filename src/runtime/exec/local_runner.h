@@ -8,12 +8,12 @@ namespace tandem::exec {
 /// A program, loaded on this machine's devices as a plan says.
 class LocalRunner final : public Runner {
  public:
-  LocalRunner(ops::Program program, Devices devices, Plan plan);
+  LocalRunner(ops::Program program, plan::Devices devices, plan::Plan plan);
 
   const ops::Program& program() const override { return program_; }
   const ops::Capacity& capacity() const override { return plan_.capacity; }
-  const Plan& whole_plan() const override { return plan_; }
-  const Devices& devices() const override { return devices_; }
+  const plan::Plan& whole_plan() const override { return plan_; }
+  const plan::Devices& devices() const override { return devices_; }
   std::string description() const override;
   std::string arithmetic() const override;
   ops::Executor& executor() override { return *executor_; }
@@ -22,8 +22,8 @@ class LocalRunner final : public Runner {
 
  private:
   ops::Program program_;
-  Devices devices_;
-  Plan plan_;
+  plan::Devices devices_;
+  plan::Plan plan_;
   Region checkpoints_, hidden_;
   std::unique_ptr<ops::Executor> executor_;
 };

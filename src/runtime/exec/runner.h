@@ -17,9 +17,9 @@ class Runner {
   virtual const ops::Program& program() const = 0;
   virtual const ops::Capacity& capacity() const = 0;
   /// whole_plan(), plan() and devices() describe this process only, even in a cluster.
-  virtual const Plan& whole_plan() const = 0;
-  const MemoryPlan& plan() const { return whole_plan().host; }
-  virtual const Devices& devices() const = 0;
+  virtual const plan::Plan& whole_plan() const = 0;
+  const plan::MemoryPlan& plan() const { return whole_plan().host; }
+  virtual const plan::Devices& devices() const = 0;
 
   /// The devices in use, for logs.
   virtual std::string description() const = 0;

@@ -7,20 +7,20 @@
 
 namespace tandem::exec {
 
-SplitExecutor::SplitExecutor(const Partition& partition, const ops::Capacity& capacity, std::vector<Member> members,
-                             size_t rows_to_stream)
+SplitExecutor::SplitExecutor(const plan::Partition& partition, const ops::Capacity& capacity,
+                             std::vector<Member> members, size_t rows_to_stream)
     : partition_(partition),
       members_(std::move(members)),
       scratch_(partition.transfer_bytes(capacity.rows), "transfers between devices"),
       batches_(members_.size()),
       offloaders_(members_.size()) {
-  for (const ops::Matrix& matrix : partition.parts[kHost].matrices) {
+  for (const ops::Matrix& matrix : partition.parts[plan::kHost].matrices) {
     if (matrix.tensor.file->is_mapped()) mapped_files_.insert(matrix.tensor.file.get());
   }
-  for (size_t gpu = kHost + 1; gpu < members_.size(); ++gpu) {
+  for (size_t gpu = plan::kHost + 1; gpu < members_.size(); ++gpu) {
     if (std::ranges::none_of(partition.parts[gpu].matrices, &ops::Matrix::is_offloaded)) continue;
     offloaders_[gpu] = std::make_unique<ExpertOffloader>(
-        ExpertOffloader::Side{partition.parts[kHost], *members_[kHost].part},
+        ExpertOffloader::Side{partition.parts[plan::kHost], *members_[plan::kHost].part},
         ExpertOffloader::Side{partition.parts[gpu], *members_[gpu].part}, members_[gpu].slots, rows_to_stream,
         std::span(scratch_.as<float>(), scratch_.size() / sizeof(float)));
   }
@@ -78,46 +78,48 @@ bool SplitExecutor::run_actions(const ops::Batch& batch, const std::function<boo
   const auto logit_rows = static_cast<size_t>(std::ranges::count_if(batch.rows, &ops::Row::wants_logits));
   ExpertOffloader* offloader = nullptr;
   bool goes_on = true;
-  for (const Action& action : partition_.actions) {
+  for (const plan::Action& action : partition_.actions) {
     const size_t rows = action.is_for_logits ? logit_rows : batch.rows.size();
     if (rows == 0) break;
-    std::visit(
-        Overloaded{
-            [&](const RunSegment& run) { goes_on = members_[run.device].part->run_segment(run.segment, abandon); },
-            [&](const Transfer& what) { transfer(what, rows); },
-            [&](const StartExperts& what) {
-              fill_caches();
-              offloader = offloaders_[what.gpu].get();
-              offloader->start(what, rows);
-            },
-            [&](JoinExperts) { offloader->join(); },
-            [&](const WriteInputs& what) { members_[what.device].part->write({what.buffer, batch.inputs}); },
-            [&](const ReadHiddenStates& what) {
-              if (batch.hidden_states.empty()) return;
-              const size_t count = rows * partition_.parts[what.device].buffer_widths[what.buffer];
-              TANDEM_CHECK(count <= batch.hidden_states.size());
-              const ops::HostRows destination{what.buffer, batch.hidden_states.first(count)};
-              members_[what.device].part->read({&destination, 1});
-            }},
-        action.what);
+    std::visit(Overloaded{[&](const plan::RunSegment& run) {
+                            goes_on = members_[run.device].part->run_segment(run.segment, abandon);
+                          },
+                          [&](const plan::Transfer& what) { transfer(what, rows); },
+                          [&](const plan::StartExperts& what) {
+                            fill_caches();
+                            offloader = offloaders_[what.gpu].get();
+                            offloader->start(what, rows);
+                          },
+                          [&](plan::JoinExperts) { offloader->join(); },
+                          [&](const plan::WriteInputs& what) {
+                            members_[what.device].part->write({what.buffer, batch.inputs});
+                          },
+                          [&](const plan::ReadHiddenStates& what) {
+                            if (batch.hidden_states.empty()) return;
+                            const size_t count = rows * partition_.parts[what.device].buffer_widths[what.buffer];
+                            TANDEM_CHECK(count <= batch.hidden_states.size());
+                            const ops::HostRows destination{what.buffer, batch.hidden_states.first(count)};
+                            members_[what.device].part->read({&destination, 1});
+                          }},
+               action.what);
     if (!goes_on) break;
   }
   return goes_on;
 }
 
-void SplitExecutor::keep(const ops::Span& span, ops::Path path) {
+void SplitExecutor::accept(const ops::Span& span, ops::Path path) {
   TANDEM_CHECK(span.is_draft && !path.empty() && path.back() < span.row_count);
   std::vector<ops::Snapshot> snapshots(span.snapshots.begin(), span.snapshots.end());
   ops::Span own = span;
   own.snapshots = snapshots;
   for (const Member& member : members_) {
-    if (member.part) attempt([&] { member.part->keep(own, path); });
+    if (member.part) attempt([&] { member.part->accept(own, path); });
     for (ops::Snapshot& snapshot : snapshots) snapshot.destination += member.state_bytes;
   }
   throw_any_fault();
 }
 
-void SplitExecutor::transfer(const Transfer& transfer, size_t rows) {
+void SplitExecutor::transfer(const plan::Transfer& transfer, size_t rows) {
   in_transit_.clear();
   auto* next = scratch_.as<float>();
   for (const ops::BufferId id : transfer.buffers) {

@@ -22,14 +22,14 @@ class SplitExecutor final : public ops::Executor {
     std::unique_ptr<ops::Part> part;  ///< Null if the device is unused.
     uint64_t page_bytes = 0;
     uint64_t state_bytes = 0;
-    SlotPlan slots;
+    plan::SlotPlan slots;
   };
 
-  SplitExecutor(const Partition& partition, const ops::Capacity& capacity, std::vector<Member> members,
+  SplitExecutor(const plan::Partition& partition, const ops::Capacity& capacity, std::vector<Member> members,
                 size_t rows_to_stream);
 
   bool run(const ops::Batch& batch, const std::function<bool()>& abandon) override;
-  void keep(const ops::Span& span, ops::Path path) override;
+  void accept(const ops::Span& span, ops::Path path) override;
   std::span<const float> logits(size_t index) const override;
   void read_page(ops::PageId page, std::span<std::byte> out) const override;
   void write_page(ops::PageId page, std::span<const std::byte> bytes) override;
@@ -51,10 +51,10 @@ class SplitExecutor final : public ops::Executor {
   void throw_any_fault() const;
   void begin(const ops::Batch& batch);
   bool run_actions(const ops::Batch& batch, const std::function<bool()>& abandon);
-  void transfer(const Transfer& transfer, size_t rows);
+  void transfer(const plan::Transfer& transfer, size_t rows);
   void fill_caches();
 
-  const Partition& partition_;
+  const plan::Partition& partition_;
   std::vector<Member> members_;
   Region scratch_;
   std::vector<OwnBatch> batches_;

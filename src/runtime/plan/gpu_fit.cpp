@@ -10,7 +10,7 @@
 #include "runtime/placement/tensor_names.h"
 #include "runtime/plan/memory_plan.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 namespace {
 
 using placement::Layers;
@@ -236,7 +236,7 @@ class Fitter {
       remedies.push_back(fmt::format("-ngl {}", asked - *fewer));
     }
     remedies.emplace_back("leaving out the placement flags");
-    fail<NoRoom>(
+    fail<DoesNotFit>(
         "{} needs {} (weights {}, KV {} for {} tokens, state {}, scratch {}) and has {}, {} too little; what would "
         "fit: {}",
         request_.devices[gpu.device]->name(), format_bytes(gpu.needed()), format_bytes(gpu.weights + gpu.drafter.bytes),
@@ -271,4 +271,4 @@ void resize_gpu_plans(GpuFit& fit, size_t context, size_t sequences, const place
   }
 }
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

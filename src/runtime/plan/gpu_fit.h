@@ -7,7 +7,7 @@
 #include "runtime/plan/memory_plan.h"
 #include "runtime/plan/partition.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 
 /// How a GPU's expert slots are used: first two uploads' worth for streaming, if it streams, and then the cache.
 struct SlotPlan {
@@ -28,7 +28,7 @@ struct GpuPlan {
   uint64_t available = 0;
   uint64_t margin = 0;  ///< Bytes that fitting and the expert cache leave free.
   SlotPlan slots;
-  Reserve drafter;  ///< The drafter's pages are counted in `kv`.
+  DrafterMemory drafter;  ///< The drafter's pages are counted in `kv`.
 
   uint64_t needed() const { return weights + kv + state + scratch + headroom + drafter.bytes; }
   uint64_t streaming() const { return 2 * slots.streamed_at_once * slots.slot_bytes; }
@@ -51,7 +51,7 @@ struct FitRequest {
   std::optional<size_t> context;
   size_t trained_context = 0;
   size_t sequences = 1;
-  std::map<size_t, Reserve> drafter;  ///< By device.
+  std::map<size_t, DrafterMemory> drafter;  ///< By device.
 };
 
 /// Gives every tensor a device, and chooses the context if it is not given. If a GPU overflows, the error says by how
@@ -61,4 +61,4 @@ GpuFit fit_on_gpus(const FitRequest& request);
 /// Sizes the GPUs' plans for another context, and gives what is then spare to streaming and to the expert cache.
 void resize_gpu_plans(GpuFit& fit, size_t context, size_t sequences, const placement::Options& options);
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 
 using ops::KvType;
 
@@ -27,4 +27,4 @@ ops::KvTypes choose_kv_types(ops::KvTypes asked, std::span<const ops::AttentionS
   return types;
 }
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

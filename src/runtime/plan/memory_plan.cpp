@@ -7,11 +7,11 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 namespace {
 
 constexpr uint64_t kHostHeadroom = 128 * kMiB;
-constexpr uint64_t kModestCacheBytes = 2 * kGiB;
+constexpr uint64_t kSharedCacheBytes = 2 * kGiB;
 
 // More would only lengthen the bookkeeping, and only tiny models reach these.
 constexpr size_t kMostSparePages = size_t{1} << 17;
@@ -100,9 +100,9 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   // Mapped weights live in the page cache, so most of the room is left to it.
   const uint64_t kv_room = mapping ? room / 2 : less_or_zero(room, weights);
   const size_t most = tokens_fitting(kv_room, own_page);
-  const uint64_t parts = options.is_modest ? 4 : 2;
+  const uint64_t parts = options.shares_memory ? 4 : 2;
   const size_t comfortable = std::max(tokens_fitting(kv_room / parts, own_page),
-                                      std::min(options.is_modest ? kLeastModestContext : small_context, most));
+                                      std::min(options.shares_memory ? kLeastSharedContext : small_context, most));
   MemoryPlan plan{.context = options.context.value_or(std::min(options.trained_context, comfortable)),
                   .page_bytes = page_bytes,
                   .state_bytes = state_bytes,
@@ -112,14 +112,14 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
                   .available_bytes = available_bytes,
                   .drafter = options.drafter};
   if (most == 0) {
-    fail<NoRoom>("the model needs at least {} of memory and {} is available; {}",
-                 format_bytes(fixed + (mapping ? 2 * own_page : weights + own_page)), format_bytes(available_bytes),
-                 mapping ? "free some memory or use a smaller -ub" : "leave out --no-mmap to run it from the file");
+    fail<DoesNotFit>("the model needs at least {} of memory and {} is available; {}",
+                     format_bytes(fixed + (mapping ? 2 * own_page : weights + own_page)), format_bytes(available_bytes),
+                     mapping ? "free some memory or use a smaller -ub" : "leave out --no-mmap to run it from the file");
   }
   plan.kv_bytes = kv_bytes(plan.context);
   if (plan.kv_bytes > kv_room) {
     const auto gib = [](uint64_t bytes) { return static_cast<double>(bytes) / kGiB; };
-    fail<NoRoom>(
+    fail<DoesNotFit>(
         "a context of {} tokens needs {:.2f} GiB of memory ({:.2f} GiB for its KV cache) and {:.2f} GiB is available, "
         "{} too little; -c {} would fit",
         plan.context, gib(fixed + plan.kv_bytes + (mapping ? room - kv_room : weights)), gib(plan.kv_bytes),
@@ -130,7 +130,7 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
                                         : std::min<uint64_t>(options.sequences, 1 + spare / parts / footprint.state);
   CacheOptions cache = options.cache;
   cache.keeps_pages = cache.keeps_pages && gpus.page_bytes == 0;  // Spare pages would take a GPU's memory.
-  if (options.is_modest && !cache.bytes) cache.bytes = std::min(spare / 8, kModestCacheBytes);
+  if (options.shares_memory && !cache.bytes) cache.bytes = std::min(spare / 8, kSharedCacheBytes);
   divide_cache(cache, spare - (plan.sequences - 1) * footprint.state, plan);
   plan.allocation.pages = ceil_div(plan.context, ops::kPageTokens) + plan.spare_pages;
   plan.allocation.state_slots = plan.sequences;
@@ -138,4 +138,4 @@ MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footpr
   return plan;
 }
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

@@ -6,16 +6,16 @@
 
 #include "compute/ops/device.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 
 /// Thrown when a model does not fit in memory.
-class NoRoom : public Error {
+class DoesNotFit : public Error {
  public:
   using Error::Error;
 };
 
 /// The memory that a drafter takes on one device. The drafter has a KV page for each of the model's.
-struct Reserve {
+struct DrafterMemory {
   uint64_t bytes = 0;
   uint64_t page_bytes = 0;
 };
@@ -36,7 +36,7 @@ struct MemoryPlan {
   uint64_t scratch_bytes = 0;
   uint64_t headroom_bytes = 0;  ///< For what is not itemised: the program, the vocabulary, requests in flight.
   uint64_t available_bytes = 0;
-  Reserve drafter;  ///< Its pages are counted in kv_bytes and cache_bytes().
+  DrafterMemory drafter;  ///< Its pages are counted in kv_bytes and cache_bytes().
 
   uint64_t running_state_bytes() const { return sequences * host_state_bytes; }
   uint64_t cache_bytes() const { return spare_pages * (page_bytes + drafter.page_bytes) + checkpoints * state_bytes; }
@@ -66,13 +66,13 @@ struct MemoryOptions {
   bool allow_mapping = true;
   size_t sequences = 1;
   CacheOptions cache;
-  Reserve drafter;
-  bool is_modest = false;  ///< Other models need memory too, so sizes that are not given take less.
+  DrafterMemory drafter;
+  bool shares_memory = false;  ///< Other models need memory too, so sizes that are not given take less.
 };
 
 /// When other models share the memory: the longest default context, and the shortest while there is room for it.
-inline constexpr size_t kModestContext = 32768;
-inline constexpr size_t kLeastModestContext = 8192;
+inline constexpr size_t kSharedContext = 32768;
+inline constexpr size_t kLeastSharedContext = 8192;
 
 constexpr uint64_t less_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
@@ -90,4 +90,4 @@ struct GpuShare {
 MemoryPlan plan_memory(const ops::Program& program, const ops::Footprint& footprint, const MemoryOptions& options,
                        uint64_t available_bytes, const GpuShare& gpus = {});
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

@@ -7,7 +7,7 @@
 #include "compute/ops/operands.h"
 #include "runtime/placement/tensor_names.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 namespace {
 
 class Partitioner {
@@ -250,4 +250,4 @@ std::string placed_name(const ops::Matrix& matrix) {
   return std::string(matrix.tensor.name == placement::kEmbeddings ? placement::kOutput : matrix.tensor.name);
 }
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

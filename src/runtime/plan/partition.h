@@ -9,7 +9,7 @@
 #include "compute/ops/program.h"
 #include "runtime/placement/options.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 
 using placement::kHost;
 
@@ -77,4 +77,4 @@ Partition partition(const ops::Program& program, const DeviceMap& device_map);
 /// The name under which a matrix of the program is placed.
 std::string placed_name(const ops::Matrix& matrix);
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

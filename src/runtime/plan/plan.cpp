@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 namespace {
 
 void report(const MemoryPlan& plan, const MemoryOptions& memory) {
@@ -14,7 +14,7 @@ void report(const MemoryPlan& plan, const MemoryOptions& memory) {
     log::info("context: {} tokens, the model's trained length (-c sets another)", plan.context);
   } else if (!memory.context) {
     log::info("context: {} tokens, {}; the model was trained for {} (-c sets another)", plan.context,
-              memory.is_modest ? "which leaves room for other models" : "the most that fits comfortably",
+              memory.shares_memory ? "which leaves room for other models" : "the most that fits comfortably",
               memory.trained_context);
   } else if (plan.context > memory.trained_context) {
     log::warn(
@@ -68,7 +68,7 @@ Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOption
   MemoryOptions& memory = options.memory;
   memory.sequences = std::min(memory.sequences, capacity.logit_rows);  // Each needs a row of logits.
   keep_mixers_where_they_run(program, devices, options.placement);
-  const size_t longest = std::min(memory.trained_context, memory.is_modest ? kModestContext : SIZE_MAX);
+  const size_t longest = std::min(memory.trained_context, memory.shares_memory ? kSharedContext : SIZE_MAX);
   GpuFit fit = devices.size() == 1
                    ? GpuFit{partition(program, {.device_of = [](const std::string&) { return kHost; }}), {}, longest}
                    : fit_on_gpus({program, devices, capacity, options.placement, memory.context, longest,
@@ -95,4 +95,4 @@ Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOption
   return {capacity, std::move(fit.partition), std::move(host), std::move(fit.gpus), options.rows_to_stream};
 }
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

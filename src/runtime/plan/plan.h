@@ -5,7 +5,7 @@
 #include "runtime/plan/gpu_fit.h"
 #include "runtime/plan/memory_plan.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 
 /// All that make_plan() takes from the user and the workload.
 struct RunnerOptions {
@@ -14,10 +14,10 @@ struct RunnerOptions {
   std::optional<uint64_t> assumed_memory;  ///< Plan as if the host had exactly this available.
   std::optional<size_t> batch_rows;        ///< -ub. Empty: what suits the model.
   std::optional<size_t> most_batch_rows;
-  size_t logit_rows = 1;              ///< At least one for each sequence, whatever this says.
-  size_t draft_rows = 0;              ///< The most draft tokens in one step. They need logits too.
-  std::map<size_t, Reserve> drafter;  ///< By device.
-  uint64_t other_scratch = 0;         ///< Host memory that the caller will allocate itself.
+  size_t logit_rows = 1;                    ///< At least one for each sequence, whatever this says.
+  size_t draft_rows = 0;                    ///< The most draft tokens in one step. They need logits too.
+  std::map<size_t, DrafterMemory> drafter;  ///< By device.
+  uint64_t other_scratch = 0;               ///< Host memory that the caller will allocate itself.
   ops::KvTypes kv_types;
   placement::Options placement;
   size_t rows_to_stream = 16;  ///< With this many rows, an expert is faster to upload than to run on the host.
@@ -45,4 +45,4 @@ uint64_t hidden_bytes(const ops::Program& program, const ops::Capacity& capacity
 /// fit.
 Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options);
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

@@ -8,7 +8,7 @@
 #include "compute/ops/work.h"
 #include "runtime/placement/tensor_names.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 namespace {
 
 uint64_t read_per_token(const Plan& plan, size_t device) {
@@ -115,4 +115,4 @@ std::optional<size_t> device_of_tensor(const Partition& partition, const std::st
   return mixer == partition.mixers.end() ? std::nullopt : std::optional(mixer->second);
 }
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

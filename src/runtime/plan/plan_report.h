@@ -2,7 +2,7 @@
 
 #include "runtime/plan/plan.h"
 
-namespace tandem::exec {
+namespace tandem::plan {
 
 /// One device's share of a plan, in bytes.
 struct DeviceReport {
@@ -21,4 +21,4 @@ std::vector<std::string> describe(const Plan& plan, const Devices& devices);
 /// The device of any of a model's tensors. A small one is with the step that uses it. Empty for an unused layer's.
 std::optional<size_t> device_of_tensor(const Partition& partition, const std::string& tensor);
 
-}  // namespace tandem::exec
+}  // namespace tandem::plan

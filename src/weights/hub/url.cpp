@@ -3,7 +3,7 @@
 #include <memory>
 
 #include <curl/curl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 

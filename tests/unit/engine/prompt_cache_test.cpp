@@ -43,7 +43,7 @@ class Reuse : public testing::Test {
   /// A restart, if there is an engine already. Without a number of checkpoints there is no memory beyond the context.
   void start(std::optional<size_t> checkpoints, bool uses_disk = false, size_t context = 1024) {
     engine.reset();
-    const exec::CacheOptions options{
+    const plan::CacheOptions options{
         .bytes = checkpoints ? kMiB : 0, .checkpoints = checkpoints, .keeps_pages = false, .uses_disk = uses_disk};
     runner = test::make_runner(
         model->open(), {.batch_rows = 150, .logit_rows = 3, .context = context, .sequences = 3, .cache = options});

@@ -54,7 +54,7 @@ class Scheduling : public testing::Test {
   }
 
   tokenizer::Tokenizer tokenizer{test::TinyModel({.layers = 0}).metadata};
-  exec::MemoryPlan plan;
+  plan::MemoryPlan plan;
   NoMemory memory;
   std::unique_ptr<cache::PromptCache> cache;
   PrefillBudget budget{{.row_macs = 1}};

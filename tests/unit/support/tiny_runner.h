@@ -20,16 +20,16 @@ struct RunnerSetup {
   ops::KvTypes kv_types;
   model::RopeOptions rope;
   size_t sequences = 1;
-  exec::CacheOptions cache;
+  plan::CacheOptions cache;
   placement::Options placement;
   size_t draft_rows = 0;
 };
 
 inline std::unique_ptr<exec::Runner> make_runner(ops::Program program, const RunnerSetup& setup,
-                                                 exec::Devices gpus = {}) {
-  exec::Devices devices = std::move(gpus);
+                                                 plan::Devices gpus = {}) {
+  plan::Devices devices = std::move(gpus);
   devices.insert(devices.begin(), std::make_unique<cpu::Device>(*setup.kernels, setup.threads));
-  exec::Plan plan = exec::make_plan(program, devices,
+  plan::Plan plan = plan::make_plan(program, devices,
                                     {.memory = {.context = setup.context,
                                                 .trained_context = setup.context,
                                                 .sequences = setup.sequences,
@@ -43,7 +43,7 @@ inline std::unique_ptr<exec::Runner> make_runner(ops::Program program, const Run
 }
 
 inline std::unique_ptr<exec::Runner> make_runner(const formats::Gguf& gguf, const RunnerSetup& setup = {},
-                                                 exec::Devices gpus = {}) {
+                                                 plan::Devices gpus = {}) {
   log::set_level(log::Level::Error);
   return make_runner(model::lower(model::read_model(gguf, setup.rope), setup.kv_types.keys), setup, std::move(gpus));
 }

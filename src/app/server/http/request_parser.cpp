@@ -5,7 +5,7 @@
 
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "app/server/http/syntax.h"
 #include "base/text.h"

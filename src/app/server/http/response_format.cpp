@@ -1,6 +1,6 @@
 #include "app/server/http/response_format.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "app/server/http/syntax.h"
 #include "base/error.h"

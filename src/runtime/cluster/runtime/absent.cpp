@@ -8,6 +8,6 @@ std::unique_ptr<Transport> open_transport() {
   fail("mpirun has started several ranks, and this build has no MPI; install Open MPI's headers and build again");
 }
 
-std::string_view wire_name() { return ""; }
+std::string_view transport_name() { return ""; }
 
 }  // namespace tandem::cluster

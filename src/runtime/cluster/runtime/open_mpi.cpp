@@ -93,6 +93,6 @@ class MpiTransport final : public Transport {
 
 std::unique_ptr<Transport> open_transport() { return std::make_unique<MpiTransport>(); }
 
-std::string_view wire_name() { return "MPI"; }
+std::string_view transport_name() { return "MPI"; }
 
 }  // namespace tandem::cluster

@@ -8,7 +8,7 @@ namespace tandem::test {
 namespace {
 
 TEST(Kernels, EveryOneAgreesWithTheCpu) {
-  const exec::Devices gpus = simulated_gpus({kGiB});
+  const plan::Devices gpus = simulated_gpus({kGiB});
   cpu::Device host(*cpu::runnable_kernels().front(), 1);
   for (const checks::Check& check : checks::all_checks()) {
     for (const checks::Finding& finding : checks::compare(check, host, *gpus[0]))
@@ -29,7 +29,7 @@ TEST(Kernels, TheSelfTestFindsAnyThatDoesNothing) {
   const ops::Program program = model::lower(model::read_model(model.open(), {}), ops::KvType::F16);
   cpu::Device host(*cpu::runnable_kernels().front(), 1);
   const auto complaint_without = [&](const std::string& kernel) {
-    const exec::Devices gpus = simulated_gpus({kGiB});
+    const plan::Devices gpus = simulated_gpus({kGiB});
     simulator::machine().idle_kernel = kernel;
     return error_of([&] { checks::self_test(program, {}, host, *gpus[0]); });
   };

@@ -80,7 +80,7 @@ Rows converse(exec::Runner& runner) {
   add(0, 4, ops::Logits::All).is_draft = true;
   batch.rows[1].subtree_end = 2;
   collect(executor, batch, logits);
-  executor.keep(batch.spans[0], std::array{0U, 2U, 3U});
+  executor.accept(batch.spans[0], std::array{0U, 2U, 3U});
   batch.clear();
   --lengths[0];
   add(0, 1, ops::Logits::Last);
@@ -118,7 +118,7 @@ class EachArchitecture : public ::testing::TestWithParam<TinyShape> {
     EXPECT_LT(worst_error(converse(*runner), expected), kFloatError);
     EXPECT_EQ(simulator::machine().allocations, loaded.allocations);
     EXPECT_GT(simulator::machine().replays, 0);
-    for (const exec::GpuPlan& gpu : runner->whole_plan().gpus) {
+    for (const plan::GpuPlan& gpu : runner->whole_plan().gpus) {
       EXPECT_GT(gpu.weights, 0);
       EXPECT_EQ(loaded.used_bytes[gpu.device - 1], gpu.planned() - gpu.headroom);
     }
@@ -172,7 +172,7 @@ TEST(Gpu, AnyTensorMayBeAnywhere) {
     std::mt19937 random(seed);
     for (const formats::Tensor& tensor : gguf.tensors()) setup.placement.pins[tensor.name] = {random() % 3};
     setup.placement.keeps_kv_on_host = seed % 4 == 0;
-    exec::Devices gpus = simulated_gpus({kGiB, kGiB});
+    plan::Devices gpus = simulated_gpus({kGiB, kGiB});
     simulator::machine().seed = seed;
     EXPECT_LT(worst_error(converse(*make_runner(gguf, setup, std::move(gpus))), expected), kFloatError) << seed;
   }
@@ -208,7 +208,7 @@ TEST(Gpu, ACacheOfAFewExpertsEvictsSafely) {
   const formats::Gguf gguf = model.open();
   RunnerSetup setup = setup_for(gguf, "exps=CPU");
   const Rows expected = converse(*make_runner(gguf, setup));
-  const exec::GpuPlan roomy = make_runner(gguf, setup, simulated_gpus({kGiB}))->whole_plan().gpus[0];
+  const plan::GpuPlan roomy = make_runner(gguf, setup, simulated_gpus({kGiB}))->whole_plan().gpus[0];
   setup.placement.margins = {kGiB - roomy.planned() + roomy.cache() - 4 * roomy.slots.slot_bytes};
   const auto runner = make_runner(gguf, setup, simulated_gpus({kGiB}));
   ASSERT_EQ(runner->whole_plan().gpus[0].slots.cached, 4);
@@ -222,7 +222,7 @@ TEST(Gpu, PagesAndStatesPastFourGibibytes) {
   const formats::Gguf gguf = model.open();
   for (const ops::KvTypes types : {kFloatKv, ops::KvTypes{}}) {
     const auto host = make_runner(gguf, {.batch_rows = 100, .logit_rows = 1, .kv_types = types});
-    const exec::Devices gpus = simulated_gpus({uint64_t{1} << 46});
+    const plan::Devices gpus = simulated_gpus({uint64_t{1} << 46});
     const ops::Footprint footprint = gpus[0]->footprint(host->program(), host->capacity());
     const auto past = [&](int bits) { return static_cast<ops::PageId>((uint64_t{1} << bits) / footprint.kv_page + 1); };
     const size_t far_slot = 4 * kGiB / footprint.state + 1;
@@ -249,7 +249,7 @@ TEST(Gpu, EveryAllocationThatFailsAtLoadIsAnErrorThatLeavesNothing) {
   const formats::Gguf gguf = model.open();
   size_t allowed = 0;
   for (;; ++allowed) {
-    exec::Devices gpus = simulated_gpus({kGiB});
+    plan::Devices gpus = simulated_gpus({kGiB});
     simulator::machine().allocations_left = allowed;
     const std::string error = error_of([&] { make_runner(gguf, setup_for(gguf, "exps=CPU"), std::move(gpus)); });
     EXPECT_EQ(simulator::machine().used_bytes[0], 0);

@@ -8,9 +8,9 @@
 
 namespace tandem::test {
 
-inline exec::Devices simulated_gpus(const std::vector<uint64_t>& bytes) {
+inline plan::Devices simulated_gpus(const std::vector<uint64_t>& bytes) {
   simulator::install_gpus(bytes);
-  exec::Devices gpus;
+  plan::Devices gpus;
   for (const cuda::GpuInfo& info : cuda::survey_gpus().gpus)
     gpus.push_back(std::make_unique<cuda::Device>(gpus.size(), info, 2));
   return gpus;

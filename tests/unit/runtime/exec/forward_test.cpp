@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "compute/cpu/rotations.h"
-#include "runtime/exec/lone_sequence.h"
 #include "runtime/exec/oracle.h"
+#include "runtime/exec/single_sequence.h"
 #include "support/tiny_runner.h"
 
 namespace tandem::test {
@@ -44,7 +44,7 @@ double error_against_oracle(const TinyModel& model, Comparison comparison = {}) 
   for (const cpu::Kernels* kernels : cpu::runnable_kernels()) {
     comparison.setup.kernels = kernels;
     const auto runner = make_runner(model.open(), comparison.setup);
-    exec::LoneSequence sequence(*runner);
+    exec::SingleSequence sequence(*runner);
     sequence.append(tokens, ops::Logits::All);
     for (size_t position = 0; position < tokens.size(); ++position) {
       const double error = relative_error(sequence.logits(position), expected[position]);

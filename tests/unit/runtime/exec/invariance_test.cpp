@@ -6,7 +6,7 @@
 #include <gmock/gmock.h>
 
 #include "compute/cpu/tested_kernels.h"
-#include "runtime/exec/lone_sequence.h"
+#include "runtime/exec/single_sequence.h"
 #include "support/numa_nodes.h"
 #include "support/tiny_model.h"
 #include "support/tiny_runner.h"
@@ -26,7 +26,7 @@ Bits bits_of(std::span<const float> logits) {
 /// The logits after each token, computed `rows` at a time.
 std::vector<Bits> all_logits(exec::Runner& runner, std::span<const Token> tokens, size_t rows) {
   std::vector<Bits> logits;
-  exec::LoneSequence sequence(runner);
+  exec::SingleSequence sequence(runner);
   while (logits.size() < tokens.size()) {
     const size_t count = std::min(rows, tokens.size() - logits.size());
     sequence.append(tokens.subspan(logits.size(), count), ops::Logits::All);
@@ -84,7 +84,7 @@ TEST_P(Invariance, AcrossBatchSizesAndThreads) {
           << shape.architecture << ", " << rows << " rows, " << threads << " threads";
     }
     const auto runner = make_runner(gguf, {GetParam(), 2, 64});
-    exec::LoneSequence last_only(*runner);
+    exec::SingleSequence last_only(*runner);
     last_only.append(tokens, ops::Logits::Last);
     EXPECT_EQ(bits_of(last_only.logits(0)), expected.back());
   }
@@ -111,7 +111,7 @@ TEST_P(Invariance, WhenThreadsShareALongContext) {
     const auto runner = make_runner(
         gguf,
         {.kernels = GetParam(), .threads = threads, .context = 5125, .kv_types = {.values = ops::KvType::Turbo3}});
-    exec::LoneSequence sequence(*runner);
+    exec::SingleSequence sequence(*runner);
     sequence.append(std::span(tokens).first(5118), ops::Logits::None);
     sequence.append(std::span(tokens).subspan(5118), ops::Logits::All);
     return std::pair(bits_of(sequence.logits(0)), bits_of(sequence.logits(6)));
@@ -239,7 +239,7 @@ TEST_P(Invariance, RowsOfATreeEqualTheirPathsAsChains) {
     std::vector<Bits> from_tree(kRows);
     for (size_t row = 0; row < kRows; ++row) from_tree[row] = bits_of(runner->executor().logits(row));
 
-    exec::LoneSequence chain(*runner);
+    exec::SingleSequence chain(*runner);
     chain.append(prefix, ops::Logits::None);
     for (size_t row = 0; row < kRows; ++row) {
       chain.truncate(past);

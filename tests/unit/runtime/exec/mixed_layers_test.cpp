@@ -97,7 +97,7 @@ class MixedLayers : public testing::Test {
     std::vector<std::byte> state(runner->plan().state_bytes), page(runner->plan().page_bytes);
     const std::array snapshots{ops::Snapshot{3, state.data()}};
     batch.spans[0].snapshots = snapshots;
-    executor.keep(batch.spans[0], std::array{0U, 2U, 3U});
+    executor.accept(batch.spans[0], std::array{0U, 2U, 3U});
 
     executor.read_page(pages[0], page);
     executor.write_page(other_pages[0], page);

@@ -9,21 +9,21 @@ namespace {
 using testing::ElementsAre;
 
 /// 10 GiB of weights, of which 8 are experts, and 128 KiB of KV for each token.
-exec::MemoryPlan plan(std::optional<size_t> context, uint64_t available, bool allow_mapping = true) {
+plan::MemoryPlan plan(std::optional<size_t> context, uint64_t available, bool allow_mapping = true) {
   const ops::Program program{.matrices = {{.experts = 8}, {}, {.experts = 8}, {}}};
   const ops::Footprint footprint{{4 * kGiB, kGiB, 4 * kGiB, kGiB}, 4 * kMiB, 128 * kMiB};
-  return exec::plan_memory(program, footprint, {context, 262144, allow_mapping}, available);
+  return plan::plan_memory(program, footprint, {context, 262144, allow_mapping}, available);
 }
 
 TEST(MemoryPlan, TakesTheTrainedLengthWhenItFitsComfortably) {
-  const exec::MemoryPlan roomy = plan({}, 128 * kGiB);
+  const plan::MemoryPlan roomy = plan({}, 128 * kGiB);
   EXPECT_EQ(roomy.context, 262144U);
   EXPECT_EQ(roomy.allocation.pages, 8192U);
   EXPECT_EQ(roomy.planned_bytes(), 42 * kGiB + 256 * kMiB);
 }
 
 TEST(MemoryPlan, OtherwiseTakesHalfOfWhatIsLeft) {
-  const exec::MemoryPlan modest = plan({}, 16 * kGiB + 256 * kMiB);
+  const plan::MemoryPlan modest = plan({}, 16 * kGiB + 256 * kMiB);
   EXPECT_EQ(modest.kv_bytes, 3 * kGiB);
   EXPECT_EQ(modest.mapped_bytes, 0U);
 }
@@ -37,21 +37,21 @@ TEST(MemoryPlan, RefusesAContextWithFiguresAndASizeThatFits) {
 }
 
 TEST(MemoryPlan, LeavesExpertsInTheFileFirst) {
-  const exec::MemoryPlan small = plan(4096, 8 * kGiB);
+  const plan::MemoryPlan small = plan(4096, 8 * kGiB);
   EXPECT_THAT(small.allocation.resident, ElementsAre(false, true, false, true));
   EXPECT_EQ(small.mapped_bytes, 8 * kGiB);
   EXPECT_THAT(error_of([] { plan({}, 8 * kGiB, false); }), mentions("8.00 GiB is available", "--no-mmap"));
 }
 
 /// 1 GiB of weights, 1 MiB for each of 32 pages, and 64 MiB of state for each of 16 requests.
-exec::MemoryPlan hybrid_plan(const exec::CacheOptions& cache, uint64_t available = 16 * kGiB) {
-  return exec::plan_memory({.matrices = {{}}}, {.matrices = {kGiB}, .kv_page = kMiB, .state = 64 * kMiB},
+plan::MemoryPlan hybrid_plan(const plan::CacheOptions& cache, uint64_t available = 16 * kGiB) {
+  return plan::plan_memory({.matrices = {{}}}, {.matrices = {kGiB}, .kv_page = kMiB, .state = 64 * kMiB},
                            {.context = 1024, .sequences = 16, .cache = cache}, available);
 }
 
 TEST(MemoryPlan, ThePromptCacheKeepsToBothOfItsLimits) {
-  const auto sizes = [](const exec::CacheOptions& cache) {
-    const exec::MemoryPlan result = hybrid_plan(cache);
+  const auto sizes = [](const plan::CacheOptions& cache) {
+    const plan::MemoryPlan result = hybrid_plan(cache);
     return std::pair<int, int>(result.checkpoints, result.spare_pages);
   };
   EXPECT_EQ(sizes({.bytes = kGiB}), std::pair(12, 256));

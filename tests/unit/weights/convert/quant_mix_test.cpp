@@ -1,6 +1,6 @@
 #include "weights/convert/quant_mix.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 namespace tandem::convert {

@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/errors.h"
 #include "support/safetensors.h"

@@ -8,9 +8,9 @@
 namespace tandem::exec {
 
 /// One sequence that has a runner's whole pool to itself, for measurements that need no scheduler.
-class LoneSequence {
+class SingleSequence {
  public:
-  explicit LoneSequence(Runner& runner);
+  explicit SingleSequence(Runner& runner);
 
   /// Computes tokens after those so far, in batches as large as the runner takes. With Logits::All they must fit in
   /// one batch's logit rows.

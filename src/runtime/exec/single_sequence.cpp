@@ -1,4 +1,4 @@
-#include "runtime/exec/lone_sequence.h"
+#include "runtime/exec/single_sequence.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,11 +7,11 @@
 
 namespace tandem::exec {
 
-LoneSequence::LoneSequence(Runner& runner) : runner_(runner), pages_(runner.plan().allocation.pages) {
+SingleSequence::SingleSequence(Runner& runner) : runner_(runner), pages_(runner.plan().allocation.pages) {
   std::iota(pages_.begin(), pages_.end(), 0);
 }
 
-void LoneSequence::append(std::span<const Token> tokens, ops::Logits logits) {
+void SingleSequence::append(std::span<const Token> tokens, ops::Logits logits) {
   TANDEM_CHECK(logits != ops::Logits::All || tokens.size() <= runner_.capacity().logit_rows);
   while (!tokens.empty()) {
     const size_t count = std::min(tokens.size(), runner_.capacity().rows);
@@ -23,6 +23,6 @@ void LoneSequence::append(std::span<const Token> tokens, ops::Logits logits) {
   }
 }
 
-void LoneSequence::truncate(size_t length) { length_ = std::min(length_, length); }
+void SingleSequence::truncate(size_t length) { length_ = std::min(length_, length); }
 
 }  // namespace tandem::exec
