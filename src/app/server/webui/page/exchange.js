@@ -68,7 +68,7 @@ export class Exchange {
         this.finish = finish_reason ?? this.finish;
         if (event.timings) this.figures = describeTimings(event.timings);
         const progress = event.prompt_progress;
-        changed(progress ? `Reading the prompt: ${percent(progress.processed, progress.total)}` : this.#waitingFor);
+        changed(progress ? `Processing the prompt: ${percent(progress.processed, progress.total)}` : this.#waitingFor);
       }
     } catch (error) {
       if (!signal.aborted) this.error = messageOf(error);

@@ -75,7 +75,7 @@ function totalsTree(totals) {
     ["Prompt, reused", count(totals.reused_tokens), `${percent(totals.reused_tokens, prompt)} of tokens`],
     ["Prompt, computed", count(totals.prompt_tokens), mean(totals.prompt_tokens, totals.prompt_seconds)],
     ["Generated", count(totals.generated_tokens), mean(totals.generated_tokens, totals.generation_seconds)],
-    ["Guesses accepted", count(totals.draft_n_accepted), `of ${count(totals.draft_n)} verified`],
+    ["Draft tokens accepted", count(totals.draft_n_accepted), `of ${count(totals.draft_n)} verified`],
   ].map(([title, value, note]) =>
     h("div", { class: "card" }, h("dt", {}, title), h("dd", {}, value), h("dd", {}, note)),
   );
@@ -168,7 +168,7 @@ const SHARED_COLUMNS = [
   ),
   figure("Diverged at", (r) => (r.diverged_at === null ? NOTHING : count(r.diverged_at))),
   figure("Generated", (r) => count(r.generated_tokens)),
-  figure("Guessed", (r) => (r.draft_n ? `${count(r.draft_n_accepted)} of ${count(r.draft_n)}` : NOTHING)),
+  figure("Draft accepted", (r) => (r.draft_n ? `${count(r.draft_n_accepted)} of ${count(r.draft_n)}` : NOTHING)),
   figure("Waited", (r) => duration(r.waiting_seconds)),
   figure("Prompt/s", (r) => speed(r.prompt_speed)),
   figure("Generated/s", (r) => speed(r.generation_speed)),
@@ -177,7 +177,7 @@ const LIVE_COLUMNS = [
   ID,
   words("State", (r) => badge(r.state)),
   words("Prompt", promptBar),
-  figure("Read", (r) => `${count(r.read_tokens)} of ${count(r.prompt_tokens)}`),
+  figure("Prefilled", (r) => `${count(r.read_tokens)} of ${count(r.prompt_tokens)}`),
   ...SHARED_COLUMNS,
 ];
 const RECENT_COLUMNS = [
