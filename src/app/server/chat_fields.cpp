@@ -13,7 +13,7 @@ void read_thinking_switch(const Field& field, chat::Thinking& thinking) {
   if (!field) return;
   if (field.json().is_boolean()) {
     thinking.enabled = field.boolean_or(false);
-  } else if (field.json().is_string()) {
+  } else if (field.is_string()) {
     const std::string& word = field.string();
     if (word == "off" || word == "disabled") {
       thinking.enabled = false;
@@ -96,7 +96,7 @@ chat::Conversation with_system_prompt(const session::Session& session, chat::Con
 chat::OutputFormat read_output_format(const session::Session& session, const Field& body) {
   std::vector<chat::OutputFormat> formats;
   const Field shape = body["response_format"]
-                          .or_else(body["text"].json().is_object() ? body["text"]["format"] : body["response_format"])
+                          .or_else(body["text"].is_object() ? body["text"]["format"] : body["response_format"])
                           .or_else(body["output_config"]["format"])
                           .or_else(body["output_format"]);
   if (auto format = read_response_format(shape); format.kind != Format::Text) formats.push_back(std::move(format));
@@ -111,10 +111,10 @@ chat::OutputFormat read_output_format(const session::Session& session, const Fie
 
 chat::ToolChoice read_tool_choice(const Field& field) {
   if (!field) return {};
-  if (!field.json().is_string()) {
+  if (!field.is_string()) {
     if (const Field name = field["function"]["name"].or_else(field["name"])) return {Choice::Named, name.string()};
   }
-  const std::string& word = (field.json().is_string() ? field : field["type"]).string();
+  const std::string& word = (field.is_string() ? field : field["type"]).string();
   if (word == "auto") return {Choice::Auto};
   if (word == "none") return {Choice::None};
   if (word != "required" && word != "any") field.reject("must be auto, none or required, or name a tool");
@@ -123,7 +123,7 @@ chat::ToolChoice read_tool_choice(const Field& field) {
 
 chat::Part read_part(const Field& part) {
   using Kind = chat::Part::Kind;
-  if (part.json().is_string()) return {Kind::Text, part.string()};
+  if (part.is_string()) return {Kind::Text, part.string()};
   const std::string type = part["type"].string_or("text");
   if (type.ends_with("text")) return {Kind::Text, part["text"].string()};
   if (type == "refusal") return {Kind::Text, part["refusal"].string()};
@@ -137,9 +137,9 @@ chat::Part read_part(const Field& part) {
 
 chat::Content read_content(const Field& field) {
   if (!field) return nullptr;
-  if (field.json().is_string()) return field.string();
-  if (field.json().is_object()) return std::vector{read_part(field)};
-  if (!field.json().is_array()) field.reject("must be a string or a list of parts");
+  if (field.is_string()) return field.string();
+  if (field.is_object()) return std::vector{read_part(field)};
+  if (!field.is_array()) field.reject("must be a string or a list of parts");
   std::vector<chat::Part> parts;
   for (const Field& part : field.items()) parts.push_back(read_part(part));
   return parts;
@@ -162,7 +162,7 @@ void warn_of_skipped_tool(Call& call, std::string_view type) {
 }
 
 std::string read_arguments(const Field& field) {
-  return !field || field.json().is_string() ? field.string_or("") : to_text(field.json());
+  return !field || field.is_string() ? field.string_or("") : to_text(field.json());
 }
 
 }  // namespace tandem::server

@@ -7,18 +7,12 @@
 namespace tandem::server {
 namespace {
 
-std::string without_percent_escapes(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) escaped += letter == '%' ? "\\x" : letter == '\\' ? "\\\\" : std::string(1, letter);
-  return unescape(escaped);
-}
-
 std::string requested_name(Call& call) {
   for (const std::string_view parameter : split(call.request().query, '&')) {
     if (!parameter.starts_with("model=")) continue;
     std::string value(parameter.substr(parameter.find('=') + 1));
     std::ranges::replace(value, '+', ' ');
-    return without_percent_escapes(value);
+    return percent_decode(value);
   }
   return call.request().method == "POST" ? call.body()["model"].string_or("") : "";
 }
@@ -51,8 +45,7 @@ void get_registry_models(Registry& registry, Call& call) {
 void get_registry_model(Registry& registry, Call& call) {
   constexpr std::string_view kBefore = "/models/";
   const std::string_view path = call.request().path;
-  call.reply(describe_entry(registry,
-                            registry.find(without_percent_escapes(path.substr(path.find(kBefore) + kBefore.size())))));
+  call.reply(describe_entry(registry, registry.find(percent_decode(path.substr(path.find(kBefore) + kBefore.size())))));
 }
 
 void post_load(Registry& registry, Call& call) {

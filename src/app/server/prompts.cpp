@@ -37,11 +37,11 @@ Tokens other_files(const Field& files, const tokenizer::Tokenizer& tokenizer) {
 }  // namespace
 
 Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, tokenizer::EncodeOptions options) {
-  if (field.json().is_string()) return tokenizer.encode(field.string(), options);
-  if (field && !field.json().is_array()) field.reject("must be a string or a list of tokens");
+  if (field.is_string()) return tokenizer.encode(field.string(), options);
+  if (field && !field.is_array()) field.reject("must be a string or a list of tokens");
   Tokens tokens;
   for (const Field& item : field.items()) {
-    if (item.json().is_string()) {
+    if (item.is_string()) {
       append(tokens, tokenizer.encode(item.string(), options));
     } else {
       tokens.push_back(static_cast<Token>(item.integer(0, static_cast<int64_t>(tokenizer.size()) - 1)));

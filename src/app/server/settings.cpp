@@ -40,7 +40,7 @@ float read_float(const Field& field) {
 /// One string stands for a list of one.
 std::vector<std::string> read_strings(const Field& field, size_t most, size_t most_bytes) {
   std::vector<std::string> strings;
-  for (const Field& item : field.json().is_string() ? std::vector{field} : field.items(most)) {
+  for (const Field& item : field.is_string() ? std::vector{field} : field.items(most)) {
     if (item.string().size() > most_bytes) item.reject(fmt::format("is longer than {} bytes", most_bytes));
     strings.push_back(item.string());
   }
@@ -53,13 +53,13 @@ std::vector<sampling::LogitBias> read_logit_bias(const Field& field, const token
   const auto add = [&](const Field& target, const Field& amount) {
     const float bias = amount.json() == false ? -std::numeric_limits<float>::infinity() : read_float(amount);
     const auto last = static_cast<int64_t>(tokenizer.size()) - 1;
-    for (const Token token : target.json().is_string() ? tokenizer.encode(target.string(), {.add_special = false})
-                                                       : std::vector{static_cast<Token>(target.integer(0, last))}) {
+    for (const Token token : target.is_string() ? tokenizer.encode(target.string(), {.add_special = false})
+                                                : std::vector{static_cast<Token>(target.integer(0, last))}) {
       biases.push_back({token, bias});
     }
     if (biases.size() > 2 * tokenizer.size()) field.reject("names more tokens than the model has");
   };
-  if (field.json().is_object()) {
+  if (field.is_object()) {
     for (const auto& [key, amount] : field.json().get_ref<const Json::object_t&>()) {
       const auto id = parse_integer(key);
       add(Field(id ? Json(*id) : Json(key), field.path()), Field(amount, field.path()));
@@ -67,7 +67,7 @@ std::vector<sampling::LogitBias> read_logit_bias(const Field& field, const token
     return biases;
   }
   for (const Field& entry : field.items()) {
-    if (!entry.json().is_array()) {
+    if (!entry.is_array()) {
       add(entry, Field(Json(false)));
     } else if (const auto pair = entry.items(2); pair.size() == 2) {
       add(pair[0], pair[1]);
@@ -81,7 +81,7 @@ std::vector<sampling::LogitBias> read_logit_bias(const Field& field, const token
 bool is_in_our_order(const Field& samplers) {
   constexpr std::array<std::string_view, 7> kOrder{"penalties", "dry",   "top_k",      "typ_p",
                                                    "top_p",     "min_p", "temperature"};
-  if (!samplers.json().is_array()) return false;
+  if (!samplers.is_array()) return false;
   std::vector<std::string> named;
   for (const Field& name : samplers.items()) {
     if (std::ranges::count(kOrder, name.string()) != 0) named.push_back(name.string());

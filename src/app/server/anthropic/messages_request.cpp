@@ -22,13 +22,13 @@ void add_system(const Field& system, std::vector<chat::Message>& messages) {
 void add_turn(const Field& turn, std::vector<chat::Message>& messages) {
   const std::string& role = turn["role"].string();
   const Field content = turn["content"];
-  if (!content.json().is_array()) return messages.push_back({role, simplified(read_content(content))});
+  if (!content.is_array()) return messages.push_back({role, simplified(read_content(content))});
 
   chat::Message message{role};
   std::vector<chat::Part> parts;
   bool has_results = false;
   for (const Field& block : content.items()) {
-    const std::string type = block.json().is_string() ? "text" : block["type"].string_or("text");
+    const std::string type = block.is_string() ? "text" : block["type"].string_or("text");
     if (type == "tool_result") {
       has_results = true;
       messages.push_back({.role = "tool",
@@ -68,7 +68,7 @@ chat::Conversation read_messages_request(const session::Session& session, Call& 
   }
   const Field choice = body["tool_choice"];
   conversation.tool_choice = read_tool_choice(choice);
-  if (choice.json().is_object() && choice["disable_parallel_tool_use"].boolean_or(false)) {
+  if (choice.is_object() && choice["disable_parallel_tool_use"].boolean_or(false)) {
     conversation.parallel_calls = false;
   }
   return with_system_prompt(session, std::move(conversation));

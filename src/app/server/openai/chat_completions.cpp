@@ -1,7 +1,7 @@
 // OpenAI's /v1/chat/completions, and llama-server's /apply-template.
 
-#include "app/server/generate.h"
 #include "app/server/openai/chat_request.h"
+#include "app/server/openai/choices_reply.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
 #include "app/server/settings.h"
@@ -29,13 +29,11 @@ Json describe_message(const chat::Message& message) {
   return result;
 }
 
-class ChatReply : public Reply {
+class ChatReply : public ChoicesReply {
  public:
   ChatReply(const session::Session& session, Call& call, const Settings& settings, std::vector<session::Turn> turns)
-      : session_(session),
-        call_(call),
+      : ChoicesReply(session, call, "chatcmpl-"),
         settings_(settings),
-        include_usage_(call.body()["stream_options"]["include_usage"].boolean_or(false)),
         turns_(std::move(turns)),
         choices_(turns_.size()) {}
 
@@ -67,13 +65,6 @@ class ChatReply : public Reply {
   }
 
   void heartbeat(size_t index) override { call_.send(chunk(index, Json::object())); }
-
-  void end() override {
-    if (include_usage_) call_.send(with_usage(envelope(Json::array())));
-    call_.send_done();
-  }
-
-  void fail(const Failure& failure) override { call_.send(failure.body(Dialect::OpenAi)); }
 
   Json whole() override {
     Json choices = Json::array();
@@ -133,16 +124,9 @@ class ChatReply : public Reply {
         {{{"index", index}, {"delta", std::move(delta)}, {"logprobs", nullptr}, {"finish_reason", nullptr}}}));
   }
 
-  Json envelope(Json choices) const {
-    return {{"id", id_},
-            {"object", call_.streaming() ? "chat.completion.chunk" : "chat.completion"},
-            {"created", created_},
-            {"model", session_.id()},
-            {"system_fingerprint", build_name()},
-            {"choices", std::move(choices)}};
-  }
+  const char* object_name() const override { return call_.streaming() ? "chat.completion.chunk" : "chat.completion"; }
 
-  Json with_usage(Json body) const {
+  Json with_usage(Json body) const override {
     std::vector<engine::Progress> generations;
     size_t reasoning_tokens = 0;
     for (const session::Turn& turn : turns_) {
@@ -155,12 +139,7 @@ class ChatReply : public Reply {
     return body;
   }
 
-  const session::Session& session_;
-  Call& call_;
   const Settings& settings_;
-  const bool include_usage_;
-  const std::string id_ = random_id("chatcmpl-");
-  const int64_t created_ = unix_time();
   std::vector<session::Turn> turns_;
   std::vector<Choice> choices_;
 };

@@ -28,7 +28,7 @@ chat::Message read_message(const Field& field) {
   if (field.object().contains("content")) message.content = read_content(field["content"]);
   if (const Field reasoning = field["reasoning_content"]) {
     message.reasoning = reasoning.string();
-  } else if (field["reasoning"].json().is_string()) {
+  } else if (field["reasoning"].is_string()) {
     message.reasoning = field["reasoning"].string();
   }
   for (const Field& call : field["tool_calls"].items()) {
@@ -61,7 +61,7 @@ void read_tools(Call& call, chat::Conversation& conversation) {
   conversation.empty_tool_list = body["tools"] && body["tools"].json().empty();
   if (!body["functions"].items().empty()) body["functions"].reject("is not implemented; use tools");
   const Field choice = body["tool_choice"];
-  if (choice.json().is_object() && choice["allowed_tools"]) return narrow_tools(choice["allowed_tools"], conversation);
+  if (choice.is_object() && choice["allowed_tools"]) return narrow_tools(choice["allowed_tools"], conversation);
   conversation.tool_choice = read_tool_choice(choice);
 }
 

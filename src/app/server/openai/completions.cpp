@@ -1,6 +1,6 @@
 // OpenAI's /v1/completions.
 
-#include "app/server/generate.h"
+#include "app/server/openai/choices_reply.h"
 #include "app/server/prompts.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
@@ -9,14 +9,12 @@
 namespace tandem::server {
 namespace {
 
-class CompletionReply : public Reply {
+class CompletionReply : public ChoicesReply {
  public:
   CompletionReply(const session::Session& session, Call& call, const Settings& settings,
                   std::span<const Tokens> prompts)
-      : session_(session),
-        call_(call),
+      : ChoicesReply(session, call, "cmpl-"),
         settings_(settings),
-        include_usage_(call.body()["stream_options"]["include_usage"].boolean_or(false)),
         choices_(prompts.size() * settings.choices),
         progress_(choices_.size()) {
     if (!call.body()["echo"].boolean_or(false)) return;
@@ -43,13 +41,6 @@ class CompletionReply : public Reply {
   }
 
   void heartbeat(size_t index) override { call_.send(envelope(Json::array({take(index)}))); }
-
-  void end() override {
-    if (include_usage_) call_.send(with_usage(envelope(Json::array())));
-    call_.send_done();
-  }
-
-  void fail(const Failure& failure) override { call_.send(failure.body(Dialect::OpenAi)); }
 
   Json whole() override {
     Json choices = Json::array();
@@ -95,27 +86,15 @@ class CompletionReply : public Reply {
             {"content", std::move(content)}};
   }
 
-  Json envelope(Json choices) const {
-    return {{"id", id_},
-            {"object", "text_completion"},
-            {"created", created_},
-            {"model", session_.id()},
-            {"system_fingerprint", build_name()},
-            {"choices", std::move(choices)}};
-  }
+  const char* object_name() const override { return "text_completion"; }
 
-  Json with_usage(Json body) const {
+  Json with_usage(Json body) const override {
     body["usage"] = usage_of(progress_, settings_.choices);
     body["timings"] = timings_of(progress_.front());
     return body;
   }
 
-  const session::Session& session_;
-  Call& call_;
   const Settings& settings_;
-  const bool include_usage_;
-  const std::string id_ = random_id("cmpl-");
-  const int64_t created_ = unix_time();
   std::vector<Choice> choices_;
   std::vector<engine::Progress> progress_;
 };

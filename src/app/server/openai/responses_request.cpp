@@ -41,10 +41,9 @@ void add_item(Call& call, const Field& item, const ResponsesTools& tools, std::v
          type == "function_call" ? read_arguments(item["arguments"]) : wrap_custom_input(item["input"].string_or(""))});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     const Field output = item["output"];
-    messages.push_back(
-        {.role = "tool",
-         .content = output.json().is_object() ? to_text(output.json()) : simplified(read_content(output)),
-         .tool_call_id = item["call_id"].string_or("")});
+    messages.push_back({.role = "tool",
+                        .content = output.is_object() ? to_text(output.json()) : simplified(read_content(output)),
+                        .tool_call_id = item["call_id"].string_or("")});
   } else if (type == "item_reference") {
     item.reject(kNothingIsStored);
   } else {
@@ -57,7 +56,7 @@ void choose_tools(const Field& choice, const ResponsesTools& tools, chat::Conver
     return tools.model_name(tool["function"].or_else(tool)["name"].string_or(""), tool["namespace"].string_or(""));
   };
   conversation.tools = tools.functions();
-  if (choice.json().is_object() && choice["type"].json() == "allowed_tools") {
+  if (choice.is_object() && choice["type"].json() == "allowed_tools") {
     std::unordered_set<std::string> names;
     for (const Field& tool : choice["tools"].items()) names.insert(name_in(tool));
     std::erase_if(conversation.tools, [&](const chat::Tool& tool) { return !names.contains(tool.name); });
@@ -75,7 +74,7 @@ chat::Conversation read_responses_request(const session::Session& session, Call&
   for (const char* name : {"previous_response_id", "conversation"}) {
     if (body[name]) body[name].reject(kNothingIsStored);
   }
-  if (body["prompt"].json().is_object()) body["prompt"].reject(kNothingIsStored);
+  if (body["prompt"].is_object()) body["prompt"].reject(kNothingIsStored);
   if (body["background"].boolean_or(false)) body["background"].reject(kNothingIsStored);
 
   chat::Conversation conversation = read_conversation_settings(session, body);
@@ -83,9 +82,9 @@ chat::Conversation read_responses_request(const session::Session& session, Call&
     conversation.messages.push_back({"system", std::move(instructions)});
   }
   const Field input = body["input"];
-  if (input.json().is_string()) {
+  if (input.is_string()) {
     conversation.messages.push_back({"user", input.string()});
-  } else if (input.json().is_array()) {
+  } else if (input.is_array()) {
     for (const Field& item : input.items()) add_item(call, item, tools, conversation.messages);
   } else if (input || conversation.messages.empty()) {
     input.reject("must be a string or a list of items");
