@@ -19,7 +19,7 @@ engine::Progress generate(engine::Engine& engine, engine::Request request,
   engine::Generation generation = engine.submit(std::move(request));
   const InterruptTrap interrupt;
   while (true) {
-    if (interrupt.sprung()) generation.cancel();
+    if (interrupt.caught()) generation.cancel();
     const engine::Update update = generation.wait(std::chrono::milliseconds(100));
     show(update);
     if (update.progress.finish) return update.progress;

@@ -22,7 +22,7 @@ ModelEntry with_config(ModelEntry entry, std::shared_ptr<const Config> config) {
   return entry;
 }
 
-/// Dotfiles are LocalAI's records of installs, and editors' copies.
+/// Lists a folder without its dotfiles, which are LocalAI's records of installs, and editors' copies.
 std::vector<std::string> visible_names(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
@@ -35,14 +35,14 @@ std::vector<std::string> visible_names(const fs::path& folder) {
 
 bool is_yaml(const std::string& name) { return to_lower(name).ends_with(".yaml") || to_lower(name).ends_with(".yml"); }
 
-/// Without the lines, so that a comment or another model in the file reloads nothing.
+/// Serialises a config without its line numbers, so that a comment or another model in the file reloads nothing.
 void append_contents(const yaml::Node& node, std::string& text) {
   text += fmt::format("{}:{}={}:{}[", node.key.size(), node.key, node.text.size(), node.text);
   for (const yaml::Node& child : node.children) append_contents(child, text);
   text += ']';
 }
 
-/// What clients will ask for a file's models by, although it does not parse.
+/// The models' names in a file that does not parse, so that a request for one gets the parse error.
 std::vector<std::string> names_in_broken_file(const fs::path& path, std::string_view text) {
   std::vector<std::string> names;
   for (std::string_view line : split(text, '\n')) {
@@ -146,7 +146,7 @@ const std::vector<Catalog::Defined>& Catalog::models_of(const fs::path& path) {
   return file.models;
 }
 
-/// One that a config uses stays usable by its name, and is not listed twice.
+/// Adds the GGUF files of the folder. One that a config uses can be requested by its name, but is not listed.
 void Catalog::add_bare_files(std::vector<ModelEntry>& entries, const std::vector<Defined>& defined) const {
   const fs::path folder = defaults_.catalog.folder;
   const auto add = [&](std::vector<std::string> names, const fs::path& path) {
@@ -189,7 +189,7 @@ std::vector<ModelEntry> Catalog::entries() {
   std::vector<Defined> defined;
   for (const fs::path& path : paths) {
     for (const Defined& model : models_of(path)) {
-      // As in LocalAI, the later of two with one name counts. A broken one displaces none that works.
+      // As in LocalAI, the later of two with one name counts. A broken config never displaces a working one.
       const auto same =
           std::ranges::find(defined, model.entry.names[0], [](const Defined& d) { return d.entry.names[0]; });
       if (same == defined.end()) {

@@ -15,16 +15,16 @@ namespace tandem::config {
 /// The models that the flags name: those of a folder, of config files, and of -m. The other flags are their defaults.
 class Catalog {
  public:
-  /// A folder or file that is missing at the start is an Error. Nothing later is.
+  /// Throws if a folder or file that the flags name is missing. A later fault marks only its own entry.
   explicit Catalog(const Config& flags);
 
-  /// Reads again whatever has changed. No two entries have one id.
+  /// Lists the models, rereading any file that has changed. Ids are unique.
   std::vector<session::ModelEntry> entries();
 
  private:
   struct Defined {
     session::ModelEntry entry;
-    std::string target;  ///< As in Identity.
+    std::string target;  ///< If not empty, the config is only another name for this model.
     bool is_disabled = false;
     FileRevisions inputs;
   };

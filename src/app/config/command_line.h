@@ -10,6 +10,7 @@
 
 namespace tandem::config {
 
+/// A subcommand, as the parser and the help see it.
 struct Syntax {
   std::string_view name;  ///< "run"
   Commands command;
@@ -20,12 +21,12 @@ struct Syntax {
 
 struct CommandLine {
   bool wants_help = false;
-  /// One, except that `bench` has one for each combination of its lists.
+  /// A single config, except that `bench` has one for each combination of its swept values.
   std::vector<Config> configs;
 };
 
-/// Reads the words after the command's name, spelt as llama.cpp spells them, over the environment's variables, over the
-/// file of --config. Any fault in the words is a UsageError.
+/// Parses the words after the command's name, with llama.cpp's spellings. They override environment variables, which
+/// override the file of --config. Any fault in the words is a UsageError.
 CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string_view> words);
 
 }  // namespace tandem::config

@@ -18,7 +18,7 @@ struct PromptConfig {
 };
 
 struct RunConfig {
-  std::optional<bool> chat;  ///< Empty: chat unless a prompt is given.
+  std::optional<bool> chat;  ///< If empty, `run` chats unless a prompt is given.
   bool single_turn = false;
   bool echo_prompt = true;
 };
@@ -33,7 +33,7 @@ struct BenchConfig {
 struct PerplexityConfig {
   std::optional<size_t> chunks;
   std::string base_file;
-  bool compares = false;  ///< With the base file, which is otherwise written.
+  bool compares = false;  ///< Compare with `base_file`, in place of writing it.
 };
 
 struct TokenizeConfig {

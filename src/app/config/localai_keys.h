@@ -7,12 +7,13 @@
 namespace tandem::config {
 
 struct LocalAiKey {
+  /// Where LocalAI expects the key: at the top level, under `parameters`, or as an entry of `options`.
   enum class Home { Top, Parameters, Options };
 
   std::string_view name;
   Home home;
   std::string_view setting = {};  ///< The flag that it stands for, if that is spelt otherwise.
-  bool zero_is_unset = false;
+  bool zero_is_unset = false;     ///< LocalAI takes 0 to mean that the key is absent.
 };
 
 std::span<const LocalAiKey> localai_keys();

@@ -9,10 +9,10 @@
 /// Flags as files and the environment spell them: the name without its dashes, and a boolean for a switch.
 namespace tandem::config {
 
-/// "ctx_size", "CTX_SIZE", "ngl" and "no_mmap" all name options. Null if neither it nor its opposite is one.
+/// Finds an option by a name such as "ctx_size", "CTX_SIZE", "ngl" or "no_mmap", or else its opposite switch.
 const Option* find_named(std::string_view name, Commands commands);
 
-/// `a.flag` is what messages call the setting. A relative path is taken from `folder`.
+/// Applies a named setting. `a.flag` is what messages call the setting. A relative path is taken from `folder`.
 void apply_named(Config& config, std::string_view name, Commands commands, Argument a,
                  const std::filesystem::path& folder = {});
 

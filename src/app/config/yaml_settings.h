@@ -8,7 +8,7 @@
 
 namespace tandem::config {
 
-/// What a config says besides settings.
+/// The keys of a config that name the model and are not settings.
 struct Identity {
   std::string name;
   std::string target;  ///< If not empty, the config is only another name for that model.
@@ -20,8 +20,8 @@ using FileRevisions = std::map<std::filesystem::path, std::string>;
 
 struct ConfigFile {
   std::string path;
-  std::filesystem::path folder;     ///< That its relative paths start from.
-  bool is_for_process = false;      ///< It may also set what concerns all models, such as the port.
+  std::filesystem::path folder;     ///< Where its relative paths start.
+  bool is_for_process = false;      ///< Whether it may set options of the whole process, such as the port.
   FileRevisions* inputs = nullptr;  ///< If not null, receives the files that the config names, such as a template.
 };
 
@@ -29,7 +29,7 @@ struct ConfigFile {
 /// value that cannot be used is an Error that names the line.
 Identity apply_yaml(Config& config, const yaml::Node& mapping, const ConfigFile& file);
 
-/// For --config.
+/// Applies the file of --config.
 void apply_config_file(Config& config, const std::string& path);
 
 std::string read_config_text(const std::filesystem::path& path);

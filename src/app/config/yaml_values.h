@@ -7,14 +7,16 @@
 #include "app/config/config.h"
 #include "base/yaml.h"
 
-/// From the values of a config to those of flags. A `label` names the key in an Error.
+/// Converts a config's values to the arguments of flags. A `label` names the key in an Error.
 namespace tandem::config {
 
+/// A scalar's text. Throws for a sequence or mapping.
 const std::string& text_of(const yaml::Node& node, const std::string& label);
 
-/// One value counts as a list of one.
+/// A sequence's items. A scalar counts as a sequence of one.
 std::span<const yaml::Node> items_of(const yaml::Node& node);
 
+/// An argument, and the node whose line an Error should name.
 struct PlacedText {
   const yaml::Node* place;
   std::string text;
@@ -23,7 +25,8 @@ struct PlacedText {
 /// The value for each use of the flag that the key stands for.
 std::vector<PlacedText> arguments_of(const std::string& name, const yaml::Node& node, const std::string& label);
 
-/// Respells what LocalAI says otherwise than the flag. Returns false if nothing is to be set.
+/// Rewrites the settings and values that LocalAI spells differently from the flag. Returns false if nothing is to be
+/// set.
 bool translate_value(std::string& setting, std::string& text);
 
 /// Applies "huggingface://USER/REPO/FILE", and returns false for anything else.

@@ -8,7 +8,7 @@ namespace {
 using Format = chat::OutputFormat::Kind;
 using Choice = chat::ToolChoice::Kind;
 
-/// A boolean, a word or an object, as clients variously send under "thinking", "think" and "reasoning".
+/// Reads a boolean, a word or an object, as clients variously send under "thinking", "think" and "reasoning".
 void read_thinking_switch(const Field& field, chat::Thinking& thinking) {
   if (!field) return;
   if (field.json().is_boolean()) {

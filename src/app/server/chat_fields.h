@@ -4,11 +4,11 @@
 #include "session/session.h"
 #include "text/chat/conversation.h"
 
-/// The parts of a conversation that the APIs spell alike. Each takes every API's spelling.
+/// Readers for the request fields that the chat APIs share. Each accepts every API's spelling.
 namespace tandem::server {
 
-/// A conversation with no messages or tools: thinking, the output format and the template's variables, over the
-/// server's defaults.
+/// Starts a conversation, with no messages or tools yet. Reads the reasoning options, the output format and the
+/// template's variables, over the server's defaults.
 chat::Conversation read_conversation_settings(const session::Session& session, const Field& body);
 
 /// Adds --system-prompt, unless the conversation has a system message.
@@ -16,16 +16,16 @@ chat::Conversation with_system_prompt(const session::Session& session, chat::Con
 
 chat::OutputFormat read_output_format(const session::Session& session, const Field& body);
 
-/// "auto", "none", "required" or "any", or an object of such a type, or one that names a tool.
+/// Reads "auto", "none", "required" or "any", or an object of such a type, or one that names a tool.
 chat::ToolChoice read_tool_choice(const Field& field);
 
 chat::Part read_part(const Field& part);
-/// Null, a string or a list of parts, as it came.
+/// Reads a message's content, and keeps its form: null, a string or a list of parts.
 chat::Content read_content(const Field& field);
-/// One string, unless there are media. A client may then switch between a string and a list at no cost to the cache.
+/// Joins parts into one string, unless there are media, so that a string and a list give the same cached prompt.
 chat::Content simplified(chat::Content content);
 
-/// From an object with a name and a description. `schema` holds the parameters.
+/// Reads a tool from an object with a name and a description. `schema` holds the parameters.
 chat::Tool read_tool(const Field& field, const Field& schema);
 void warn_of_skipped_tool(Call& call, std::string_view type);
 

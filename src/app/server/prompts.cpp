@@ -101,7 +101,7 @@ std::vector<engine::Request> raw_requests(const session::Session& session, Call&
                                           std::span<const Tokens> prompts) {
   const size_t count = prompts.size() * settings.choices;
   if (count > kMaxChoices) call.body().reject(fmt::format("asks for {} choices; the most is {}", count, kMaxChoices));
-  // The engine would say so too, but only after the prompt had been copied for every choice.
+  // The engine would refuse an oversized prompt too, but only after the prompt had been copied for every choice.
   for (const Tokens& prompt : prompts) {
     if (prompt.size() >= session.engine().context())
       throw engine::ContextOverflow(prompt.size(), session.engine().context());

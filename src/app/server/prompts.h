@@ -5,28 +5,29 @@
 #include "app/server/request_limits.h"
 #include "app/server/settings.h"
 
-/// Prompts that no chat template shapes.
+/// Raw prompts, for the completion, infill and embedding routes, which use no chat template.
 namespace tandem::server {
 
 using Tokens = std::vector<Token>;
 
-/// A string, or a list of ids and strings. Special tokens are added only if it starts with a string.
+/// Tokenizes a string, or a list of ids and strings. Special tokens are added only if it starts with a string.
 Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, tokenizer::EncodeOptions options);
 
-/// One prompt as above, or a list of them.
+/// Reads one prompt in a form that read_tokens() accepts, or a list of such prompts.
 std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer, size_t most = kMaxChoices);
 
+/// The fields of a fill-in-the-middle request.
 struct Gap {
   Field prefix;
   Field suffix;
-  Field start;  ///< Of the text in the gap.
+  Field start;  ///< Text with which the completion starts.
   Field files;  ///< Other files of the project: [{filename, text}].
 };
 
 /// A fill-in-the-middle prompt. What does not fit beside `max_tokens` is dropped, furthest from the gap first.
 Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max_tokens);
 
-/// One request for each choice of each prompt, bound by the call's grammar or schema.
+/// One request for each choice of each prompt, constrained by the call's grammar or schema.
 std::vector<engine::Request> raw_requests(const session::Session& session, Call& call, const Settings& settings,
                                           std::span<const Tokens> prompts);
 

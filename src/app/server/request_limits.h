@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-/// What one request may hold. More is a 400.
+/// Limits on one request, beyond those of JsonLimits. Exceeding one is a 400.
 namespace tandem::server {
 
 inline constexpr size_t kMaxTokenized = 2'000'000;  ///< Tokens in a reply of /tokenize.

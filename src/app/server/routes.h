@@ -3,7 +3,7 @@
 #include "app/server/call.h"
 #include "session/registry.h"
 
-/// The handlers of the routes. Each answers its call, or throws before anything is sent.
+/// The handlers of the routes. The route handlers. Each answers its call, or throws before anything is sent.
 namespace tandem::server {
 
 using session::Registry;

@@ -75,7 +75,7 @@ void write_stdout(std::string_view text) {
   }
 }
 
-void tame_fatal_signals() {
+void ignore_write_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }
@@ -91,7 +91,7 @@ InterruptTrap::~InterruptTrap() {
   interrupted = false;
 }
 
-bool InterruptTrap::sprung() const { return interrupted; }
+bool InterruptTrap::caught() const { return interrupted; }
 
 void defer_termination_signals() {
   const sigset_t signals = termination_signals();

@@ -26,7 +26,7 @@ size_t stderr_columns();
 void write_stdout(std::string_view text);
 
 /// Turns the signals for a closed pipe and an oversized file into failed writes.
-void tame_fatal_signals();
+void ignore_write_signals();
 
 /// Sets the priority of this thread and those that it starts, from -20, the most urgent, to 19.
 [[nodiscard]] std::error_code set_niceness(int niceness);
@@ -39,7 +39,7 @@ class InterruptTrap {
   InterruptTrap& operator=(const InterruptTrap&) = delete;
   ~InterruptTrap();
 
-  bool sprung() const;
+  bool caught() const;
 
  private:
   void (*previous_)(int);

@@ -21,7 +21,7 @@ std::string_view stop_reason(const session::Turn& turn) {
   }
 }
 
-/// The input must be an object, so one that is not is wrapped, for the client to report to the model.
+/// A tool call's input must be an object, so other arguments are wrapped in one, for the client to report to the model.
 Json input_of(const std::string& arguments) {
   try {
     if (Json input = parse_json(arguments, "a call"); input.is_object()) return input;
@@ -133,7 +133,7 @@ class MessagesReply : public Reply {
         {"stop_sequence", turn_.end() == session::Turn::End::StopString ? Json(turn_.progress().stop_string) : Json()}};
   }
 
-  /// What the cache holds is not known when a stream starts, so its last event corrects the counts.
+  /// The token counts. Cached tokens are unknown when a stream starts, so its last event corrects them.
   Json usage() const {
     const engine::Progress& progress = turn_.progress();
     return {{"input_tokens", progress.prompt_tokens - progress.reused_tokens},

@@ -6,7 +6,7 @@
 
 namespace tandem::server {
 
-/// The body of a call to Anthropic's /v1/messages.
+/// Reads the conversation from the body of a call to Anthropic's /v1/messages.
 chat::Conversation read_messages_request(const session::Session& session, Call& call);
 
 }  // namespace tandem::server

@@ -47,9 +47,9 @@ class NativeReply : public Reply {
   void advance(size_t index, const engine::Update& update) override {
     Choice& choice = choices_[index];
     choice.progress = update.progress;
-    if (const Json reading = choice.reading.news(update.progress); settings_.return_progress && !reading.is_null()) {
+    if (const Json prefill = choice.prefill.news(update.progress); settings_.return_progress && !prefill.is_null()) {
       Json chunk = describe(index, {});
-      chunk["prompt_progress"] = reading;
+      chunk["prompt_progress"] = prefill;
       call_.send(chunk);
     }
     for (const engine::GeneratedToken& token : update.tokens) {
@@ -76,11 +76,11 @@ class NativeReply : public Reply {
 
  private:
   struct Choice {
-    std::vector<engine::GeneratedToken> tokens;  ///< Those not streamed.
+    std::vector<engine::GeneratedToken> tokens;  ///< The tokens that have not been streamed.
     size_t predicted = 0;
     bool has_new_line = false;
     engine::Progress progress;
-    PromptProgress reading;
+    PromptProgress prefill;
   };
 
   Json describe(size_t index, std::span<const engine::GeneratedToken> tokens) const {

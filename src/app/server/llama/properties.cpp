@@ -1,4 +1,4 @@
-// What is served: /health, /models and /props.
+// The routes that describe the server: /health, /models and /props.
 
 #include "app/server/failure.h"
 #include "app/server/report.h"
@@ -20,7 +20,7 @@ std::string_view spelling(const session::Session& session, std::optional<Token> 
 
 }  // namespace
 
-/// OpenAI's fields and Anthropic's.
+/// An entry of /v1/models, with both OpenAI's fields and Anthropic's.
 Json describe_model(const std::string& id, int64_t created) {
   return {{"id", id},
           {"object", "model"},
@@ -32,7 +32,7 @@ Json describe_model(const std::string& id, int64_t created) {
           {"owned_by", "tandem"}};
 }
 
-/// With the context under each name that some client reads.
+/// Adds a loaded model's context size, under each name that some client reads.
 Json describe_model(const session::Session& session) {
   uint64_t parameters = 0;
   uint64_t bytes = 0;
@@ -78,7 +78,7 @@ void get_models(const session::Session& session, Call& call) {
   call.reply(model_list(Json::array({describe_model(session)})));
 }
 
-// Like the routes that generate, it takes any name for the one model.
+// Like the routes that generate, this accepts any name on a server with one model.
 void get_model(const session::Session& session, Call& call) { call.reply(describe_model(session)); }
 
 void get_props(const session::Session& session, Call& call) {

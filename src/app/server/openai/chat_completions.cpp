@@ -43,9 +43,9 @@ class ChatReply : public ChoicesReply {
 
   void advance(size_t index, const engine::Update& update) override {
     Choice& choice = choices_[index];
-    if (const Json reading = choice.reading.news(update.progress); settings_.return_progress && !reading.is_null()) {
+    if (const Json prefill = choice.prefill.news(update.progress); settings_.return_progress && !prefill.is_null()) {
       Json body = chunk(index, Json::object());
-      body["prompt_progress"] = reading;
+      body["prompt_progress"] = prefill;
       call_.send(body);
     }
     for (session::Turn::Step& step : turns_[index].read(update)) {
@@ -83,10 +83,10 @@ class ChatReply : public ChoicesReply {
     chat::Events events;
     Json::array_t logprobs;
     size_t calls_sent = 0;
-    PromptProgress reading;
+    PromptProgress prefill;
   };
 
-  /// Null for an event that needs none.
+  /// The stream delta for an event, or null if it needs none.
   static Json delta_of(const chat::Event& event, size_t& calls_sent) {
     const auto call_delta = [&](Json call) -> Json {
       call["index"] = calls_sent - 1;
@@ -104,7 +104,7 @@ class ChatReply : public ChoicesReply {
         event);
   }
 
-  /// A token's log-probability rides on its first delta, or on an empty one.
+  /// Sends one token's events. Its log-probability goes with the first delta, or with an empty one.
   void send_step(size_t index, const session::Turn::Step& step) {
     Json logprob = logprob_entry(session_.tokenizer(), turns_[index], step);
     const auto send = [&](Json delta) {

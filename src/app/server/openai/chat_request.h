@@ -6,7 +6,7 @@
 
 namespace tandem::server {
 
-/// The body of a call to /v1/chat/completions.
+/// Reads the conversation from the body of a call to /v1/chat/completions.
 chat::Conversation read_chat_request(const session::Session& session, Call& call);
 
 }  // namespace tandem::server

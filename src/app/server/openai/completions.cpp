@@ -32,10 +32,10 @@ class CompletionReply : public ChoicesReply {
       if (settings_.top_logprobs) choice.tokens.push_back(token);
     }
     if (!call_.streaming()) return;
-    const Json reading = settings_.return_progress ? choice.reading.news(update.progress) : Json();
-    if (update.tokens.empty() && !update.progress.finish && reading.is_null()) return;
+    const Json prefill = settings_.return_progress ? choice.prefill.news(update.progress) : Json();
+    if (update.tokens.empty() && !update.progress.finish && prefill.is_null()) return;
     Json chunk = envelope(Json::array({take(index)}));
-    if (!reading.is_null()) chunk["prompt_progress"] = reading;
+    if (!prefill.is_null()) chunk["prompt_progress"] = prefill;
     if (settings_.timings_per_token || update.progress.finish) chunk["timings"] = timings_of(update.progress);
     call_.send(chunk);
   }
@@ -49,12 +49,12 @@ class CompletionReply : public ChoicesReply {
   }
 
  private:
-  /// What has not been sent yet.
+  /// One choice's output that has not been sent yet.
   struct Choice {
     std::string text;
     std::vector<engine::GeneratedToken> tokens;
     size_t characters_sent = 0;
-    PromptProgress reading;
+    PromptProgress prefill;
   };
 
   Json take(size_t index) {
@@ -65,7 +65,7 @@ class CompletionReply : public ChoicesReply {
             {"finish_reason", progress.finish ? Json(session::was_cut_short(progress) ? "length" : "stop") : Json()}};
   }
 
-  /// In OpenAI's shape, and under "content" in llama-server's.
+  /// Takes the unsent log-probabilities, in OpenAI's shape and under "content" in llama-server's.
   Json take_logprobs(Choice& choice) const {
     Json::array_t tokens, logprobs, tops, offsets, content;
     for (const engine::GeneratedToken& token : std::exchange(choice.tokens, {})) {

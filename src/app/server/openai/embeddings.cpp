@@ -15,7 +15,7 @@ namespace {
 
 using Embedding = std::vector<float>;
 
-/// No more are submitted than can run, so that a long list leaves the queue to others.
+/// Submits only as many inputs as can run at once, so that a long list leaves the queue to others.
 std::vector<Embedding> embed_all(const session::Session& session, Call& call, std::span<const Tokens> inputs) {
   const CacheSettings cache(session, call);
   std::vector<Embedding> results;

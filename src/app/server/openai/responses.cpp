@@ -14,7 +14,7 @@ struct ItemKind {
   const char* type;
   const char* id_prefix;
   const char* event;  ///< Its text arrives in the events response.EVENT.delta and response.EVENT.done.
-  const char* key;    ///< Of that text, in the latter and in the item or its part.
+  const char* key;    ///< The text's key in the .done event, and in the item or its part.
   bool has_part;      ///< The text lies in a content part, whose type is `event`.
 };
 
@@ -28,7 +28,7 @@ class ResponsesReply : public Reply {
   ResponsesReply(const session::Session& session, Call& call, const ResponsesTools& tools)
       : session_(session), call_(call), tools_(tools) {}
 
-  /// Without this, the response is empty.
+  /// Sets the turn to report. Without one, the response is empty.
   void follow(session::Turn turn) { turn_.emplace(std::move(turn)); }
 
   void begin() override {
@@ -119,10 +119,10 @@ class ResponsesReply : public Reply {
     item["content"].push_back(std::move(part));
   }
 
-  /// What holds the open item's text.
+  /// The JSON object that holds the open item's text.
   Json& holder() { return open_->has_part ? items_.back()["content"][0] : items_.back(); }
 
-  /// Only output text has a place for log-probabilities in this API.
+  /// Appends to the open item. Only output text has a place for log-probabilities in this API.
   void extend(const std::string& text) {
     const Json::array_t logprobs = std::exchange(unsent_logprobs_, {});
     if (text.empty()) return;
@@ -163,7 +163,7 @@ class ResponsesReply : public Reply {
   bool is_cut_short() const { return turn_ && turn_->end() == session::Turn::End::Length; }
   const char* final_status() const { return is_cut_short() ? "incomplete" : "completed"; }
 
-  /// Without the request's tools and instructions, which would make every heartbeat as long as they are.
+  /// The response object. It omits the request's tools and instructions, which would be resent in every heartbeat.
   Json response(const char* status) const {
     return {{"id", id_},
             {"object", "response"},
@@ -188,7 +188,7 @@ class ResponsesReply : public Reply {
   const int64_t created_ = unix_time();
   size_t events_sent_ = 0;
   Json::array_t items_;
-  const ItemKind* open_ = nullptr;  ///< Of the last item, until it is done.
+  const ItemKind* open_ = nullptr;  ///< The kind of the last item, or null once it is done.
   Json::array_t unsent_logprobs_;
   CustomInput custom_input_;
 };
@@ -217,7 +217,7 @@ void post_responses(const session::Session& session, Call& call) {
     reply.follow(std::move(turns.front()));
     generate(session.engine(), call, std::move(requests), reply);
   } catch (const engine::ContextOverflow&) {
-    // Codex compacts its history only if it hears of this inside a stream.
+    // Codex compacts its history only if this error arrives inside a stream.
     if (!body["stream"].boolean_or(false)) throw;
     call.begin_stream();
     reply.begin();

@@ -18,7 +18,7 @@ void append_paragraph(std::string& text, std::string_view more) {
   text += more;
 }
 
-/// The items of one reply come back one by one and in any order, and make one message again.
+/// The assistant message to add an item to. Clients send a reply back as separate items, in any order.
 chat::Message& assistant_turn(std::vector<chat::Message>& messages) {
   if (messages.empty() || messages.back().role != "assistant") messages.push_back({"assistant", std::string()});
   return messages.back();

@@ -6,7 +6,7 @@
 
 namespace tandem::server {
 
-/// The body of a call to OpenAI's /v1/responses.
+/// Reads the conversation from the body of a call to OpenAI's /v1/responses.
 chat::Conversation read_responses_request(const session::Session& session, Call& call, const ResponsesTools& tools);
 
 }  // namespace tandem::server

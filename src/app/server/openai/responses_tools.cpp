@@ -56,7 +56,7 @@ ResponsesTools::ResponsesTools(Call& call) {
       if (origins.back().space.size() > kMaxNamespaceBytes) entry["name"].reject("is too long for a namespace");
       ++uses[functions_.back().name];
     }
-    // Once is enough, since the members stay together.
+    // Only a namespace's first tool gets its description, since its tools are listed together.
     if (is_namespace && first < functions_.size() && !entry["description"].string_or("").empty()) {
       functions_[first].description.insert(0, entry["description"].string() + "\n\n");
     }

@@ -23,7 +23,7 @@ class ResponsesTools {
 
   const std::vector<chat::Tool>& functions() const { return functions_; }
 
-  /// What the model calls a tool: its own name, or "namespace__name" where another tool has the same.
+  /// The name by which the model calls a tool: its own name, or "namespace__name" where another tool has the same.
   std::string model_name(const std::string& name, const std::string& space) const;
   Origin origin(const std::string& function) const;
 
@@ -39,16 +39,16 @@ std::string wrap_custom_input(const std::string& input);
 /// Takes a custom tool's input out of its arguments while they arrive.
 class CustomInput {
  public:
-  /// Returns the input that has become certain.
+  /// Takes the next piece of the arguments, and returns the part of the input that it completes.
   std::string add(std::string_view fragment);
-  /// Returns all of it, if the arguments turned out to have another shape.
+  /// Returns the whole input if add() found none, because the arguments had another shape.
   std::string finish() const;
 
  private:
   bool find_start();
 
   std::string arguments_;
-  size_t read_ = 0;  ///< 0 until the string has opened.
+  size_t read_ = 0;  ///< How much of `arguments_` is decoded. 0 until the input's string has opened.
 };
 
 }  // namespace tandem::server
