@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from scripted_model import write_scripted_model
 
-PAGE_FILES = sorted((Path(__file__).parents[2] / "src" / "webui" / "page").iterdir())
+PAGE_FILES = sorted((Path(__file__).parents[2] / "src/app/server/webui/page").iterdir())
 COMPLETIONS = "**/v1/chat/completions"
 MARKUP = '<img src="icon.svg" onload="document.title=1"><script>document.title=1</script><b>&amp;</b>'
 CODE = 'if a < b:\n    print("**é**")'
