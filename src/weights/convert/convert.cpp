@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
 #include <fmt/ranges.h>
 
@@ -13,8 +12,8 @@
 #include "base/text.h"
 #include "weights/convert/architecture.h"
 #include "weights/convert/generation.h"
-#include "weights/convert/quant_mix.h"
 #include "weights/convert/vocabulary.h"
+#include "weights/convert/weight.h"
 #include "weights/formats/gguf_writer.h"
 
 namespace tandem::convert {
@@ -135,10 +134,7 @@ void add_general_keys(const fs::path& folder, Type type, formats::Metadata& meta
 void write_with_progress(const fs::path& output, const formats::Metadata& metadata,
                          std::vector<formats::TensorToWrite> tensors, std::string label) {
   uint64_t total = 0;
-  for (const formats::TensorToWrite& tensor : tensors) {
-    total += quant::bytes_for(tensor.type,
-                              std::accumulate(tensor.dims.begin(), tensor.dims.end(), uint64_t{1}, std::multiplies()));
-  }
+  for (const formats::TensorToWrite& tensor : tensors) total += tensor.bytes();
   Progress progress(std::move(label), total);
   uint64_t done = 0;
   for (formats::TensorToWrite& tensor : tensors) {

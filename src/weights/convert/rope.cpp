@@ -1,6 +1,5 @@
 #include "weights/convert/rope.h"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>

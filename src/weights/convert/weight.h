@@ -27,4 +27,16 @@ struct Weight {
 /// How to write `weight` as `stored`. Values that are not finite, or that the type cannot hold, are an Error.
 formats::TensorToWrite encode_weight(Weight weight, quant::Type stored, ThreadPool& threads);
 
+/// Chooses each tensor's type in a file whose matrices are mostly of type `main`. Q4_K stands for llama.cpp's Q4_K_M.
+class QuantMix {
+ public:
+  QuantMix(quant::Type main, std::span<const Weight> weights);
+
+  quant::Type type_of(const Weight& weight) const;
+
+ private:
+  quant::Type main_;
+  std::vector<std::string> six_bit_tensors_;  ///< The names of those stored as Q6_K.
+};
+
 }  // namespace tandem::convert

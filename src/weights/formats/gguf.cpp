@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "weights/formats/gguf_header.h"
 #include "weights/formats/gguf_layout.h"
-#include "weights/formats/header_reader.h"
 
 namespace tandem::formats {
 namespace {

@@ -1,13 +1,14 @@
 #include "weights/formats/gguf_header.h"
 
 #include <algorithm>
+#include <cstring>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "weights/formats/gguf_layout.h"
 #include "weights/formats/gguf_magic.h"
-#include "weights/formats/header_reader.h"
 
 namespace tandem::formats {
 namespace {
@@ -21,6 +22,77 @@ constexpr uint64_t kFurthestOffset = uint64_t{1} << 46;
 constexpr uint64_t kPreambleBytes = 24;
 constexpr uint64_t kLeastKeyBytes = 13;
 constexpr uint64_t kLeastTensorBytes = 24;
+
+/// Like format_bytes(), with the exact count: "17 bytes", "1.5 MiB (1572864 bytes)".
+std::string format_exact_bytes(uint64_t bytes) {
+  return bytes < kKiB ? format_bytes(bytes) : fmt::format("{} ({} bytes)", format_bytes(bytes), bytes);
+}
+
+/// Reads a GGUF header from front to back, through a buffer. Running past the file's end is an Error.
+class HeaderReader {
+ public:
+  explicit HeaderReader(const InputFile& file) : file_(file) {}
+
+  const InputFile& file() const { return file_; }
+  uint64_t position() const { return position_; }
+
+  /// Throws unless `count` items of at least `item_bytes` each can follow. `items` names them in the message.
+  void expect(uint64_t count, uint64_t item_bytes, std::string_view items) const {
+    const uint64_t bytes = checked_multiply(count, item_bytes).value_or(UINT64_MAX);
+    if (bytes > kLargestHeader - position_) {
+      fail_damaged(file_, fmt::format("at byte {} it declares {} {}, more than a header of up to {} can hold",
+                                      position_, count, items, format_bytes(kLargestHeader)));
+    }
+    if (position_ + bytes > file_.size()) {
+      fail(
+          "{} is truncated: it ends inside its header, after {}, and is missing at least {}; resume or repeat the "
+          "download",
+          file_.path().string(), format_bytes(file_.size()), format_exact_bytes(position_ + bytes - file_.size()));
+    }
+  }
+
+  void read(std::span<std::byte> out) {
+    constexpr uint64_t kBufferBytes = 64 * kKiB;
+    expect(out.size(), 1, "bytes");
+    while (!out.empty()) {
+      if (unread_.empty()) {
+        buffer_.resize(std::min(kBufferBytes, file_.size() - position_));
+        file_.read(position_, buffer_);
+        unread_ = buffer_;
+      }
+      const size_t count = std::min(out.size(), unread_.size());
+      std::memcpy(out.data(), unread_.data(), count);
+      out = out.subspan(count);
+      unread_ = unread_.subspan(count);
+      position_ += count;
+    }
+  }
+
+  std::string read_string(uint64_t longest = kLargestHeader) {
+    const auto length = read_number<uint64_t>();
+    if (length > longest) {
+      fail_damaged(file_, fmt::format("at byte {} it declares a string of {} bytes, where the limit is {}", position_,
+                                      length, longest));
+    }
+    expect(length, 1, "bytes of text");
+    std::string text(length, '\0');
+    read(std::as_writable_bytes(std::span(text)));
+    return text;
+  }
+
+  template <class Number>
+  Number read_number() {
+    Number number{};
+    read(std::as_writable_bytes(std::span(&number, 1)));
+    return number;
+  }
+
+ private:
+  const InputFile& file_;
+  uint64_t position_ = 0;
+  std::vector<std::byte> buffer_;
+  std::span<const std::byte> unread_;
+};
 
 void check_version(const InputFile& file, uint32_t version) {
   if (version == 2 || version == kGgufVersion) return;
@@ -155,6 +227,10 @@ void check_extents(const InputFile& file, const std::vector<Tensor>& tensors, ui
 }
 
 }  // namespace
+
+void fail_damaged(const InputFile& file, std::string_view problem) {
+  fail("{} is damaged: {}; download or convert it again", file.path().string(), problem);
+}
 
 GgufHeader read_gguf_header(const std::filesystem::path& path) {
   const auto file = std::make_shared<const InputFile>(path);

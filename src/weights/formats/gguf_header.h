@@ -18,4 +18,7 @@ struct GgufHeader {
 /// Reads and validates one file's header. Gguf checks consistency among shards, and that tensor names are unique.
 GgufHeader read_gguf_header(const std::filesystem::path& path);
 
+/// Throws the Error "PATH is damaged: PROBLEM; remedy".
+[[noreturn]] void fail_damaged(const InputFile& file, std::string_view problem);
+
 }  // namespace tandem::formats

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/sizes.h"
 #include "weights/formats/metadata.h"
 #include "weights/quant/type.h"
 
@@ -17,6 +18,9 @@ namespace tandem::formats {
 inline constexpr std::string_view kGgufMagic = "GGUF";
 inline constexpr uint32_t kGgufVersion = 3;
 inline constexpr size_t kMostDims = 4;
+/// The limit on a header's size, several times the largest real one. It bounds the memory that a count in the file can
+/// claim, and a count that exceeds it is reported as damage and not as a short download.
+inline constexpr uint64_t kLargestHeader = 128 * kMiB;
 
 inline constexpr std::string_view kAlignmentKey = "general.alignment";
 inline constexpr std::string_view kShardIndexKey = "split.no";

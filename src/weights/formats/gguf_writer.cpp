@@ -7,8 +7,6 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "weights/formats/gguf_layout.h"
-#include "weights/formats/header_reader.h"
-#include "weights/formats/tensor.h"
 
 namespace tandem::formats {
 namespace {
@@ -32,8 +30,6 @@ void put(std::string& out, const std::vector<Scalar>& elements) {
   put<uint64_t>(out, elements.size());
   for (const auto& element : elements) put(out, static_cast<const Scalar&>(element));
 }
-
-uint64_t bytes_of(const TensorToWrite& tensor) { return Tensor{.type = tensor.type, .dims = tensor.dims}.bytes(); }
 
 void check_tensors(const std::filesystem::path& path, std::span<const TensorToWrite> tensors) {
   std::set<std::string_view> names;
@@ -66,7 +62,7 @@ std::string encode_header(const Metadata& metadata, std::span<const TensorToWrit
     for (const uint64_t dim : tensor.dims) put(out, dim);
     put(out, static_cast<uint32_t>(tensor.type));
     put(out, offset);
-    offset += round_up(bytes_of(tensor), alignment);
+    offset += round_up(tensor.bytes(), alignment);
   }
   return out;
 }
@@ -87,7 +83,7 @@ void write_gguf(const std::filesystem::path& path, const Metadata& metadata, std
   }
   uint64_t size = round_up(header.size(), alignment);
   for (const TensorToWrite& tensor : tensors) {
-    size = checked_add(size, round_up(bytes_of(tensor), alignment)).value_or(UINT64_MAX);
+    size = checked_add(size, round_up(tensor.bytes(), alignment)).value_or(UINT64_MAX);
   }
 
   OutputFile file(path);
@@ -95,7 +91,7 @@ void write_gguf(const std::filesystem::path& path, const Metadata& metadata, std
   file.append(std::as_bytes(std::span(header)));
   pad(file, alignment);
   for (const TensorToWrite& tensor : tensors) {
-    const uint64_t end = file.size() + bytes_of(tensor);
+    const uint64_t end = file.size() + tensor.bytes();
     tensor.produce([&](std::span<const std::byte> piece) { file.append(piece); });
     TANDEM_CHECK(file.size() == end);
     pad(file, alignment);

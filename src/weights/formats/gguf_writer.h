@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "weights/formats/metadata.h"
-#include "weights/quant/type.h"
+#include "weights/formats/tensor.h"
 
 namespace tandem::formats {
 
@@ -20,6 +20,8 @@ struct TensorToWrite {
   quant::Type type = quant::Type::F32;
   std::vector<uint64_t> dims;                    ///< Innermost first.
   std::function<void(const ByteSink&)> produce;  ///< Passes all of the encoded bytes to the sink, in any pieces.
+
+  uint64_t bytes() const { return Tensor{.type = type, .dims = dims}.bytes(); }
 };
 
 /// Writes GGUF v3. The file appears only when it is complete.

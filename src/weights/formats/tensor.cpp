@@ -1,16 +1,15 @@
 #include "weights/formats/tensor.h"
 
+#include <functional>
+#include <numeric>
+
 #include <fmt/ranges.h>
 
 #include "weights/quant/codec.h"
 
 namespace tandem::formats {
 
-uint64_t Tensor::elements() const {
-  uint64_t count = 1;
-  for (const uint64_t dim : dims) count *= dim;
-  return count;
-}
+uint64_t Tensor::elements() const { return std::accumulate(dims.begin(), dims.end(), uint64_t{1}, std::multiplies()); }
 
 uint64_t Tensor::bytes() const { return quant::bytes_for(type, elements()); }
 

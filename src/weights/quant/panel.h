@@ -20,7 +20,7 @@ inline constexpr size_t kSlabGroups = kSlabColumns / kGroupColumns;
 ///
 /// Block by block, the rows' 32-bit words are interleaved, so that a vector holds the same word of eight rows. A
 /// block's odd byte or two (a lone scale, or a 16-bit float) are interleaved after its words. Finally,
-/// recode_panel() rewrites the codes.
+/// the codes of some types are rewritten to unpack faster; see recode_panel() in panel.cpp.
 void pack_panel(Type type, const std::byte* rows, size_t row_count, size_t columns, std::byte* panel);
 
 }  // namespace tandem::quant

@@ -1,4 +1,4 @@
-// Products with the types whose indices choose eight or four weights at once from a grid. quant/decode_grid.cpp reads
+// Products with the types whose indices choose eight or four weights at once from a grid. quant/decode.cpp reads
 // the same fields one row at a time.
 //
 // Eight columns become a word of nibbles, each a level's index in three bits with a sign above them. A format has

@@ -1,7 +1,7 @@
-#include "weights/convert/quant_mix.h"
-
 #include <fmt/format.h>
 #include <gtest/gtest.h>
+
+#include "weights/convert/weight.h"
 
 namespace tandem::convert {
 namespace {
