@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/os/processors.h"
+#include "base/sizes.h"
 #include "base/stopwatch.h"
 
 namespace tandem {
@@ -58,6 +58,21 @@ void join_team(const Team& team) {
 }
 
 }  // namespace
+
+std::vector<Team> form_teams(size_t threads, std::span<const NumaNode> nodes) {
+  if (nodes.empty()) return {{0, threads, std::nullopt}};
+  size_t all_cores = 0;
+  for (const NumaNode& node : nodes) all_cores += node.cores;
+  std::vector<Team> teams;
+  size_t cores = 0;
+  for (const NumaNode& node : nodes) {
+    const size_t first = ceil_div(threads * cores, all_cores);
+    cores += node.cores;
+    const size_t end = ceil_div(threads * cores, all_cores);
+    if (first < end) teams.push_back({first, end - first, node});
+  }
+  return teams;
+}
 
 ThreadPool::ThreadPool(size_t threads, std::span<const NumaNode> nodes)
     : shares_(threads),

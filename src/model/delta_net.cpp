@@ -1,7 +1,5 @@
 #include "model/delta_net.h"
 
-#include "base/error.h"
-
 namespace tandem::model {
 namespace {
 

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +21,15 @@ int open_private(const fs::path& path, int flags) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | flags, 0600);
   if (descriptor < 0) fail_io("write", path, last_os_error());
   return descriptor;
+}
+
+std::error_code write_all(const Descriptor& descriptor, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return last_os_error();
+    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+  return {};
 }
 
 void make_folders(const fs::path& path) {
@@ -45,15 +55,10 @@ void make_private_folder(const fs::path& path) {
 
 void write_private_file(const fs::path& path, std::initializer_list<std::span<const std::byte>> parts) {
   const Descriptor descriptor(open_private(path, O_TRUNC));
-  for (std::span<const std::byte> part : parts) {
-    while (!part.empty()) {
-      const ssize_t count = write(descriptor.get(), part.data(), part.size());
-      if (count >= 0) {
-        part = part.subspan(static_cast<size_t>(count));
-      } else if (const std::error_code error = last_os_error(); error != std::errc::interrupted) {
-        unlink(path.c_str());
-        fail_io("write", path, error);
-      }
+  for (const std::span<const std::byte> part : parts) {
+    if (const std::error_code error = write_all(descriptor, part)) {
+      unlink(path.c_str());
+      fail_io("write", path, error);
     }
   }
 }
@@ -80,6 +85,13 @@ void LockedCounter::set(uint64_t value) {
   const ssize_t count = pwrite(descriptor_.get(), words.data(), sizeof(words), 0);
   if (count != sizeof(words))
     fail_io("write", path_, count < 0 ? last_os_error() : make_error_code(std::errc::no_space_on_device));
+}
+
+std::shared_ptr<const InputFile> memory_file(std::span<const std::byte> bytes) {
+  const Descriptor descriptor(memfd_create("tandem", MFD_CLOEXEC));
+  if (descriptor.get() < 0) fail_io("create", "a file in memory", last_os_error());
+  if (const std::error_code error = write_all(descriptor, bytes)) fail_io("write", "a file in memory", error);
+  return std::make_shared<InputFile>(fmt::format("/proc/self/fd/{}", descriptor.get()));
 }
 
 }  // namespace tandem

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -32,5 +33,8 @@ class LockedCounter {
   std::filesystem::path path_;
   Descriptor descriptor_;
 };
+
+/// A file that holds these bytes and exists only in memory.
+std::shared_ptr<const InputFile> memory_file(std::span<const std::byte> bytes);
 
 }  // namespace tandem

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/os/memory_file.h"
+#include "base/os/private_files.h"
 #include "base/sizes.h"
 #include "compute/checks/checks.h"
 #include "weights/quant/random.h"

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
-
 namespace tandem::ops {
 
 void check_batch(const Batch& batch, std::span<const RowPlace> places, const Program& program, const Capacity& capacity,

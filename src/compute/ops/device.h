@@ -52,7 +52,7 @@ struct Allocation {
   size_t experts_in_upload = 0;  ///< The most experts in one upload. Memory is pinned for two uploads.
 };
 
-/// Aborts if a batch exceeds the capacity or the allocation, which is a bug in the caller. `places` come from
+/// Throws if a batch exceeds the capacity or the allocation, which is a bug in the caller. `places` come from
 /// place_rows().
 void check_batch(const Batch& batch, std::span<const RowPlace> places, const Program& program, const Capacity& capacity,
                  const Allocation& allocation);
