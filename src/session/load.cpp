@@ -9,7 +9,6 @@
 #include "engine/sampling_defaults.h"
 #include "model/architectures.h"
 #include "model/lower.h"
-#include "runtime/plan/kv_choice.h"
 #include "session/devices.h"
 #include "session/plan_json.h"
 #include "session/ranks.h"

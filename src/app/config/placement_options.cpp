@@ -7,7 +7,7 @@
 #include "app/config/option_groups.h"
 #include "base/os/file.h"
 #include "base/text.h"
-#include "runtime/placement/rule_file.h"
+#include "runtime/placement/rules.h"
 
 namespace tandem::config {
 namespace {

@@ -7,10 +7,6 @@ using ops::kPageTokens;
 DraftModel::DraftModel(exec::Runner& runner)
     : runner_(runner), pages_(runner.plan().allocation.pages), checkpoints_(runner.plan().checkpoints) {}
 
-std::span<std::byte> DraftModel::checkpoint(size_t index) {
-  return {runner_.checkpoint_memory() + index * runner_.plan().state_bytes, runner_.plan().state_bytes};
-}
-
 /// How many tokens the draft model has computed. The sequence's last never counts, since its logits are not kept.
 size_t DraftModel::computed(DraftState& state) {
   if (state.state_length) return *state.state_length;
@@ -30,7 +26,8 @@ size_t DraftModel::resume(DraftState& state, size_t in_pages) {
   };
   const auto best = std::ranges::max_element(checkpoints_, {}, reach);
   if (best == checkpoints_.end() || reach(*best) == 0) return 0;
-  runner_.executor().write_state(state.state_slot, checkpoint(static_cast<size_t>(best - checkpoints_.begin())));
+  runner_.executor().write_state(state.state_slot,
+                                 runner_.checkpoint(static_cast<size_t>(best - checkpoints_.begin())));
   return best->length;
 }
 
@@ -57,7 +54,7 @@ void DraftModel::prefill(DraftState& state, size_t first, size_t end, ops::Logit
     if (first < fork && fork <= stop && !checkpoints_.empty()) {
       const size_t index = checkpoints_taken_++ % checkpoints_.size();
       checkpoints_[index] = {fork, state.prefix_hash(fork)};
-      snapshot = {fork - first, checkpoint(index).data()};
+      snapshot = {fork - first, runner_.checkpoint(index).data()};
       span.snapshots = {&snapshot, 1};
     }
     runner_.executor().run(batch_);

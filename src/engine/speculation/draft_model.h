@@ -26,7 +26,6 @@ class DraftModel final : public Drafter {
   };
 
   bool is_recurrent() const { return runner_.plan().state_bytes > 0; }
-  std::span<std::byte> checkpoint(size_t index);
   size_t computed(DraftState& state);
   size_t resume(DraftState& state, size_t in_pages);
   void prefill(DraftState& state, size_t first, size_t end, ops::Logits logits);

@@ -1,13 +1,32 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "compute/ops/batch.h"
-#include "engine/speculation/acceptance_rate.h"
 
 namespace tandem::speculation {
+
+/// A moving average of how often draft tokens of one kind were right, starting from a prior.
+class AcceptanceRate {
+ public:
+  AcceptanceRate(double prior = 0.5) : value_(prior) {}
+
+  double value() const { return value_; }
+
+  void record(bool was_right) {
+    weight_ = std::min(weight_ + 1, kMemory);
+    value_ += ((was_right ? 1 : 0) - value_) / weight_;
+  }
+
+ private:
+  static constexpr double kMemory = 32;
+
+  double value_;
+  double weight_ = 4;  ///< The number of draft tokens averaged over. The prior counts as four.
+};
 
 /// The draft tokens proposed after a sequence's last token, which is the root. Sources that agree share nodes.
 class DraftTree {

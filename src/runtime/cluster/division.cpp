@@ -7,7 +7,6 @@
 #include <xxhash.h>
 
 #include "base/error.h"
-#include "base/os/file.h"
 #include "runtime/placement/tensor_names.h"
 
 namespace tandem::cluster {

@@ -4,15 +4,11 @@
 
 namespace tandem::cluster {
 
-std::span<std::byte> Stage::checkpoint(size_t index) {
-  TANDEM_CHECK(index < runner_.plan().checkpoints);
-  return {runner_.checkpoint_memory() + index * runner_.plan().state_bytes, runner_.plan().state_bytes};
-}
-
 std::vector<ops::Snapshot> Stage::snapshots_of(std::span<const SnapshotHeader> headers) {
   std::vector<ops::Snapshot> snapshots;
   if (runner_.plan().state_bytes == 0) return snapshots;
-  for (const SnapshotHeader& header : headers) snapshots.push_back({header.rows, checkpoint(header.checkpoint).data()});
+  for (const SnapshotHeader& header : headers)
+    snapshots.push_back({header.rows, runner_.checkpoint(header.checkpoint).data()});
   return snapshots;
 }
 
@@ -58,7 +54,7 @@ bool Stage::handle(Message message, const std::function<bool()>& abandon) {
     runner_.executor().accept(span, path);
   } else if (message.topic == Topic::Restore && runner_.plan().state_bytes > 0) {
     const auto numbers = message.take<std::vector<uint64_t>>();
-    runner_.executor().write_state(numbers.at(0), checkpoint(numbers.at(1)));
+    runner_.executor().write_state(numbers.at(0), runner_.checkpoint(numbers.at(1)));
   }
   const size_t next = (link_.rank() + 1) % link_.size();
   if (next != 0 || message.topic == Topic::Result || message.topic == Topic::End) link_.send(next, std::move(message));

@@ -37,7 +37,6 @@ class Stage {
  private:
   bool run(Message& message, const std::function<bool()>& abandon);
   std::vector<ops::Snapshot> snapshots_of(std::span<const SnapshotHeader> headers);
-  std::span<std::byte> checkpoint(size_t index);
 
   exec::Runner& runner_;
   Link& link_;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "runtime/plan/plan.h"
 
 namespace tandem::exec {
@@ -29,6 +27,10 @@ class Runner {
   virtual ops::Executor& executor() = 0;
   /// Host memory for the plan's checkpoints of recurrent state, one after another.
   virtual std::byte* checkpoint_memory() = 0;
+  std::span<std::byte> checkpoint(size_t index) {
+    TANDEM_CHECK(index < plan().checkpoints);
+    return {checkpoint_memory() + index * plan().state_bytes, plan().state_bytes};
+  }
   /// Host memory for a batch's rows of the program's hidden-state output.
   virtual std::span<float> hidden_memory() = 0;
 };

@@ -1,5 +1,3 @@
-#include "runtime/placement/rule_file.h"
-
 #include <algorithm>
 #include <array>
 
@@ -7,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "runtime/placement/rules.h"
 
 namespace tandem::placement {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <variant>
 
 #include "runtime/placement/options.h"
@@ -44,5 +45,8 @@ Pins apply_rules(std::span<const Rule> rules, std::span<const std::string> tenso
 /// the first rule that matches it, and passes nothing to its children unless the walk stops there. A pattern may also
 /// match a tensor's GGUF name. Warns of rules that match nothing.
 Pins apply_module_rules(const RuleFile& rules, std::span<const std::string> tensors);
+
+/// Reads a KTransformers rule file's text. Errors and warnings name `path` and the line.
+RuleFile parse_rule_file(const std::string& text, const std::string& path);
 
 }  // namespace tandem::placement

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "runtime/placement/layers.h"
 #include "runtime/placement/tensor_names.h"
-#include "runtime/plan/memory_plan.h"
 
 namespace tandem::plan {
 namespace {

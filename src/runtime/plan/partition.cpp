@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/overloaded.h"
 #include "compute/ops/operands.h"
 #include "runtime/placement/tensor_names.h"
 

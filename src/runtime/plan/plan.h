@@ -45,4 +45,8 @@ uint64_t hidden_bytes(const ops::Program& program, const ops::Capacity& capacity
 /// fit.
 Plan make_plan(const ops::Program& program, const Devices& devices, RunnerOptions options);
 
+/// The KV types to use. Unless `forced`, turbo keys become q8_0 where many query heads share a KV head. Logs any
+/// change, and warns of types that are known to hurt quality.
+ops::KvTypes choose_kv_types(ops::KvTypes asked, std::span<const ops::AttentionShape> shapes, bool forced);
+
 }  // namespace tandem::plan

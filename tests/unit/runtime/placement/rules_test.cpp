@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "runtime/placement/layers.h"
-#include "runtime/placement/rule_file.h"
 #include "support/errors.h"
 
 namespace tandem::placement {
