@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 
 #include "app/config/config.h"
 #include "runtime/cluster/link.h"
@@ -19,5 +21,13 @@ void inspect(const config::Config& config);
 void tokenize(const config::Config& config);
 void pull(const config::Config& config);
 void convert(const config::Config& config);
+
+// For the commands that take a text.
+
+/// The text of -p, -f or --stdin, if one of them is given.
+std::optional<std::string> read_prompt(const config::PromptConfig& config);
+
+/// The text of -p, -f or --stdin. Giving none is a UsageError.
+std::string require_prompt(const config::PromptConfig& config);
 
 }  // namespace tandem::cli

@@ -1,8 +1,11 @@
+#include <iostream>
+#include <set>
+#include <utility>
+
 #include "app/cli/commands.h"
 #include "app/cli/generate.h"
-#include "app/cli/prompt.h"
-#include "app/cli/terminal_chat.h"
 #include "base/os/process.h"
+#include "base/text.h"
 
 namespace tandem::cli {
 namespace {
@@ -25,6 +28,111 @@ void continue_text(const config::Config& config, const std::string& prompt, clus
   });
   write_stdout("\n");
   log_statistics(progress, model.speculation);
+}
+
+constexpr std::string_view kHint =
+    "end a line with \\ to go on; /clear forgets the chat; /exit or Ctrl-D leaves; Ctrl-C stops an answer";
+
+std::optional<std::string> read_message() {
+  std::string message;
+  for (std::string line;; message.back() = '\n') {
+    if (stdin_is_terminal()) std::cerr << (message.empty() ? "> " : "  ");
+    if (!std::getline(std::cin, line)) return message.empty() ? std::nullopt : std::optional(message);
+    message += line.ends_with('\r') ? line.substr(0, line.size() - 1) : line;
+    if (!line.ends_with('\\')) return message;
+  }
+}
+
+/// Reasoning goes to stderr, dimmed on a terminal, so that stdout holds the answers alone.
+void show(const chat::Event& event, bool after_reasoning) {
+  if (const auto* text = std::get_if<chat::Text>(&event)) {
+    if (after_reasoning) std::cerr << "\n\n";
+    show_text(text->text);
+  } else if (const auto* reasoning = std::get_if<chat::Reasoning>(&event)) {
+    std::cerr << fmt::format(fmt::runtime(stderr_is_terminal() ? "\x1b[2m{}\x1b[0m" : "{}"),
+                             printable_lines(reasoning->text));
+  }
+}
+
+class TerminalChat {
+ public:
+  TerminalChat(const config::Config& config, cluster::Link* link)
+      : config_(config),
+        session_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}, .generates = true},
+                 link) {
+    conversation_.thinking = {config.chat.thinking, config.chat.thinking_budget};
+    if (config.chat.system_prompt) conversation_.messages.push_back({"system", *config.chat.system_prompt});
+    kept_messages_ = conversation_.messages.size();
+  }
+
+  void clear() { conversation_.messages.resize(kept_messages_); }
+
+  /// A failure leaves the conversation as it was.
+  void answer(const std::string& message) {
+    chat::Conversation next = conversation_;
+    next.messages.push_back({"user", valid_utf8(message)});
+    make_room(next);
+    engine::Request request = make_request(config_, session_);
+    session::Turn turn = session_.prepare_turn(next, request);
+    for (const std::string& warning : turn.warnings()) {
+      if (warned_.insert(warning).second) log::warn("{}", warning);
+    }
+    chat::Events reply;
+    const engine::Progress progress =
+        generate(session_.engine(), std::move(request), [&](const engine::Update& update) {
+          for (const session::Turn::Step& step : turn.read(update)) {
+            for (const chat::Event& event : step.events) {
+              show(event, !reply.empty() && std::holds_alternative<chat::Reasoning>(reply.back()));
+              chat::append(reply, event);
+            }
+          }
+        });
+    write_stdout("\n");
+    log_statistics(progress, session_.model().speculation);
+    next.messages.push_back(chat::collect(reply));
+    conversation_ = std::move(next);
+  }
+
+ private:
+  /// Forgets the oldest turns until an eighth of the context is free for the answer.
+  void make_room(chat::Conversation& conversation) const {
+    std::vector<chat::Message>& messages = conversation.messages;
+    size_t dropped = 0;
+    while (messages.size() > kept_messages_ + 1 &&
+           session_.chat().tokenize(conversation).size() > session_.engine().context() / 8 * 7) {
+      const auto oldest = messages.begin() + static_cast<ptrdiff_t>(kept_messages_);
+      messages.erase(oldest, oldest + 2);
+      ++dropped;
+    }
+    if (dropped > 0) log::warn("the context is nearly full, so the oldest {} turn(s) are forgotten; raise -c", dropped);
+  }
+
+  const config::Config& config_;
+  session::Session session_;
+  chat::Conversation conversation_;
+  size_t kept_messages_ = 0;
+  std::set<std::string> warned_;
+};
+
+/// Chats on standard input and output, until the input ends. `first_message` is sent before any is read.
+void chat_in_terminal(const config::Config& config, std::optional<std::string> first_message, cluster::Link* link) {
+  TerminalChat terminal(config, link);
+  if (stdin_is_terminal() && !config.run.single_turn) log::info("{}", kHint);
+  while (const auto message = first_message ? std::exchange(first_message, std::nullopt) : read_message()) {
+    if (*message == "/exit") return;
+    if (*message == "/clear") {
+      terminal.clear();
+    } else if (config.run.single_turn) {
+      return terminal.answer(*message);
+    } else if (!message->empty()) {
+      try {
+        terminal.answer(*message);
+      } catch (const Error& error) {
+        if (!stdin_is_terminal()) throw;
+        log::error("{}", error.what());
+      }
+    }
+  }
 }
 
 }  // namespace

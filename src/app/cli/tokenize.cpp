@@ -1,5 +1,4 @@
 #include "app/cli/commands.h"
-#include "app/cli/prompt.h"
 #include "base/os/process.h"
 #include "base/text.h"
 #include "session/load.h"

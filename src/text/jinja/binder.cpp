@@ -1,8 +1,7 @@
-#include "text/jinja/binder.h"
-
 #include <unordered_map>
 
 #include "text/jinja/lexer.h"
+#include "text/jinja/syntax.h"
 
 namespace tandem::jinja {
 namespace {

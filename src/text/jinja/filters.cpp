@@ -4,7 +4,7 @@
 #include "text/jinja/access.h"
 #include "text/jinja/arithmetic.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/field.h"
+#include "text/jinja/format.h"
 #include "text/jinja/numbers.h"
 
 namespace tandem::jinja {

@@ -4,6 +4,20 @@
 
 namespace tandem::jinja {
 
+/// How to lay out one value in a format string, in the terms of Python's format specifications.
+struct Field {
+  Text fill = Text::borrow(" ");
+  char align = 0;  ///< One of "<>^=", or the type's default.
+  char sign = '-';
+  bool alternate = false;
+  char grouping = 0;
+  int64_t width = 0;
+  int64_t precision = -1;
+  char type = 0;
+};
+
+Text format_field(const Value& value, const Field& field);
+
 /// Python's `format % values`.
 Text format_with_percent(const Text& format, const Value& values);
 /// Python's `format.format(...)`.

@@ -1,0 +1,61 @@
+// What commands share, and the commands that only pass their options on. Each longer one has a file of its own.
+
+#include "app/cli/commands.h"
+
+#include "base/error.h"
+#include "base/os/file.h"
+#include "base/os/process.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "model/architectures.h"
+#include "session/hardware.h"
+#include "session/plan_json.h"
+#include "session/ranks.h"
+#include "weights/convert/convert.h"
+
+namespace tandem::cli {
+
+std::optional<std::string> read_prompt(const config::PromptConfig& config) {
+  if (int{config.text.has_value()} + int{!config.file.empty()} + int{config.from_stdin} > 1) {
+    fail<UsageError>("give only one of -p, -f and --stdin");
+  }
+  std::optional<std::string> text = config.text;
+  if (!config.file.empty()) text = read_file(config.file, kGiB);
+  if (config.from_stdin) text = read_standard_input(kGiB);
+  if (text && config.escape) text = unescape(*text);
+  return text;
+}
+
+std::string require_prompt(const config::PromptConfig& config) {
+  std::optional<std::string> text = read_prompt(config);
+  if (!text) fail<UsageError>("no text is given; use -p TEXT, -f FILE or --stdin");
+  return std::move(*text);
+}
+
+void plan(const config::Config& config, cluster::Link* link) {
+  const formats::Gguf gguf = session::open_model(config);
+  const session::Plan planned = session::plan_model(config, gguf, model::read_model(gguf, config.rope),
+                                                    session::serving_workload(config, link), link);
+  if (link != nullptr) session::release_ranks(*link);
+  if (config.plans_in_json) return write_stdout(session::plan_as_json(planned, gguf));
+  for (const std::string& line : session::plan_in_words(planned)) write_stdout(line + "\n");
+}
+
+void doctor(const config::Config& config) {
+  if (!session::examine_devices(config.cpu, write_stdout))
+    fail("a device failed its checks; please report the lines above, and avoid it with -dev or --isa");
+}
+
+void pull(const config::Config& config) {
+  if (config.source.repository.empty()) fail<UsageError>("name a repository: tandem pull USER/REPO[:QUANT]");
+  write_stdout(hub::resolve_model(config.source).string() + "\n");
+}
+
+void convert(const config::Config& config) {
+  if (config.source.path.empty() || config.convert.output.empty()) {
+    fail<UsageError>("name a folder and an output: tandem convert FOLDER -o OUT.gguf");
+  }
+  convert::convert_folder(config.source.path, config.convert.output, config.convert.type);
+}
+
+}  // namespace tandem::cli
