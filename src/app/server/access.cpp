@@ -30,6 +30,10 @@ bool is_private_host(std::string_view host) {
   return std::ranges::any_of(kSuffixes, [&](const char* suffix) { return name.ends_with(suffix); });
 }
 
+bool is_browser(const http::Request& request) {
+  return request.header("Referer") || request.header("User-Agent").value_or("").starts_with("Mozilla/");
+}
+
 }  // namespace
 
 std::optional<Caller> authenticate(const Access& access, const http::Request& request) {
@@ -66,10 +70,20 @@ bool is_from_allowed_site(const Access& access, const http::Request& request) {
     return origin == "http://" + host && !may_be_rebound;
   }
   // Browsers leave the origin out only of GET and HEAD, whose answers a page can read only if it is of our origin.
-  const bool is_browser =
-      request.header("Referer") || request.header("User-Agent").value_or("").starts_with("Mozilla/");
   const bool only_reads = request.method == "GET" || request.method == "HEAD";
-  return !(may_be_rebound && is_browser && only_reads && !fetch_site) || is_listed(access, "http://" + host);
+  return !(may_be_rebound && is_browser(request) && only_reads && !fetch_site) || is_listed(access, "http://" + host);
+}
+
+bool may_change_state(const Access& access, const http::Request& request) {
+  // A page cannot add a key to a request without the browser adding its origin.
+  if (access.needs_key() || request.header("Origin")) return true;
+  const std::string referer = to_lower(request.header("Referer").value_or(""));
+  const std::string site = referer.substr(0, referer.find('/', std::string_view("https://").size()));
+  if (is_listed(access, site)) return true;
+  if (const auto fetch_site = request.header("Sec-Fetch-Site"))
+    return fetch_site == "same-origin" || fetch_site == "none";
+  // A page can hide its address, but cannot forge ours.
+  return !is_browser(request) || site == "http://" + to_lower(request.header("Host").value_or(""));
 }
 
 http::Headers cors_headers(const Access& access, const http::Request& request) {

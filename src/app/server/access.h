@@ -22,6 +22,10 @@ std::optional<Caller> authenticate(const Access& access, const http::Request& re
 /// False for what a browser sends on behalf of another site's page, unless that site is allowed.
 bool is_from_allowed_site(const Access& access, const http::Request& request);
 
+/// False if a request that is_from_allowed_site() has passed may still be another site's doing, as the GET of an image,
+/// a frame or a link may. Such a request may read, since the page cannot see the answer, but must change nothing.
+bool may_change_state(const Access& access, const http::Request& request);
+
 /// The CORS headers that let an allowed site's page read the response, or pass its preflight. Empty for others.
 http::Headers cors_headers(const Access& access, const http::Request& request);
 

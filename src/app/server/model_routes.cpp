@@ -59,7 +59,13 @@ void post_unload(Registry& registry, Call& call) {
 }
 
 Registry::Handle use_model(Registry& registry, Call& call) {
-  return registry.acquire(registry.find(requested_name(call)), [&] { return call.client_gone(); });
+  const session::ModelEntry model = registry.find(requested_name(call));
+  if (call.request().method == "POST" || may_change_state(call.server_options().access, call.request()))
+    return registry.acquire(model, [&] { return call.client_gone(); });
+  if (Registry::Handle session = registry.peek(model)) return session;
+  throw Refusal(403, fmt::format("{} is not loaded, and a GET that another site's page may have sent loads nothing; "
+                                 "POST to /models/load first, or allow the site with --cors-origin",
+                                 quote(model.names.front())));
 }
 
 Registry::Handle use_only_model(Registry& registry, Call& call) {

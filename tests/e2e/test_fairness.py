@@ -1,0 +1,38 @@
+"""One client must not cost the others their model, their memory or their turn."""
+
+import shutil
+
+from api_kit import ask
+
+
+def test_a_get_from_another_site_loads_no_model(serve, tmp_path, dense_model):
+    folder = tmp_path / "models"
+    folder.mkdir()
+    for name in "ab":
+        shutil.copy(dense_model, folder / f"{name}.gguf")
+    server = serve(None, "--models-dir", folder, "--models-max", 1, "--cors-origin", "https://friend.example")
+
+    def loaded():
+        return [entry["id"] for entry in server.call("/v1/models")["data"] if entry["status"]["value"] == "loaded"]
+
+    server.call("/props?model=a")
+    browser = {"User-Agent": "Mozilla/5.0"}
+    for headers in [
+        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"},
+        {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Mode": "navigate"},
+        {"Referer": "https://other.example/"},
+        {"Referer": f"{server.url}.other.example/"},
+        browser,
+    ]:
+        for method in ("GET", "HEAD"):
+            assert ask(server, "/props?model=b", headers=headers, method=method).status == 403, headers
+        assert ask(server, "/props?model=a", headers=headers).status == ask(server, "/", headers=headers).status == 200
+    assert loaded() == ["a"]
+
+    for name, headers in [
+        ("b", {"Sec-Fetch-Site": "none"}),
+        ("a", {"Referer": f"{server.url}/"}),
+        ("b", {"Origin": "https://friend.example", "Sec-Fetch-Site": "cross-site"}),
+    ]:
+        assert ask(server, f"/props?model={name}", headers=browser | headers).status == 200, headers
+        assert loaded() == [name]
