@@ -1,5 +1,6 @@
 """One client must not cost the others their model, their memory or their turn."""
 
+import re
 import shutil
 
 from api_kit import ask
@@ -36,3 +37,13 @@ def test_a_get_from_another_site_loads_no_model(serve, tmp_path, dense_model):
     ]:
         assert ask(server, f"/props?model={name}", headers=browser | headers).status == 200, headers
         assert loaded() == [name]
+
+
+def test_a_huge_prompt_is_refused_by_its_start(serve, dense_model):
+    server = serve(dense_model, "-c", 512, "--embeddings")
+    # The start has a token for every ten bytes and the rest one for each, so the estimate shows what was read.
+    text = "<|im_end|>" * 7000 + "q" * 1_000_000
+    for path, body in [("/completion", {"prompt": text}), ("/v1/embeddings", {"input": ["a", text]})]:
+        status, message = server.refusal(path, body)
+        assert status == 400
+        assert 512 < int(re.search(r"prompt is too long: (\d+) tokens > 511", message)[1]) < 200_000

@@ -9,7 +9,7 @@
 namespace tandem::server {
 namespace {
 
-constexpr tokenizer::EncodeOptions kPlainText{.add_special = false, .parse_special = false};
+constexpr tokenizer::EncodeOptions kPlainText{.add_special = false, .parse_special = false, .limit = kMaxTokenized};
 
 void append(Tokens& tokens, std::span<const Token> more) { tokens.insert(tokens.end(), more.begin(), more.end()); }
 
@@ -22,6 +22,7 @@ Tokens other_files(const Field& files, const tokenizer::Tokenizer& tokenizer) {
   const std::optional<Token> separator = tokenizer.fim().separator;
   Tokens tokens;
   for (const Field& file : files.items()) {
+    if (tokens.size() > kMaxTokenized) throw tokenizer::TooManyTokens(tokens.size(), kMaxTokenized);
     if (separator) tokens.push_back(*separator);
     const std::string title = separator ? file["filename"].string_or("tmp") + "\n" : "\n\n--- snippet ---\n\n";
     append(tokens, tokenizer.encode(title, kPlainText));
@@ -42,6 +43,7 @@ Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, to
   Tokens tokens;
   for (const Field& item : field.items()) {
     if (item.is_string()) {
+      if (tokens.size() > options.limit) throw tokenizer::TooManyTokens(tokens.size(), options.limit);
       append(tokens, tokenizer.encode(item.string(), options));
     } else {
       tokens.push_back(static_cast<Token>(item.integer(0, static_cast<int64_t>(tokenizer.size()) - 1)));
@@ -51,14 +53,20 @@ Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, to
   return tokens;
 }
 
-std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer, size_t most) {
+std::vector<Tokens> read_prompts(const Field& field, const session::Session& session, size_t most) {
   if (!field) field.reject("is missing; give a string or a list of tokens");
   const Json& value = field.json();
   const bool is_list = value.is_array() && !value.empty() &&
                        std::none_of(value.begin(), value.end(), [](const Json& item) { return item.is_number(); });
+  const size_t context = session.engine().context();
   std::vector<Tokens> prompts;
   for (const Field& prompt : is_list ? field.items(most) : std::vector{field}) {
-    prompts.push_back(read_tokens(prompt, tokenizer, {}));
+    try {
+      prompts.push_back(read_tokens(prompt, session.tokenizer(), {.limit = context}));
+    } catch (const tokenizer::TooManyTokens& error) {
+      throw engine::ContextOverflow(error.estimated_tokens, context);
+    }
+    if (prompts.back().size() >= context) throw engine::ContextOverflow(prompts.back().size(), context);
   }
   return prompts;
 }

@@ -13,8 +13,9 @@ using Tokens = std::vector<Token>;
 /// Tokenizes a string, or a list of ids and strings. Special tokens are added only if it starts with a string.
 Tokens read_tokens(const Field& field, const tokenizer::Tokenizer& tokenizer, tokenizer::EncodeOptions options);
 
-/// Reads one prompt in a form that read_tokens() accepts, or a list of such prompts.
-std::vector<Tokens> read_prompts(const Field& field, const tokenizer::Tokenizer& tokenizer, size_t most = kMaxChoices);
+/// Reads one prompt in a form that read_tokens() accepts, or a list of such prompts. Throws ContextOverflow for one
+/// that does not fit.
+std::vector<Tokens> read_prompts(const Field& field, const session::Session& session, size_t most = kMaxChoices);
 
 /// The fields of a fill-in-the-middle request.
 struct Gap {

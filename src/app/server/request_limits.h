@@ -5,7 +5,7 @@
 /// Limits on one request, beyond those of JsonLimits. Exceeding one is a 400.
 namespace tandem::server {
 
-inline constexpr size_t kMaxTokenized = 2'000'000;  ///< Tokens in a reply of /tokenize.
+inline constexpr size_t kMaxTokenized = 2'000'000;  ///< Tokens in a text that need not fit the context.
 inline constexpr size_t kMaxChoices = 64;           ///< `n` times the number of prompts.
 inline constexpr size_t kMaxEmbeddings = 2048;
 inline constexpr size_t kMaxTopLogprobs = 1024;

@@ -53,8 +53,9 @@ std::vector<sampling::LogitBias> read_logit_bias(const Field& field, const token
   const auto add = [&](const Field& target, const Field& amount) {
     const float bias = amount.json() == false ? -std::numeric_limits<float>::infinity() : read_float(amount);
     const auto last = static_cast<int64_t>(tokenizer.size()) - 1;
-    for (const Token token : target.is_string() ? tokenizer.encode(target.string(), {.add_special = false})
-                                                : std::vector{static_cast<Token>(target.integer(0, last))}) {
+    for (const Token token :
+         target.is_string() ? tokenizer.encode(target.string(), {.add_special = false, .limit = 2 * tokenizer.size()})
+                            : std::vector{static_cast<Token>(target.integer(0, last))}) {
       biases.push_back({token, bias});
     }
     if (biases.size() > 2 * tokenizer.size()) field.reject("names more tokens than the model has");

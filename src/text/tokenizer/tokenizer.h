@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "base/token.h"
 #include "weights/formats/metadata.h"
@@ -20,6 +21,18 @@ struct EncodeOptions {
   /// The ranges of untrusted text, in any order. No control token may cover any of their bytes. They do not split
   /// words, so text that spells no control token there gets the same ids as without them.
   std::span<const ByteRange> literal = {};
+
+  /// A text of over 1 MiB that has clearly more tokens than this is refused with TooManyTokens, after work in
+  /// proportion to the limit. Any other text is encoded whole, so the caller must still check the result's size.
+  size_t limit = SIZE_MAX;
+};
+
+/// A text was refused before all of it had been encoded.
+class TooManyTokens : public Error {
+ public:
+  TooManyTokens(size_t estimate, size_t limit);
+
+  size_t estimated_tokens;
 };
 
 /// The markers of a fill-in-the-middle prompt, where the vocabulary has them.

@@ -143,7 +143,7 @@ void complete(const session::Session& session, Call& call, Settings settings, st
 }  // namespace
 
 void post_native_completion(const session::Session& session, Call& call) {
-  complete(session, call, Settings(session, call), read_prompts(call.body()["prompt"], session.tokenizer()));
+  complete(session, call, Settings(session, call), read_prompts(call.body()["prompt"], session));
 }
 
 void post_infill(const session::Session& session, Call& call) {

@@ -10,9 +10,10 @@ namespace tandem::server {
 
 void post_tokenize(const session::Session& session, Call& call) {
   const Field body = call.body();
-  const Tokens tokens = read_tokens(
-      body["content"], session.tokenizer(),
-      {.add_special = body["add_special"].boolean_or(false), .parse_special = body["parse_special"].boolean_or(true)});
+  const Tokens tokens = read_tokens(body["content"], session.tokenizer(),
+                                    {.add_special = body["add_special"].boolean_or(false),
+                                     .parse_special = body["parse_special"].boolean_or(true),
+                                     .limit = kMaxTokenized});
   if (tokens.size() > kMaxTokenized) {
     body["content"].reject(fmt::format("has more than {} tokens; send it in parts", kMaxTokenized));
   }

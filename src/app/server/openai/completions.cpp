@@ -114,7 +114,7 @@ void post_completions(const session::Session& session, Call& call) {
   }
   const std::vector<Tokens> prompts =
       body["suffix"].string_or("").empty()
-          ? read_prompts(body["prompt"], session.tokenizer())
+          ? read_prompts(body["prompt"], session)
           : std::vector<Tokens>{
                 infill_prompt(session, {body["prompt"], body["suffix"], Field(), Field()}, settings.max_tokens)};
   auto requests = raw_requests(session, call, settings, prompts);

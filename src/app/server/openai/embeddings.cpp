@@ -42,11 +42,9 @@ std::vector<Tokens> read_inputs(const session::Session& session, const Field& bo
   if (!session.model().pooling)
     throw Refusal(501, "this model serves no embeddings; give it --embeddings, or `embeddings: true` in its config");
   const Field field = body["input"].or_else(body["content"]);
-  std::vector<Tokens> inputs = read_prompts(field, session.tokenizer(), kMaxEmbeddings);
+  std::vector<Tokens> inputs = read_prompts(field, session, kMaxEmbeddings);
   for (const Tokens& input : inputs) {
     if (input.empty()) field.reject("is empty, or holds an empty text; give at least one token");
-    if (input.size() >= session.engine().context())
-      throw engine::ContextOverflow(input.size(), session.engine().context());
   }
   return inputs;
 }

@@ -76,6 +76,19 @@ TEST(Bpe, NormalisesByNameUnlessTheFileSays) {
   EXPECT_EQ(round_trip("smollm", true), "\u00E9");
 }
 
+TEST(Encoding, AHugeTextIsRefusedByItsStart) {
+  const Tokenizer tokenizer = bpe_draft("gpt-2", {"a a"}).build();
+  // Only the start has two bytes to a token, so the estimate shows that the rest was not encoded.
+  const std::string text = std::string(1 << 16, 'a') + std::string(63 << 16, 'b');
+  try {
+    tokenizer.encode(text, {.limit = 1000});
+    ADD_FAILURE();
+  } catch (const TooManyTokens& error) {
+    EXPECT_EQ(error.estimated_tokens, text.size() / 2);
+  }
+  EXPECT_EQ(tokenizer.encode(std::string(3000, 'a'), {.limit = 1000}).size(), 1500U);
+}
+
 TEST(Bpe, DropsBytesThatHaveNoToken) {
   Draft draft = bpe_draft("smollm", {"! ?"});
   draft.tokens[4] = "other";
