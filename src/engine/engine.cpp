@@ -9,6 +9,8 @@ namespace tandem::engine {
 namespace {
 
 constexpr size_t kRecentRequests = 64;
+/// How often the engine looks at the channels while all are full.
+constexpr std::chrono::milliseconds kPausedPollInterval{2};
 
 }  // namespace
 
@@ -82,6 +84,8 @@ void Engine::serve() {
 bool Engine::take_arrivals() {
   std::unique_lock lock(mutex_);
   work_arrived_.wait(lock, [&] { return stopping_ || !arrivals_.empty() || !scheduler_.idle(); });
+  while (!stopping_ && arrivals_.empty() && scheduler_.is_waiting_for_readers())
+    work_arrived_.wait_for(lock, kPausedPollInterval);
   for (auto& sequence : arrivals_) {
     status_.live.push_back(sequence->progress());
     scheduler_.add(std::move(sequence));
@@ -104,6 +108,7 @@ void Engine::step() {
   size_t logit_row = 0;
   for (size_t i = 0; i < chunks.size(); ++i) conclude(*chunks[i].sequence, batch_.spans[i], logit_row);
   verifier_.end_step(chunks, *model_seconds);
+  scheduler_.end_step(*model_seconds);
 }
 
 /// Returns the seconds that the model took, or nothing if the step failed or was abandoned.

@@ -6,7 +6,11 @@ namespace tandem::engine {
 
 void Channel::post(const Progress& progress, std::optional<GeneratedToken> token, std::exception_ptr failure) {
   const std::lock_guard lock(mutex_);
-  if (token) pending_.tokens.push_back(std::move(*token));
+  if (token) {
+    unread_bytes_ += sizeof(GeneratedToken) + token->text.size() + token->top.size() * sizeof(sampling::TokenLogprob);
+    token->top.shrink_to_fit();
+    pending_.tokens.push_back(std::move(*token));
+  }
   if (failure) {
     failure_ = std::move(failure);
   } else {
@@ -26,6 +30,7 @@ Update Channel::wait(std::chrono::milliseconds timeout) {
   changed_.wait_for(lock, timeout, [&] { return has_update_ || failure_ || pending_.progress.finish; });
   if (failure_ && pending_.tokens.empty()) std::rethrow_exception(failure_);
   has_update_ = false;
+  unread_bytes_ = 0;
   return {std::exchange(pending_.tokens, {}), pending_.progress,
           pending_.progress.finish ? pending_.embedding : std::vector<float>()};
 }

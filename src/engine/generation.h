@@ -18,13 +18,18 @@ struct Update {
   std::vector<float> embedding;        ///< Set in the last update of an embedding request.
 };
 
-/// Carries one request's results from the engine's thread to the caller's. Posting never waits for the reader.
+/// Carries one request's results from the engine's thread to the caller's. Posting never waits for the reader:
+/// the scheduler pauses a request whose channel is full.
 class Channel {
  public:
+  /// The size of the unread tokens at which a channel is full.
+  static constexpr size_t kCapacityBytes = size_t{64} * 1024;
+
   void post(const Progress& progress, std::optional<GeneratedToken> token = {}, std::exception_ptr failure = {});
   void post_embedding(std::vector<float> embedding);
   Update wait(std::chrono::milliseconds timeout);
 
+  bool is_full() const { return unread_bytes_ >= kCapacityBytes; }
   void cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
 
@@ -34,6 +39,7 @@ class Channel {
   Update pending_;
   bool has_update_ = false;
   std::exception_ptr failure_;
+  std::atomic<size_t> unread_bytes_ = 0;
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -3,13 +3,40 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/sizes.h"
+
 namespace tandem::engine {
 namespace {
 
 /// A chunk this small costs little more than one row, and keeps a prompt moving on any machine.
 constexpr size_t kSmallestChunk = 4;
+/// A failed admission costs a walk of the prefix tree. After this many in a step, only sure fits are tried.
+constexpr size_t kMostFailedAdmissions = 4;
+/// The time that constraints may add to a step at other sequences' expense, as a part of the model's time.
+constexpr double kConstraintShare = 0.25;
+
+size_t pages_of(const Sequence& sequence) { return ceil_div(sequence.tokens().size(), ops::kPageTokens); }
+
+template <class Sequences>
+void insert_by_age(Sequences& sequences, std::unique_ptr<Sequence> sequence) {
+  const auto place = std::ranges::upper_bound(sequences, sequence->standing.arrival, {},
+                                              [](const auto& other) { return other->standing.arrival; });
+  sequences.insert(place, std::move(sequence));
+}
 
 }  // namespace
+
+void Scheduler::add(std::unique_ptr<Sequence> sequence) {
+  sequence->standing.arrival = ++arrivals_;
+  waiting_.push_back(std::move(sequence));
+}
+
+bool Scheduler::is_waiting_for_readers() const {
+  const auto is_blocked = [](const auto& sequence) {
+    return sequence->channel()->is_full() && !sequence->channel()->cancelled();
+  };
+  return !idle() && std::ranges::all_of(running_, is_blocked) && std::ranges::all_of(waiting_, is_blocked);
+}
 
 std::vector<std::unique_ptr<Sequence>> Scheduler::remove_finished() {
   std::vector<std::unique_ptr<Sequence>> finished;
@@ -28,42 +55,88 @@ std::vector<std::unique_ptr<Sequence>> Scheduler::remove_finished() {
 }
 
 void Scheduler::allocate_running() {
-  for (size_t index = 0; index < running_.size();) {
-    if (cache_.allocate(*running_[index]->cache_state)) {
-      ++index;
-    } else {
-      preempt_youngest();
-    }
+  const auto allocate = [&](const auto& sequence) { return cache_.allocate(*sequence->cache_state); };
+  while (!std::ranges::all_of(running_, allocate)) {
+    if (!preempt_paused()) preempt(running_.size() - 1);
   }
 }
 
-Sequence& Scheduler::preempt_youngest() {
-  cache_.release(std::move(running_.back()->cache_state));
-  running_.back()->preempt();
-  waiting_.push_front(std::move(running_.back()));
-  running_.pop_back();
-  return *waiting_.front();
+Sequence& Scheduler::preempt(size_t index) {
+  const auto place = running_.begin() + static_cast<ptrdiff_t>(index);
+  Sequence& sequence = **place;
+  cache_.release(std::move(sequence.cache_state));
+  sequence.preempt();
+  // A paused sequence loses its seniority, or a slow reader would displace another sequence at every read.
+  if (sequence.standing.is_paused) sequence.standing.arrival = ++arrivals_;
+  insert_by_age(waiting_, std::move(*place));
+  running_.erase(place);
+  return sequence;
 }
 
-/// A sequence with a full context holds the whole pool, so any younger ones only share its pages.
+/// Preempts the youngest paused sequence. Returns false if there is none.
+bool Scheduler::preempt_paused() {
+  for (size_t index = running_.size(); index-- > 0;) {
+    if (!running_[index]->standing.is_paused) continue;
+    preempt(index);
+    return true;
+  }
+  return false;
+}
+
+/// A sequence with a full context holds the whole pool, so any others only share its pages.
 void Scheduler::shift_full_contexts() {
   while (std::ranges::any_of(running_, &Sequence::needs_shift)) {
-    if (Sequence& sequence = preempt_youngest(); sequence.needs_shift()) sequence.shift();
+    if (Sequence& sequence = preempt(running_.size() - 1); sequence.needs_shift()) sequence.shift();
   }
 }
 
+/// Whether a waiting sequence is sure of a slot and pages once the younger and the paused ones have given way.
+bool Scheduler::fits_beside_older(const Sequence& sequence) const {
+  size_t slots = 1;
+  size_t pages = pages_of(sequence);
+  for (const auto& other : running_) {
+    if (other->standing.is_paused || other->standing.arrival > sequence.standing.arrival) continue;
+    ++slots;
+    pages += pages_of(*other);
+  }
+  return slots <= sequences_ && (slots == 1 || pages <= cache_.usable_pages());
+}
+
+/// Moves a waiting sequence to the running ones, if there is a slot and pages for it.
+bool Scheduler::try_to_start(size_t index) {
+  if (running_.size() >= sequences_) return false;
+  const auto place = waiting_.begin() + static_cast<ptrdiff_t>(index);
+  auto& admitted = (*place)->cache_state = cache_.admit(**place);
+  if (!admitted) return false;
+  for (const auto& other : running_) admitted->note_shared_start(*other->cache_state);
+  insert_by_age(running_, std::move(*place));
+  waiting_.erase(place);
+  return true;
+}
+
+// Whatever is preempted here is younger than the sequence at `index`, and so queues behind it.
 void Scheduler::admit() {
-  while (!waiting_.empty() && running_.size() < sequences_) {
-    auto& admitted = waiting_.front()->cache_state = cache_.admit(*waiting_.front());
-    if (!admitted) return;
-    for (const auto& other : running_) admitted->note_shared_start(*other->cache_state);
-    running_.push_back(std::move(waiting_.front()));
-    waiting_.pop_front();
+  size_t failures = 0;
+  for (size_t index = 0; index < waiting_.size();) {
+    const Sequence& sequence = *waiting_[index];
+    const bool is_sure = fits_beside_older(sequence);
+    if (sequence.standing.is_paused || (!is_sure && failures >= kMostFailedAdmissions)) {
+      ++index;
+    } else if (!try_to_start(index)) {
+      if (is_sure && preempt_paused()) continue;
+      if (is_sure && !running_.empty() && running_.back()->standing.arrival > sequence.standing.arrival) {
+        preempt(running_.size() - 1);
+      } else {
+        ++failures;
+        ++index;
+      }
+    }
   }
 }
 
 const std::vector<Scheduler::Chunk>& Scheduler::plan_step(const PrefillBudget& budget) {
   cache_.begin_step();
+  for_each_sequence([](Sequence& sequence) { sequence.standing.is_paused = sequence.channel()->is_full(); });
   shift_full_contexts();
   for (bool settled = false; !settled;) {
     allocate_running();
@@ -72,13 +145,47 @@ const std::vector<Scheduler::Chunk>& Scheduler::plan_step(const PrefillBudget& b
         std::ranges::all_of(running_, [&](const auto& sequence) { return cache_.catch_up(*sequence->cache_state); });
   }
   step_.clear();
-  for (const auto& sequence : running_) {
-    if (sequence->uncomputed() == 1) step_.push_back({sequence.get(), 1});
-  }
+  add_decoding_rows();
   add_prompt_chunks(budget);
   for (Chunk& chunk : step_) chunk.rows = cache_.prepare(*chunk.sequence->cache_state, chunk.rows);
   std::erase_if(step_, [](const Chunk& chunk) { return chunk.rows == 0; });
+  for (const Chunk& chunk : step_) chunk.sequence->standing.constraint_seconds = 0;
   return step_;
+}
+
+/// A sequence in debt sits out only for the sake of one that owes less, so the least debt is forgiven to all.
+void Scheduler::add_decoding_rows() {
+  double least = std::numeric_limits<double>::max();
+  for (const auto& sequence : running_) {
+    if (!sequence->standing.is_paused) least = std::min(least, sequence->standing.debt_seconds);
+  }
+  for (const auto& sequence : running_) {
+    Sequence::Standing& standing = sequence->standing;
+    if (standing.is_paused) continue;
+    standing.debt_seconds -= least;
+    if (sequence->uncomputed() == 1 && standing.debt_seconds <= 0) step_.push_back({sequence.get(), 1});
+  }
+}
+
+void Scheduler::end_step(double model_seconds) {
+  for (const Chunk& chunk : step_) chunk.sequence->standing.debt_seconds += chunk.sequence->standing.constraint_seconds;
+  std::vector<Sequence::Standing*> debtors;
+  double cheapest = std::numeric_limits<double>::infinity();
+  for (const auto& sequence : running_) {
+    if (sequence->standing.is_paused) continue;
+    cheapest = std::min(cheapest, sequence->standing.constraint_seconds);
+    if (sequence->standing.debt_seconds > 0) debtors.push_back(&sequence->standing);
+  }
+  // Smallest first, so that what one leaves of its share goes to the rest.
+  std::ranges::sort(debtors, {}, &Sequence::Standing::debt_seconds);
+  double allowance = kConstraintShare * model_seconds;
+  for (size_t i = 0; i < debtors.size(); ++i) {
+    double& debt = debtors[i]->debt_seconds;
+    const double share = std::min(debt, allowance / static_cast<double>(debtors.size() - i));
+    allowance -= share;
+    // Sequences that all cost about the same harm nobody, and are better kept in one batch.
+    debt = std::max(0.0, debt - std::max(share, 2 * cheapest));
+  }
 }
 
 /// Whether another sequence in the step is computing this one's next page, which is then better taken from the cache.
@@ -97,7 +204,8 @@ bool Scheduler::next_page_is_in_step(const Sequence& sequence) const {
 void Scheduler::add_prompt_chunks(const PrefillBudget& budget) {
   std::vector<Sequence*> prefills;
   for (const auto& sequence : running_) {
-    if (sequence->uncomputed() > 1 && !sequence->cache_state->is_loading()) prefills.push_back(sequence.get());
+    if (sequence->standing.is_paused || sequence->cache_state->is_loading()) continue;
+    if (sequence->uncomputed() > 1) prefills.push_back(sequence.get());
   }
   if (prefills.empty()) return;
   std::ranges::sort(prefills.begin() + 1, prefills.end(), {},

@@ -11,8 +11,9 @@ namespace tandem::engine {
 
 /// Decides which sequences hold pages, and which rows make up each step. It runs no model and has no thread.
 ///
-/// Sequences are admitted in order of arrival, each when its whole prompt has pages. When the pool runs out, the
-/// youngest is preempted and its pages become evictable, so the oldest always finishes.
+/// A sequence is admitted when its whole prompt has pages. It may pass an older one that does not fit yet, but gives
+/// way once that would fit without it. When the pool runs out, the youngest is preempted and its pages become
+/// evictable, so the oldest always finishes. A sequence whose reader is behind is paused, and gives way to any other.
 class Scheduler {
  public:
   /// The rows that one sequence computes in a step.
@@ -25,15 +26,19 @@ class Scheduler {
   Scheduler(cache::PromptCache& cache, size_t sequences, size_t rows)
       : cache_(cache), sequences_(sequences), rows_(rows) {}
 
-  void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
+  void add(std::unique_ptr<Sequence> sequence);
   bool idle() const { return running_.empty() && waiting_.empty(); }
+  /// Whether there are sequences, and none can go on until its channel is read or cancelled.
+  bool is_waiting_for_readers() const;
 
   /// Finishes the cancelled sequences, and hands over all that are finished.
   std::vector<std::unique_ptr<Sequence>> remove_finished();
 
   /// Plans a step: a row for each decoding sequence, then prefill chunks. Each chunk must be committed to the cache or
-  /// abandoned. The plan is empty only when idle, or while every running sequence is loading from disk.
+  /// abandoned. The plan is empty only when idle, or while every sequence is paused or loading from disk.
   const std::vector<Chunk>& plan_step(const PrefillBudget& budget);
+  /// Charges the step's sequences for their constraints' time, and shares out what a step of this length allows.
+  void end_step(double model_seconds);
 
   template <class Visitor>
   void for_each_sequence(const Visitor& visit) const {
@@ -43,7 +48,11 @@ class Scheduler {
 
  private:
   void allocate_running();
-  Sequence& preempt_youngest();
+  Sequence& preempt(size_t index);
+  bool preempt_paused();
+  bool fits_beside_older(const Sequence& sequence) const;
+  bool try_to_start(size_t index);
+  void add_decoding_rows();
   void shift_full_contexts();
   void admit();
   void add_prompt_chunks(const PrefillBudget& budget);
@@ -51,9 +60,10 @@ class Scheduler {
 
   cache::PromptCache& cache_;
   size_t sequences_, rows_;
-  std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first, and all older than those waiting.
+  std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first, as are those waiting.
   std::deque<std::unique_ptr<Sequence>> waiting_;
   std::vector<Chunk> step_;
+  uint64_t arrivals_ = 0;
 };
 
 }  // namespace tandem::engine

@@ -124,10 +124,15 @@ void Sequence::preempt() {
 
 Token Sequence::choose(std::span<const float> logits, std::vector<float>& scratch) {
   const Token token = sampler_.sample(logits, tokens_);
-  if (!request_.constraint || request_.constraint->allows(token)) return token;
-  scratch.assign(logits.begin(), logits.end());
-  request_.constraint->mask(scratch);
-  return sampler_.sample(scratch, tokens_, 1);
+  if (!request_.constraint) return token;
+  const Stopwatch watch;
+  const bool is_allowed = request_.constraint->allows(token);
+  if (!is_allowed) {
+    scratch.assign(logits.begin(), logits.end());
+    request_.constraint->mask(scratch);
+  }
+  standing.constraint_seconds += watch.seconds();
+  return is_allowed ? token : sampler_.sample(scratch, tokens_, 1);
 }
 
 std::optional<Finish> Sequence::reason_to_finish(bool is_end_token) const {
@@ -150,7 +155,11 @@ void Sequence::continue_from(std::span<const float> logits, std::vector<float>& 
   }
   const bool is_end_token = contains(tokenizer_.end_tokens(), next.token);
   if (!is_end_token) {
-    if (request_.constraint) request_.constraint->accept(next.token);
+    if (request_.constraint) {
+      const Stopwatch watch;
+      request_.constraint->accept(next.token);
+      standing.constraint_seconds += watch.seconds();
+    }
     next.text = text_.add(tokenizer_.piece(next.token, contains(request_.visible_control_tokens, next.token)));
   }
   update_times();

@@ -64,6 +64,15 @@ class Sequence final : public cache::CachedSequence {
   /// Tells the caller that the sequence has finished, with its last token.
   void post_end();
 
+  /// The scheduler's record of the sequence.
+  struct Standing {
+    uint64_t arrival = 0;           ///< Lower is older.
+    bool is_paused = false;         ///< Its channel was full when the step was planned.
+    double constraint_seconds = 0;  ///< The time that its constraint took in its latest step.
+    double debt_seconds = 0;        ///< Constraint time beyond its share. It sits out steps until that is paid off.
+  };
+
+  Standing standing;
   std::unique_ptr<cache::PromptCache::Handle> cache_state;  ///< Null unless the sequence is running.
   std::unique_ptr<speculation::DraftState> draft_state;     ///< Made on first use. It refers to `cache_state`.
 

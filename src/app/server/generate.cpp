@@ -30,6 +30,10 @@ void follow(std::list<Running> running, Call& call, Reply& reply) {
       if (logprobs > kMaxHeldLogprobs && !call.streaming()) {
         fail("the reply would hold more than {} log-probabilities; stream it, or ask for fewer", kMaxHeldLogprobs);
       }
+      if (logprobs > kMaxHeldLogprobs && reply.repeats_logprobs()) {
+        fail("the last events would repeat more than {} log-probabilities; ask for fewer, or stream a chat completion",
+             kMaxHeldLogprobs);
+      }
       reply.advance(each->choice, update);
       each = update.progress.finish ? running.erase(each) : std::next(each);
     }

@@ -22,6 +22,9 @@ class Reply {
   /// Ends a stream with an error event, in place of end().
   virtual void fail(const Failure& failure) = 0;
 
+  /// Whether a stream keeps its log-probabilities, to repeat them at its end.
+  virtual bool repeats_logprobs() const { return false; }
+
   /// The body of a reply that is not streamed.
   virtual Json whole() = 0;
 };

@@ -61,6 +61,7 @@ class PageCache {
 
   Overlap overlap(const Prefix& prefix) const;
 
+  size_t usable() const { return usable_; }
   PageCounts counts() const;
 
  private:

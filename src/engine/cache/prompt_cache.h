@@ -71,6 +71,8 @@ class PromptCache {
   void release(std::unique_ptr<Handle> handle);
 
   CacheCounts counts() const;
+  /// The most pages that running sequences may hold.
+  size_t usable_pages() const { return pages_.usable(); }
 
  private:
   std::vector<ops::PageId> path_of(const Handle& handle) const;

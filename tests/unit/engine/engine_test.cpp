@@ -50,6 +50,20 @@ class Serving : public testing::Test {
   std::mt19937 random{6};
 };
 
+TEST_F(Serving, AStreamThatIsReadLateIsBoundedAndGivesTheSameAnswer) {
+  Engine engine(*runner, tokenizer);
+  const auto verbose = [] {
+    Request made = request({1, 2, 3}, 120);
+    made.top_logprobs = 200;
+    return made;
+  };
+  Generation late = engine.submit(verbose());
+  const Reply expected = collect(engine.submit(verbose()));
+  collect(engine.submit(request(test::random_tokens(random, 310), 1)));  // This needs the whole pool.
+  EXPECT_LE(engine.status().live.at(0).generated_tokens, 41U);
+  EXPECT_EQ(collect(std::move(late)).tokens, expected.tokens);
+}
+
 // Together these need several times the pool, so they wait, and preempt and evict one another.
 TEST_F(Serving, AnswersAreTheSameAloneBesideOthersAndFromTheCache) {
   const std::vector<Token> prefix = test::random_tokens(random, 70);

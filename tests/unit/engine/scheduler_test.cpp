@@ -1,5 +1,8 @@
 #include "engine/scheduler.h"
 
+#include <map>
+#include <set>
+
 #include <gmock/gmock.h>
 
 #include "support/tiny_model.h"
@@ -31,6 +34,7 @@ class Scheduling : public testing::Test {
                                const cache::NamespaceId& cache_namespace = {}) {
     auto sequence = std::make_unique<Sequence>(Request{.prompt = std::vector<Token>(prompt, filler),
                                                        .max_tokens = max_tokens,
+                                                       .top_logprobs = top_logprobs,
                                                        .ignore_end = true,
                                                        .cache_namespace = cache_namespace},
                                                tokenizer, 1024, ++last_id);
@@ -48,7 +52,10 @@ class Scheduling : public testing::Test {
                 chunk.sequence->computed() + chunk.rows);
       cache->commit(*chunk.sequence->cache_state, chunk.rows);
       if (chunk.sequence->uncomputed() == 0) chunk.sequence->continue_from(logits, scratch);
+      chunk.sequence->standing.constraint_seconds = constraint_seconds[chunk.sequence->progress().id];
+      if (!unread.contains(chunk.sequence->progress().id)) chunk.sequence->channel()->wait({});
     }
+    scheduler.end_step(1);
     for (const auto& sequence : scheduler.remove_finished()) finished.push_back(sequence->progress());
     return chunks;
   }
@@ -62,6 +69,9 @@ class Scheduling : public testing::Test {
   std::vector<float> scratch;
   std::vector<Progress> finished;
   uint64_t last_id = 0;
+  std::map<uint64_t, double> constraint_seconds;  ///< By request, for each step. The model takes one second.
+  std::set<uint64_t> unread;                      ///< The requests whose channels nobody reads.
+  std::optional<size_t> top_logprobs;
 };
 
 TEST_F(Scheduling, PrefillsInFullBatchesUnlessAStreamIsRunning) {
@@ -81,6 +91,50 @@ TEST_F(Scheduling, AShortPromptPassesLongOnesWithoutStarvingTheOldest) {
   add(scheduler, 2, 800, 1);
   add(scheduler, 3, 10, 1);
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 50), Pair(3, 10), Pair(2, 40)));
+}
+
+TEST_F(Scheduling, ASmallRequestPassesAnyNumberThatDoNotFitYet) {
+  Scheduler scheduler = make_scheduler(10, 4, 512);
+  add(scheduler, 1, 100, 50);
+  step(scheduler);
+  for (int i = 0; i < 9; ++i) add(scheduler, 2, 280, 1);
+  add(scheduler, 3, 1, 1);
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1), Pair(11, 1)));
+}
+
+TEST_F(Scheduling, AnUnreadStreamPausesGivesWayAndResumes) {
+  Scheduler scheduler = make_scheduler(32, 1, 512);
+  top_logprobs = 200;
+  unread = {1};
+  const auto channel = add(scheduler, 1, 10, 500);
+  while (!step(scheduler).empty()) continue;
+  EXPECT_TRUE(scheduler.is_waiting_for_readers());
+  add(scheduler, 2, 1000, 1);
+  EXPECT_FALSE(scheduler.is_waiting_for_readers());
+  EXPECT_THAT(step(scheduler), ElementsAre(Pair(2, 512)));
+  while (!step(scheduler).empty()) continue;
+  EXPECT_LE(channel->wait({}).tokens.size(), Channel::kCapacityBytes / (200 * sizeof(sampling::TokenLogprob)) + 1);
+  unread.clear();
+  while (!scheduler.idle()) step(scheduler);
+  EXPECT_EQ(finished.at(1).generated_tokens, 500U);
+}
+
+TEST_F(Scheduling, CostlyConstraintsGetAQuarterOfTheModelsTimeBesideOthers) {
+  Scheduler scheduler = make_scheduler(128, 8, 512);
+  for (uint64_t id = 1; id <= 5; ++id) {
+    add(scheduler, 1, 1, 500);
+    constraint_seconds[id] = 1;
+  }
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(step(scheduler).size(), 5U);
+  add(scheduler, 2, 1, 200);
+  std::map<uint64_t, size_t> rows;
+  for (int i = 0; i < 200; ++i) {
+    for (const auto& [id, count] : step(scheduler)) rows[id] += count;
+  }
+  EXPECT_EQ(rows[6], 200U);
+  for (uint64_t id = 1; id <= 5; ++id) EXPECT_THAT(rows[id], testing::AllOf(testing::Ge(9U), testing::Le(11U)));
+  step(scheduler);
+  EXPECT_EQ(step(scheduler).size(), 5U);
 }
 
 TEST_F(Scheduling, APrefixThatArrivesTwiceIsComputedOnce) {

@@ -43,6 +43,8 @@ class ResponsesReply : public Reply {
     }
   }
 
+  bool repeats_logprobs() const override { return true; }
+
   void heartbeat(size_t /*choice*/) override { send("in_progress", {{"response", response("in_progress")}}); }
 
   void end() override {
