@@ -97,6 +97,17 @@ bool Store::write(const Namespace& space, const Entry& entry, std::span<const st
   }
 }
 
+void Store::remove(const Namespace& space, const Entry& entry) {
+  try {
+    LockedCounter usage = lock_usage();
+    const uint64_t bytes = size_on_disk(fs::file_size(path_of(space, entry)));
+    const uint64_t used = usage.get().value_or(limit_bytes_);
+    if (fs::remove(path_of(space, entry))) usage.set(used_bytes_ = used - std::min(used, bytes));
+  } catch (const std::runtime_error&) {
+    return;  // The entry is gone already, or is left for eviction.
+  }
+}
+
 /// Files that are not entries are neither counted nor removed.
 template <class Visit>
 void Store::for_each_entry(const Visit& visit) const {

@@ -38,6 +38,8 @@ class Store {
   /// Writes an entry, and returns false if the disk failed. To make room it removes the entries with the oldest stamps,
   /// and among equals those furthest into their sequences.
   bool write(const Namespace& space, const Entry& entry, std::span<const std::byte> contents, Stamp stamp);
+  /// Removes an entry, if it is there.
+  void remove(const Namespace& space, const Entry& entry);
 
  private:
   struct Rank {

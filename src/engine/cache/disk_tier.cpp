@@ -13,6 +13,9 @@ using ops::kPageTokens;
 constexpr auto kLoadingTime = 200ms;
 constexpr auto kWriterWait = 250ms;
 
+/// How far an expendable checkpoint's stamp is set back.
+constexpr auto kExpendableAge = 7 * 24h;
+
 /// The writer's number for a state in the staging buffer.
 constexpr size_t kStaged = SIZE_MAX;
 
@@ -82,8 +85,10 @@ void DiskTier::save_pages(Handle& handle, std::span<const ops::PageId> path, boo
 void DiskTier::save_state(Handle& handle, size_t page_index, std::optional<Checkpoints::Slot> slot, Priority priority,
                           bool replace) {
   if (!handle.sequence_.saves_to_disk()) return;
-  // An older stamp makes a full store drop low-priority checkpoints before the rest of the same request.
-  const disk::Stamp stamp = handle.stamp_ - (priority == Priority::Low ? 1s : 0s);
+  // A full store drops these before any prompt's pages or last checkpoint. A checkpoint within the answer is among
+  // them, since the next turn cannot use it if the template drops the reasoning.
+  const bool is_expendable = priority == Priority::Low || page_index * kPageTokens > handle.sequence_.prompt_size();
+  const disk::Stamp stamp = handle.stamp_ - (is_expendable ? kExpendableAge : 0h);
   writer_.add({entry_at(handle, Kind::State, page_index), slot.value_or(kStaged), stamp, replace});
 }
 

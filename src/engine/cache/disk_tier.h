@@ -52,6 +52,9 @@ class DiskTier {
   /// Queues the checkpoint in `slot`, or the one in the staging buffer if there is no slot.
   void save_state(Handle& handle, size_t page_index, std::optional<Checkpoints::Slot> slot, Priority priority,
                   bool replace);
+  void remove_state(Handle& handle, size_t page_index) {
+    writer_.remove(entry_at(handle, disk::Kind::State, page_index));
+  }
   /// Returns the staging buffer, which holds one page or state, once the writer no longer needs its contents.
   std::byte* stage();
 

@@ -1,6 +1,7 @@
 #include "engine/cache/disk_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compute/ops/device.h"
 
@@ -31,6 +32,12 @@ void Writer::add(const Job& job) {
   added_.notify_one();
 }
 
+void Writer::remove(const Entry& entry) {
+  const std::lock_guard lock(mutex_);
+  removals_.push_back(entry);
+  added_.notify_one();
+}
+
 void Writer::withdraw(Source source, std::chrono::steady_clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   const auto queued = queued_.find(source);
@@ -44,7 +51,13 @@ void Writer::withdraw(Source source, std::chrono::steady_clock::time_point deadl
 void Writer::work() {
   std::unique_lock lock(mutex_);
   while (true) {
-    added_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    added_.wait(lock, [&] { return stopping_ || !queue_.empty() || !removals_.empty(); });
+    if (const std::vector<Entry> removals = std::exchange(removals_, {}); !removals.empty()) {
+      lock.unlock();
+      for (const Entry& entry : removals) store_.remove(space_, entry);
+      lock.lock();
+      continue;
+    }
     if (queue_.empty()) return;
     const Job job = queue_.front();
     const Source source{job.entry.kind, job.number};

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "base/os/memory.h"
 #include "engine/cache/disk_store.h"
@@ -33,6 +34,8 @@ class Writer {
 
   /// Queues a job. Its source must not change until withdraw() has been called for it.
   void add(const Job& job);
+  /// Queues the removal of an entry, which comes before any write.
+  void remove(const Entry& entry);
   /// Waits until a queued source has been copied, moving it to the front. At the deadline its job is dropped.
   void withdraw(Source source, std::chrono::steady_clock::time_point deadline);
 
@@ -47,6 +50,7 @@ class Writer {
   std::condition_variable added_, taken_;
   std::list<Job> queue_;
   std::map<Source, std::list<Job>::iterator> queued_;
+  std::vector<Entry> removals_;
   bool stopping_ = false;
   std::thread thread_;
 };

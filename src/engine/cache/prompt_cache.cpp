@@ -57,6 +57,7 @@ std::unique_ptr<PromptCache::Handle> PromptCache::admit(CachedSequence& sequence
     handle->state_.emplace(states_->open(sequence, handle->slot_, on_disk, std::move(forks))).add_fork(overlap.tokens);
   }
   resume(*handle, tokens, parked.has_value());
+  if (states_) states_->thin_out_disk(*handle->state_, std::max(tokens / kPageTokens, handle->pages_to_load_));
   return handle;
 }
 

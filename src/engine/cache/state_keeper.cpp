@@ -56,7 +56,44 @@ void StateKeeper::renew(Handle& handle, Path path, size_t page_index, Priority p
   if (!slot) return;
   checkpoints_.renew(*slot, priority);
   handle.retained_ = std::max(handle.retained_, page_index);
-  if (disk_ != nullptr) disk_->save_state(*handle.disk_, page_index, slot, priority, false);
+  if (belongs_on_disk(handle, page_index, priority))
+    disk_->save_state(*handle.disk_, page_index, slot, priority, false);
+}
+
+bool StateKeeper::belongs_on_disk(const Handle& handle, size_t page_index, Priority priority) const {
+  return disk_ != nullptr && (priority != Priority::Low || !handle.memory_only_.contains(page_index));
+}
+
+// A state is as large as a hundred pages, so one for each short message would crowd everything else off the disk.
+void StateKeeper::thin_out_disk(Handle& handle, size_t resumed) {
+  constexpr size_t kWindowPages = 128;  // The first checkpoint in each window but the first is kept.
+  constexpr size_t kRecent = 3;         // So are the latest, since most edits are near the end.
+  if (disk_ == nullptr || !handle.sequence_.saves_to_disk()) return;
+  // Earlier turns have thinned out what lies further back.
+  const size_t first = plan::less_or_zero(resumed / kWindowPages, 1) * kWindowPages;
+  std::vector<size_t> candidates;
+  for (size_t page_index = std::max<size_t>(first, 1); page_index < resumed; ++page_index) {
+    if (disk_->has_state(*handle.disk_, page_index)) candidates.push_back(page_index);
+  }
+  for (auto fork = handle.forks_.upper_bound(resumed); fork != handle.forks_.end(); ++fork)
+    candidates.push_back(fork->first);
+
+  std::vector<size_t> spare;
+  size_t window = 0;
+  for (const size_t page_index : candidates) {
+    const auto fork = handle.forks_.find(page_index);
+    const bool is_likely = fork != handle.forks_.end() && fork->second != Priority::Low;
+    if (window == page_index / kWindowPages && !is_likely) spare.push_back(page_index);
+    window = page_index / kWindowPages;
+  }
+  spare.resize(plan::less_or_zero(spare.size(), kRecent));
+  for (const size_t page_index : spare) {
+    if (page_index < resumed) {
+      disk_->remove_state(*handle.disk_, page_index);
+    } else {
+      handle.memory_only_.insert(page_index);
+    }
+  }
 }
 
 // A long conversation never resumes at the end of its system prompt, but the next conversation will.
@@ -108,6 +145,7 @@ void StateKeeper::allocate_slots(Handle& handle, std::vector<Pending> wanted) {
 /// With no slots, checkpoints reach the disk through its one staging buffer, so a step must stop short of a second.
 size_t StateKeeper::allocate_stage(Handle& handle, const std::vector<Pending>& wanted, size_t rows) {
   for (const Pending& pending : wanted) {
+    if (!belongs_on_disk(handle, pending.page_index, pending.priority)) continue;
     const size_t rows_before = pending.page_index * kPageTokens - handle.sequence_.computed();
     if (std::exchange(is_staging_, true)) return rows_before - 1;
     handle.pending_.push_back(pending);
@@ -130,7 +168,7 @@ void StateKeeper::commit(Handle& handle, Path path) {
       checkpoints_.attach(*pending.slot, path[pending.page_index - 1], pending.is_rolling);
       (pending.is_rolling ? handle.rolling_ : handle.retained_) = pending.page_index;
     }
-    if (disk_ != nullptr && !pending.is_rolling)
+    if (!pending.is_rolling && belongs_on_disk(handle, pending.page_index, pending.priority))
       disk_->save_state(*handle.disk_, pending.page_index, pending.slot, pending.priority, true);
   }
   handle.pending_.clear();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "engine/cache/disk_tier.h"
 #include "engine/cache/fork_points.h"
 
@@ -38,6 +40,7 @@ class StateKeeper {
     size_t slot_;
     DiskTier::Handle* disk_;
     ForkPoints forks_;
+    std::set<size_t> memory_only_;       ///< The fork points whose checkpoints are not worth their size on disk.
     size_t retained_ = 0, rolling_ = 0;  ///< The page index of the latest checkpoint of each kind, or 0.
     std::vector<Pending> pending_;
     std::vector<ops::Snapshot> snapshots_;  ///< One for each pending checkpoint.
@@ -59,6 +62,9 @@ class StateKeeper {
   void restore(Handle& handle, Path path, std::span<const std::byte> state);
   /// Renews the checkpoints at the end of a reused path and at its likely fork points.
   void note_reuse(Handle& handle, Path path);
+  /// Chooses the few checkpoints along a prompt that the disk keeps, given the page index at which it resumes. Those
+  /// that earlier turns left and that are not chosen are removed.
+  void thin_out_disk(Handle& handle, size_t resumed);
 
   void begin_step() { is_staging_ = false; }
   /// Allocates the checkpoints that the sequence's next rows pass. Returns how many of the rows it may compute.
@@ -75,6 +81,7 @@ class StateKeeper {
   std::optional<Checkpoints::Slot> find(Path path, size_t page_index) const;
   std::span<std::byte> memory_of(Checkpoints::Slot slot) const;
   void renew(Handle& handle, Path path, size_t page_index, Priority priority);
+  bool belongs_on_disk(const Handle& handle, size_t page_index, Priority priority) const;
   void allocate_slots(Handle& handle, std::vector<Pending> wanted);
   size_t allocate_stage(Handle& handle, const std::vector<Pending>& wanted, size_t rows);
 

@@ -187,6 +187,27 @@ TEST_F(Reuse, ADamagedCheckpointOrPageFallsBackToAnEarlierCheckpoint) {
   }
 }
 
+TEST_F(Reuse, AChatOfManyShortMessagesLeavesFewStatesOnDisk) {
+  for (const auto& [checkpoints, messages_per_turn] : {std::pair(40U, 24U), {0U, 24U}, {40U, 2U}, {0U, 2U}}) {
+    engine.reset();
+    fs::remove_all(store.root());
+    Tokens chat = system;
+    for (size_t messages = 1; messages <= 24; ++messages) {
+      chat = chat + message(33);
+      if (messages % messages_per_turn != 0) continue;
+      start(checkpoints, true);
+      const Progress turn = collect(engine->submit(request(chat, 1))).progress;
+      if (messages > messages_per_turn) {
+        EXPECT_GE(turn.disk_tokens + 100, chat.size());
+      }
+    }
+    start(checkpoints, true);
+    EXPECT_LE(files("", ".state").size(), 7U);
+    EXPECT_EQ(ask(chat).progress.disk_tokens, 864U);
+    EXPECT_EQ(ask(system + question).progress.reused_tokens, 96U);
+  }
+}
+
 TEST_F(Reuse, AModelWithoutStateTakesEveryWholePageFromTheDisk) {
   model = std::make_unique<test::TinyModel>(small("qwen3"));
   start(std::nullopt, true);
