@@ -124,9 +124,7 @@ class Compiler {
 }  // namespace
 
 Grammar Grammar::from_gbnf(std::string_view text) {
-  auto program = std::make_shared<Program>();
-  program->root = Compiler(text, *program).compile();
-  return Grammar(std::move(program));
+  return compile("gbnf", text, [&](Program& program) { program.root = Compiler(text, program).compile(); });
 }
 
 }  // namespace tandem::grammar

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,7 +37,8 @@ struct CallFraming {
   std::optional<ParameterFraming> parameters = {};  ///< Without it, the name is a JSON string and the arguments JSON.
 };
 
-/// A compiled grammar for constrained decoding. Immutable, cheap to copy, and safe to share between threads.
+/// A compiled grammar for constrained decoding. Immutable, cheap to copy, and safe to share between threads. A
+/// thread that asks again for a grammar that is still in use gets the same one, without compiling it.
 class Grammar {
  public:
   static Grammar from_gbnf(std::string_view text);
@@ -54,9 +56,14 @@ class Grammar {
   /// One sentence for each schema keyword that is not enforced.
   const std::vector<std::string>& warnings() const;
 
+  /// Whether both are the result of one compilation.
+  bool operator==(const Grammar&) const = default;
+
  private:
   friend class Matcher;
   explicit Grammar(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
+  /// Calls `fill` on a new program, unless this thread has a live one for the same `kind` and `source`.
+  static Grammar compile(std::string_view kind, std::string_view source, const std::function<void(Program&)>& fill);
 
   std::shared_ptr<const Program> program_;
 };

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <mutex>
 
 #include "base/text.h"
 #include "text/grammar/automaton.h"
+#include "text/grammar/sharing.h"
 
 namespace tandem::grammar {
 namespace {
@@ -13,18 +15,48 @@ namespace {
 constexpr size_t kStepsPerCall = 2'000'000;
 constexpr size_t kTextBytesPerBudget = 16;
 constexpr size_t kCacheBytes = 4 << 20;
+constexpr size_t kMostCaches = 8;  ///< Matchers that share an automaton pool this many times kCacheBytes at most.
 constexpr float kRefused = -std::numeric_limits<float>::infinity();
 constexpr Token kUnnamedToken = -1;
 
+/// The automaton of one grammar, which the matchers of a request's choices build together.
+struct SharedAutomaton {
+  SharedAutomaton(std::shared_ptr<const Program> compiled, const Vocabulary& vocabulary)
+      : program(std::move(compiled)), automaton(vocabulary, budget) {
+    for (const TokenName& name : program->tokens) resolve_token(name, vocabulary);
+  }
+
+  std::shared_ptr<const Program> program;
+  std::mutex mutex;  ///< Guards the rest, and the states that `positions` points to.
+  Budget budget{kStepsPerCall, "the grammar takes too much work for one token; make it smaller or less ambiguous"};
+  Automaton automaton;
+  std::vector<StateId*> positions;  ///< Each matcher's state, which is renumbered when old states are dropped.
+  size_t live_bytes = 0;            ///< The automaton's size after old states were last dropped.
+};
+
 }  // namespace
 
+/// The caller of any method must hold lock().
 class Matcher::Cursor {
  public:
-  Cursor(std::shared_ptr<const Program> program, const Vocabulary& vocabulary)
-      : program_(std::move(program)), vocabulary_(vocabulary), automaton_(vocabulary, budget_) {
-    for (const TokenName& name : program_->tokens) resolve_token(name, vocabulary);
-    state_ = automaton_.start(*program_->root);
+  Cursor(const std::shared_ptr<const Program>& program, const Vocabulary& vocabulary)
+      : shared_(share_or_make<SharedAutomaton>(std::pair(program.get(), &vocabulary),
+                                               [&] { return std::make_shared<SharedAutomaton>(program, vocabulary); })),
+        vocabulary_(vocabulary),
+        automaton_(shared_->automaton) {
+    const auto held = lock();
+    renew();
+    state_ = automaton_.start(*program->root);
+    shared_->positions.push_back(&state_);
   }
+  Cursor(const Cursor&) = delete;
+  Cursor& operator=(const Cursor&) = delete;
+  ~Cursor() {
+    const auto held = lock();
+    std::erase(shared_->positions, &state_);
+  }
+
+  std::unique_lock<std::mutex> lock() const { return std::unique_lock(shared_->mutex); }
 
   bool is_complete() const { return automaton_.has(state_, Edge::End); }
 
@@ -75,15 +107,16 @@ class Matcher::Cursor {
  private:
   /// Renews the budget, and drops old states once they take much memory. Returns the new id of `kept`.
   StateId renew(StateId kept = kDead) {
-    if (automaton_.bytes() > cache_limit_) {
-      budget_.refill(SIZE_MAX);
-      Automaton fresh(vocabulary_, budget_);
-      state_ = fresh.import(automaton_, state_);
+    const size_t caches = std::clamp<size_t>(shared_->positions.size(), 1, kMostCaches);
+    if (automaton_.bytes() > caches * kCacheBytes + 2 * shared_->live_bytes) {
+      shared_->budget.refill(SIZE_MAX);
+      Automaton fresh(vocabulary_, shared_->budget);
+      for (StateId* position : shared_->positions) *position = fresh.import(automaton_, *position);
       kept = fresh.import(automaton_, kept);
       automaton_ = std::move(fresh);
-      cache_limit_ = kCacheBytes + 2 * automaton_.bytes();
+      shared_->live_bytes = automaton_.bytes();
     }
-    budget_.refill(kStepsPerCall);
+    shared_->budget.refill(kStepsPerCall);
     return kept;
   }
 
@@ -99,7 +132,7 @@ class Matcher::Cursor {
     if (vocabulary_.is_end(token)) return automaton_.restricted(state_, Edge::End);
     if (vocabulary_.piece(token).empty()) return kDead;
     const StateId by_text = after_text(vocabulary_.piece(token));
-    return program_->tokens.empty() ? by_text : automaton_.unite(by_text, after_terminal(token));
+    return shared_->program->tokens.empty() ? by_text : automaton_.unite(by_text, after_terminal(token));
   }
 
   StateId after_text(std::string_view text) {
@@ -174,26 +207,43 @@ class Matcher::Cursor {
     }
   }
 
-  std::shared_ptr<const Program> program_;
+  std::shared_ptr<SharedAutomaton> shared_;
   const Vocabulary& vocabulary_;
-  Budget budget_{kStepsPerCall, "the grammar takes too much work for one token; make it smaller or less ambiguous"};
-  Automaton automaton_;
+  Automaton& automaton_;
   StateId state_ = kDead;
-  size_t cache_limit_ = kCacheBytes;
   std::string output_;  ///< The accepted bytes, and after them those on trial.
   size_t accepted_ = 0;
 };
 
-Matcher::Matcher(Grammar grammar, const Vocabulary& vocabulary)
-    : cursor_(std::make_unique<Cursor>(std::move(grammar.program_), vocabulary)) {}
+Matcher::Matcher(const Grammar& grammar, const Vocabulary& vocabulary)
+    : cursor_(std::make_unique<Cursor>(grammar.program_, vocabulary)) {}
 Matcher::Matcher(Matcher&&) noexcept = default;
 Matcher& Matcher::operator=(Matcher&&) noexcept = default;
 Matcher::~Matcher() = default;
 
-bool Matcher::allows(Token token) { return cursor_->allows(token); }
-void Matcher::mask(std::span<float> logits) { cursor_->mask(logits); }
-void Matcher::accept(Token token) { cursor_->accept(token); }
-bool Matcher::accept_text(std::string_view text) { return cursor_->accept_text(text); }
-bool Matcher::is_complete() const { return cursor_->is_complete(); }
+bool Matcher::allows(Token token) {
+  const auto held = cursor_->lock();
+  return cursor_->allows(token);
+}
+
+void Matcher::mask(std::span<float> logits) {
+  const auto held = cursor_->lock();
+  cursor_->mask(logits);
+}
+
+void Matcher::accept(Token token) {
+  const auto held = cursor_->lock();
+  cursor_->accept(token);
+}
+
+bool Matcher::accept_text(std::string_view text) {
+  const auto held = cursor_->lock();
+  return cursor_->accept_text(text);
+}
+
+bool Matcher::is_complete() const {
+  const auto held = cursor_->lock();
+  return cursor_->is_complete();
+}
 
 }  // namespace tandem::grammar

@@ -12,10 +12,11 @@ namespace tandem::grammar {
 
 /// Tracks one generation through a grammar, on one thread. Whatever it allows can be completed, to valid UTF-8. A call
 /// that would take too much work, as with a very ambiguous grammar, throws an Error and leaves the state as it was.
+/// Matchers that one thread makes for one grammar share their automaton, so that no state is worked out twice.
 class Matcher {
  public:
   /// `vocabulary` must outlive the matcher. A grammar that names a token which it lacks is an Error.
-  Matcher(Grammar grammar, const Vocabulary& vocabulary);
+  Matcher(const Grammar& grammar, const Vocabulary& vocabulary);
   Matcher(Matcher&&) noexcept;
   Matcher& operator=(Matcher&&) noexcept;
   ~Matcher();

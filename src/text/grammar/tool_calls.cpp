@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "text/grammar/combinators.h"
 #include "text/grammar/schema_rules.h"
+#include "text/grammar/sharing.h"
 #include "text/grammar/text_rules.h"
 
 namespace tandem::grammar {
@@ -29,12 +30,7 @@ const Rule* any_arguments(const CallFraming& framing, Program& program) {
   return compile_schema(true, job, program, &framing);
 }
 
-}  // namespace
-
-Grammar Grammar::from_tools(std::span<const Tool> tools, const CallFraming& framing, bool several) {
-  if (tools.empty()) fail("a tool call is required, but there are no tools; declare at least one");
-  auto owner = std::make_shared<Program>();
-  Program& program = *owner;
+void compile_calls(std::span<const Tool> tools, const CallFraming& framing, bool several, Program& program) {
   const Rule* fallback = any_arguments(framing, program);
 
   SchemaBudgets budgets;
@@ -49,7 +45,19 @@ Grammar Grammar::from_tools(std::span<const Tool> tools, const CallFraming& fram
   const Rule* call = sequence(program, {program.add<Literal>(framing.before_name), choice,
                                         program.add<Literal>(framing.after_arguments), outer_space()});
   program.root = sequence(program, {outer_space(), program.add<Repeat>(call, Count{1, several ? kUnbounded : 1})});
-  return Grammar(std::move(owner));
+}
+
+}  // namespace
+
+Grammar Grammar::from_tools(std::span<const Tool> tools, const CallFraming& framing, bool several) {
+  if (tools.empty()) fail("a tool call is required, but there are no tools; declare at least one");
+  std::string source = fmt::format("{} {}", several, framing.parameters.has_value());
+  const ParameterFraming inner = framing.parameters.value_or(ParameterFraming{});
+  for (const std::string_view text : {framing.before_name, framing.after_name, framing.after_arguments,
+                                      inner.before_name, inner.after_name, inner.after_value})
+    source += fmt::format(" {}:{}", text.size(), text);
+  for (const Tool& tool : tools) source.append(exact_bytes(tool.name)).append(exact_bytes(tool.parameters));
+  return compile("tools", source, [&](Program& program) { compile_calls(tools, framing, several, program); });
 }
 
 }  // namespace tandem::grammar
