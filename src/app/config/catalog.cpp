@@ -1,6 +1,7 @@
 #include "app/config/catalog.h"
 
 #include <algorithm>
+#include <set>
 
 #include "app/config/presets.h"
 #include "base/os/file.h"
@@ -149,21 +150,24 @@ const std::vector<Catalog::Defined>& Catalog::models_of(const fs::path& path) {
 /// Adds the GGUF files of the folder. One that a config uses can be requested by its name, but is not listed.
 void Catalog::add_bare_files(std::vector<ModelEntry>& entries, const std::vector<Defined>& defined) const {
   const fs::path folder = defaults_.catalog.folder;
+  std::set<fs::path> used;
+  for (const Defined& model : defined) {
+    if (!model.entry.options) continue;
+    used.insert(fs::path(model.entry.options->source.path).lexically_normal());
+    used.insert(fs::path(model.entry.options->speculation.draft.path).lexically_normal());
+  }
+  std::set<std::string> ids;
+  for (const ModelEntry& entry : entries) ids.insert(entry.names[0]);
   const auto add = [&](std::vector<std::string> names, const fs::path& path) {
     auto config = std::make_shared<Config>(defaults_);
     config->source.path = path;
     config->serving.aliases = names;
     config->gpu.rules = flags_->gpu.rules;
-    const bool is_used = std::ranges::any_of(defined, [&](const Defined& model) {
-      return model.entry.options &&
-             (fs::path(model.entry.options->source.path).lexically_normal() == path.lexically_normal() ||
-              fs::path(model.entry.options->speculation.draft.path) == path);
-    });
-    const bool is_hidden =
-        std::ranges::count(entries, names[0], [](const ModelEntry& entry) { return entry.names[0]; }) > 0;
-    if (is_hidden) names.erase(names.begin());
-    if (!names.empty())
-      entries.push_back(with_config({.names = std::move(names), .is_listed = !is_used}, std::move(config)));
+    if (ids.contains(names[0])) names.erase(names.begin());
+    if (names.empty()) return;
+    ids.insert(names[0]);
+    const bool is_listed = !used.contains(path.lexically_normal());
+    entries.push_back(with_config({.names = std::move(names), .is_listed = is_listed}, std::move(config)));
   };
   const std::vector<std::string> names = visible_names(folder);
   for (const hub::GgufSet& set : hub::find_models(names)) {
@@ -184,18 +188,19 @@ std::vector<ModelEntry> Catalog::entries() {
   for (const std::string& file : {sources.list_file, sources.preset_file}) {
     if (!file.empty()) paths.emplace_back(file);
   }
-  std::erase_if(files_, [&](const auto& file) { return std::ranges::count(paths, file.first) == 0; });
+  const std::set<fs::path> present(paths.begin(), paths.end());
+  std::erase_if(files_, [&](const auto& file) { return !present.contains(file.first); });
 
   std::vector<Defined> defined;
+  std::map<std::string, size_t> index_of_id;
   for (const fs::path& path : paths) {
     for (const Defined& model : models_of(path)) {
       // As in LocalAI, the later of two with one name counts. A broken config never displaces a working one.
-      const auto same =
-          std::ranges::find(defined, model.entry.names[0], [](const Defined& d) { return d.entry.names[0]; });
-      if (same == defined.end()) {
+      const auto [same, is_new] = index_of_id.try_emplace(model.entry.names[0], defined.size());
+      if (is_new) {
         defined.push_back(model);
       } else if (model.entry.options) {
-        *same = model;
+        defined[same->second] = model;
       }
     }
   }
@@ -221,13 +226,17 @@ std::vector<ModelEntry> Catalog::entries() {
       if (!path.empty()) entry.revision += revision_of(path);
     }
   }
+  std::map<std::string, size_t> index_of_name;
+  for (size_t index = 0; index < entries.size(); ++index) {
+    for (const std::string& name : entries[index].names) index_of_name.try_emplace(name, index);
+  }
   for (const Defined& model : defined) {
     if (model.target.empty() || model.is_disabled) continue;
-    const auto target = std::ranges::find_if(
-        entries, [&](const ModelEntry& entry) { return std::ranges::count(entry.names, model.target) > 0; });
-    if (target != entries.end()) {
-      target->names.push_back(model.entry.names[0]);
+    if (const auto target = index_of_name.find(model.target); target != index_of_name.end()) {
+      entries[target->second].names.push_back(model.entry.names[0]);
+      index_of_name.try_emplace(model.entry.names[0], target->second);
     } else {
+      for (const std::string& name : model.entry.names) index_of_name.try_emplace(name, entries.size());
       entries.push_back(
           {.names = model.entry.names,
            .fault = fmt::format("it is an alias of {}, and there is no such model", quote(model.target))});
