@@ -19,6 +19,11 @@ class Sequence {
   Sequence slice(int64_t start, int64_t stop, int64_t step) const;
   /// Grows the shared vector if `left` reaches its end, so that building a list costs only what is added.
   friend Sequence operator+(const Sequence& left, const Sequence& right);
+  /// Whether this is `whole` without some of its first items, as far as can be told without comparing any.
+  bool is_tail_of(const Sequence& whole) const {
+    return items_ == whole.items_ && step_ == 1 && whole.step_ == 1 && size_ <= whole.size_ && start_ >= whole.start_ &&
+           static_cast<uint64_t>(start_) - static_cast<uint64_t>(whole.start_) == whole.size_ - size_;
+  }
 
   int64_t start() const { return start_; }
   int64_t stop() const { return stop_; }

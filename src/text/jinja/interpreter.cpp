@@ -133,6 +133,7 @@ Value Interpreter::filtered(const Statement& loop, const Value& items, const Han
 
 Interpreter::Flow Interpreter::run_loop(const Statement& loop, const Value& items, size_t depth, const Handle& frame,
                                         TextBuilder& out) {
+  if (run_search(loop, items, frame, out)) return Flow::Next;
   Value again;
   if (loop.recursive) {
     again = Value::function([this, &loop, depth, frame](Arguments& arguments) -> Value {

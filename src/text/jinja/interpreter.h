@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "text/jinja/syntax.h"
 
 namespace tandem::jinja {
@@ -20,6 +22,11 @@ class Interpreter {
     Vector<Value> slots;
   };
   enum class Flow { Next, Break, Continue };
+  /// What a search loop found in the list that it last went through.
+  struct Search {
+    Value items;
+    size_t shortest_tail = SIZE_MAX;  ///< The length of the shortest tail of `items` that has a match.
+  };
 
   // interpreter.cpp
   const Value& string(size_t number);
@@ -37,6 +44,9 @@ class Interpreter {
   Value make_macro(const Statement& macro, const Handle& frame);
   void bind_parameters(const Statement& macro, Arguments& arguments, const Handle& frame);
 
+  // search_loop.cpp
+  bool run_search(const Statement& loop, const Value& items, const Handle& frame, TextBuilder& out);
+
   // evaluate.cpp
   Value evaluate(const Expression& expression, const Handle& frame);
   Value evaluate_simple(const Expression& expression, const Handle& frame);
@@ -52,6 +62,7 @@ class Interpreter {
   Vector<Value> strings_;
   Vector<Value> globals_;
   Value captured_;
+  std::map<const Statement*, Search> searches_;
   size_t line_ = 1;
 };
 
