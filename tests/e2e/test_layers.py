@@ -24,3 +24,8 @@ from layers import faults_of
 def test_include(file, include, fault):
     faults = list(faults_of(file, f"#include {include}\n"))
     assert [fault in found for found in faults] == [True] if fault else not faults
+
+
+def test_join_needs_its_header():
+    assert len(list(faults_of("base/text.cpp", "fmt::join(a, b)"))) == 1
+    assert not list(faults_of("base/text.cpp", "#include <fmt/ranges.h>\nfmt::join(a, b)"))

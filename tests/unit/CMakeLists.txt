@@ -41,5 +41,7 @@ tandem_tests(engine tandem_engine tandem_cpu)
 tandem_tests(session tandem_session tandem_cuda_absent tandem_transport_absent)
 tandem_tests(app tandem_config tandem_http)
 
+set_tests_properties(text PROPERTIES COST 1) # The longest under the sanitizers starts first.
+
 add_test(NAME empty_filter COMMAND base_test --gtest_filter=*:NoSuchTest)
 set_tests_properties(empty_filter PROPERTIES PASS_REGULAR_EXPRESSION "NoSuchTest matches no test")

@@ -35,7 +35,7 @@ void log_statistics(const engine::Progress& progress, const speculation::Setting
             progress.prefilled_tokens - progress.reused_tokens, progress.prompt_speed(), progress.generated_tokens,
             progress.generation_speed(), progress.seed);
   if (progress.drafted_tokens > 0)
-    log::info("accepted {} of {} guesses", progress.accepted_tokens, progress.drafted_tokens);
+    log::info("accepted {} of {} draft tokens", progress.accepted_tokens, progress.drafted_tokens);
   if (!speculation.uses_lookahead) return;
   // As llama-lookahead spells them, for scripts that read its output.
   log::info("encoded {:4} tokens in {:8.3f} seconds, speed: {:8.3f} t/s", progress.prompt_tokens,
