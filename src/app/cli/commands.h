@@ -24,10 +24,14 @@ void convert(const config::Config& config);
 
 // For the commands that take a text.
 
+/// What becomes of the newline that editors put at the end of a file. A model would continue on a new line after it.
+enum class LastNewline { Keep, Drop };
+
 /// The text of -p, -f or --stdin, if one of them is given.
-std::optional<std::string> read_prompt(const config::PromptConfig& config);
+std::optional<std::string> read_prompt(const config::PromptConfig& config,
+                                       LastNewline last_newline = LastNewline::Keep);
 
 /// The text of -p, -f or --stdin. Giving none is a UsageError.
-std::string require_prompt(const config::PromptConfig& config);
+std::string require_prompt(const config::PromptConfig& config, LastNewline last_newline = LastNewline::Keep);
 
 }  // namespace tandem::cli

@@ -138,8 +138,8 @@ void chat_in_terminal(const config::Config& config, std::optional<std::string> f
 }  // namespace
 
 void run(const config::Config& config, cluster::Link* link) {
-  if (config.run.chat == false) return continue_text(config, require_prompt(config.prompt), link);
-  const std::optional<std::string> prompt = read_prompt(config.prompt);
+  if (config.run.chat == false) return continue_text(config, require_prompt(config.prompt, LastNewline::Drop), link);
+  const std::optional<std::string> prompt = read_prompt(config.prompt, LastNewline::Drop);
   if (!prompt || config.run.chat || config.run.single_turn) return chat_in_terminal(config, prompt, link);
   if (config.chat.system_prompt) log::warn("--system-prompt has no effect on a continued text; add -cnv to chat");
   continue_text(config, *prompt, link);

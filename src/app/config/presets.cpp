@@ -13,7 +13,6 @@ yaml::Node member(std::string_view key, std::string_view text, size_t line) {
 }  // namespace
 
 std::vector<yaml::Node> parse_presets(std::string_view text, const std::string& path) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::vector<yaml::Node> sections;
   yaml::Node shared;
   yaml::Node* section = &shared;

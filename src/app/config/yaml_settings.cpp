@@ -8,6 +8,7 @@
 #include "app/config/named_setting.h"
 #include "app/config/yaml_values.h"
 #include "base/os/file.h"
+#include "base/os/text_file.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -214,7 +215,7 @@ Identity apply_yaml(Config& config, const yaml::Node& mapping, const ConfigFile&
   return SettingsReader(config, file).read(mapping);
 }
 
-std::string read_config_text(const std::filesystem::path& path) { return read_file(path, 4 * kMiB); }
+std::string read_config_text(const std::filesystem::path& path) { return read_text_file(path, 4 * kMiB); }
 
 void apply_config_file(Config& config, const std::string& path) {
   for (const Node& document : yaml::parse(read_config_text(path), path)) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/os/file.h"
+#include "base/os/text_file.h"
 #include "base/sizes.h"
 
 namespace tandem::convert {
@@ -77,7 +78,7 @@ void add_chat_templates(const fs::path& folder, const Field& settings, formats::
   const std::string key = "tokenizer.chat_template";
   std::error_code error;
   if (fs::is_regular_file(folder / "chat_template.jinja", error)) {
-    metadata.set(key, read_file(folder / "chat_template.jinja", kMaxTemplateBytes));
+    metadata.set(key, read_text_file(folder / "chat_template.jinja", kMaxTemplateBytes));
     return;
   }
   Field templates = settings["chat_template"];
