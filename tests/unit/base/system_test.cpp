@@ -29,6 +29,16 @@ TEST(Memory, IsTheLeastOfTheSystemsAndEveryGroups) {
   EXPECT_EQ(available_memory(root.path()), 3800U);
 }
 
+TEST(ControlGroups, ThrottlingIsALimitAndNamesMayHoldColons) {
+  const TempDir root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/pods:cri:1"}) fs::create_directories(root / folder);
+  root.write("proc/self/cgroup", "0::/pods:cri:1\n");
+  root.write("sys/fs/cgroup/pods:cri:1/memory.max", "9000\n");
+  EXPECT_EQ(memory_left_in_groups(root.path()), 9000U);
+  root.write("sys/fs/cgroup/pods:cri:1/memory.high", "7000\n");
+  EXPECT_EQ(memory_left_in_groups(root.path()), 7000U);
+}
+
 TEST(ControlGroups, TheTightestQuotaCountsInEitherVersion) {
   const TempDir root;
   for (const char* folder : {"proc/self", "sys/fs/cgroup/user/app", "sys/fs/cgroup/cpu/box"}) {
