@@ -12,13 +12,11 @@ namespace {
 const Family& family_of(const formats::Gguf& gguf) {
   const std::optional<std::string_view> name = gguf.metadata().string("general.architecture");
   if (!name) gguf.metadata().reject("general.architecture", "is missing");
-  std::vector<std::string_view> known;
   for (const Family* family : kFamilies) {
     if (family->architecture == *name) return *family;
-    known.push_back(family->architecture);
   }
   fail("{}: the architecture {} is not supported; use a model of one of these: {}", gguf.path().string(), quote(*name),
-       fmt::join(known, ", "));
+       fmt::join(architecture_names(), ", "));
 }
 
 /// The last blocks may be MTP heads, which have no part in the model's own answer. Some files declare them and lack
@@ -35,6 +33,13 @@ size_t count_layers(Reader& reader) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> architecture_names() {
+  std::vector<std::string_view> names;
+  names.reserve(kFamilies.size());
+  for (const Family* family : kFamilies) names.push_back(family->architecture);
+  return names;
+}
 
 ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope, const Family* family) {
   if (family == nullptr) family = &family_of(gguf);

@@ -8,6 +8,9 @@ namespace tandem::model {
 
 struct Family;
 
+/// The values of "general.architecture" that read_model() takes.
+std::vector<std::string_view> architecture_names();
+
 /// Reads a model as `family`, or by default as the architecture that the file names. Only small tensors, such as norms,
 /// are loaded.
 ModelSpec read_model(const formats::Gguf& gguf, const RopeOptions& rope = {}, const Family* family = nullptr);

@@ -11,6 +11,16 @@ Dense read_dense(const Block& block, const std::string& suffix, size_t hidden) {
           block.projection("ffn_down" + suffix, hidden, block.spec.width)};
 }
 
+Projection rows_of(const Projection& whole, size_t first, size_t rows) {
+  Projection part{whole.matrix};
+  part.matrix.first_row = first;
+  part.matrix.rows = rows;
+  if (whole.bias.empty()) return part;
+  const std::span<const float> bias = std::span(whole.bias).subspan(first, rows);
+  part.bias.assign(bias.begin(), bias.end());
+  return part;
+}
+
 size_t expert_width(const Reader& reader, FeedForwardLength length, size_t used) {
   if (const auto width = reader.find_count("expert_feed_forward_length", 1, kWidest)) return *width;
   return reader.count("feed_forward_length", kWidest) / (length == FeedForwardLength::AllUsedExperts ? used : 1);
@@ -44,8 +54,18 @@ std::string Block::tensor(std::string_view name) const { return fmt::format("blk
 
 Attention Block::attention(AttentionType type) const {
   const auto [heads, kv_heads, size] = spec.attention_shapes.at(type.shape);
-  return {type, projection("attn_q", spec.width, (type.gated ? 2 : 1) * heads * size),
-          projection("attn_k", spec.width, kv_heads * size), projection("attn_v", spec.width, kv_heads * size),
+  const size_t queries = (type.gated ? 2 : 1) * heads * size;
+  const size_t keys = kv_heads * size;
+  std::optional<Projection> fused;
+  if (reader.has(tensor("attn_qkv.weight"))) fused = projection("attn_qkv", spec.width, queries + 2 * keys);
+  const auto part = [&](const std::string& name, size_t first, size_t rows) {
+    if (!fused) return projection(name, spec.width, rows);
+    Projection result = rows_of(*fused, first, rows);
+    if (const std::string bias = tensor(name + ".bias"); result.bias.empty() && reader.has(bias))
+      result.bias = reader.vector(bias, rows);
+    return result;
+  };
+  return {type, part("attn_q", 0, queries), part("attn_k", queries, keys), part("attn_v", queries + keys, keys),
           projection("attn_output", heads * size, spec.width)};
 }
 

@@ -95,7 +95,8 @@ ops::Rope read_rope(Reader& reader, const RopeOptions& options, ops::Rope::Pairi
   rope.magnitude = options.attention_factor.value_or(1);
   if (blend != 0) {
     if (rope.magnitude != 1) log::warn("--yarn-attn-factor has no effect, since YaRN sets that factor itself");
-    rope.magnitude = setting(reader, {}, "rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(1.0, factor)));
+    // Some files have the key rope.scaling.yarn_attn_factor, which llama.cpp and transformers ignore too.
+    rope.magnitude = 1 + 0.1 * std::log(std::max(1.0, factor));
   }
   rope.magnitude *= setting(reader, {}, "rope.scaling.attn_factor", 1);
 
