@@ -26,9 +26,10 @@ def environment(tmp_path):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("HF_", "LLAMA_", "LOCALAI_", "API_KEY", "MODELS_PATH"))
+        if not name.startswith(("HF_", "HUGGING", "LLAMA_", "LOCALAI_", "API_KEY", "MODELS_PATH"))
     }
-    return kept | {"TANDEM_CACHE": str(tmp_path / "cache"), "CUDA_VISIBLE_DEVICES": ""}
+    caches = {"TANDEM_CACHE": str(tmp_path / "cache"), "HF_HOME": str(tmp_path / "huggingface")}
+    return kept | caches | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 @pytest.fixture

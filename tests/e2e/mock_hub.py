@@ -64,6 +64,8 @@ class Handler(BaseHTTPRequestHandler):
         files = f"/{REPOSITORY}/resolve/{revision}/"
         if hub.answer:
             self.reply(*hub.answer)
+        elif hub.refusals.get(path):
+            self.reply(*hub.refusals[path].pop(0))
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(401, f"Invalid credentials: {self.headers['Authorization']}".encode())
         elif "/old/name/" in path:
@@ -117,6 +119,7 @@ class MockHub:
         self.listed_sizes = {}  # by file name, in place of the true size
         self.faults = {}  # by file name: one for each of the next requests
         self.answer = None  # (status, body) for every request to the hub
+        self.refusals = {}  # by path: (status, body, headers) for each of the next requests
         self.token = None
         self.tells_commit = True
         self.honours_range = True

@@ -1,5 +1,6 @@
 """`tandem pull` against a mock hub."""
 
+import hashlib
 import json
 import math
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from mock_hub import REPOSITORY, Fault, MockHub
+from random_model import write_model
 
 MODEL = "model-Q4_K_M.gguf"
 DATA = random.Random(1).randbytes(1_200_000)
@@ -238,6 +240,74 @@ def test_refusals_are_explained(hub, pull):
     assert_error(pull(), REPOSITORY, "403", "Forbidden here", "gated")
     hub.answer = (200, b"<html>Log in to the network</html>")
     assert_error(pull(), "not valid JSON", "proxy")
+
+
+def test_each_error_names_its_step(hub, pull):
+    revision, tree = (f"/api/models/{REPOSITORY}/{rest}" for rest in ("revision/main", f"tree/{hub.commit}"))
+    hub.refusals = {revision: [(200, b"<html>")]}
+    assert_error(pull(), f"looking up the repository {REPOSITORY} failed", "not valid JSON")
+    hub.refusals = {tree: [(404,)]}
+    unlisted = pull()
+    assert_error(unlisted, f"listing the files of {REPOSITORY} failed", "404", "repository exists", "HF_ENDPOINT")
+    hub.faults[MODEL] = [Fault(status=404), Fault(status=403), Fault(body=OTHER)]
+    unserved = pull()
+    assert_error(unserved, f"downloading '{MODEL}' of {REPOSITORY} failed", "404", "HF_ENDPOINT")
+    assert "check the name" not in unlisted.stderr + unserved.stderr
+    assert_error(pull(), f"downloading '{MODEL}'", "403")
+    assert_error(pull(), f"verifying '{MODEL}'", "checksum")
+
+
+def test_a_rate_limit_is_waited_out(hub, pull):
+    limit = {"RateLimit": '"pages";r=7;t=200, "api";r=0;t=1'}
+    hub.refusals = {f"/api/models/{REPOSITORY}/revision/main": [(429, b"", limit)]}
+    result = pull()
+    assert path_of(result).read_bytes() == DATA
+    assert "rate limit" in result.stderr and "retrying in 1 s" in result.stderr
+
+
+def test_the_token_of_a_login_is_used(hub, pull, tmp_path):
+    hub.token = TOKEN
+    file = tmp_path / "token"
+    file.write_text("hf_stale\n")
+    assert_error(pull(HF_HOME=str(tmp_path)), "not accepted", str(file))
+    file.write_text(TOKEN + "\n")
+    assert_error(pull(HF_HOME=str(tmp_path), HF_HUB_DISABLE_IMPLICIT_TOKEN="1"), "set HF_TOKEN")
+    assert path_of(pull(HF_TOKEN_PATH=str(file))).read_bytes() == DATA
+
+
+def test_downloads_of_other_programs_are_used_while_current(hub, pull, tmp_path):
+    home = tmp_path / "huggingface/hub/models--user--repo"
+    blob, link = home / "blobs" / hashlib.sha256(DATA).hexdigest(), home / "snapshots" / ("a" * 40) / MODEL
+    for file in (blob, link):
+        file.parent.mkdir(parents=True)
+    blob.write_bytes(DATA)
+    link.symlink_to(blob)
+    assert path_of(pull("--offline")) == link
+    assert path_of(pull()).read_bytes() == DATA
+    assert hub.downloads == []
+
+    hub.files[MODEL] = OTHER
+    assert path_of(pull()).read_bytes() == OTHER
+    assert blob.read_bytes() == DATA
+    blob.unlink()
+    hub.files[MODEL] = DATA
+    assert path_of(pull()).read_bytes() == DATA
+
+
+def test_a_model_that_cannot_run_is_refused_from_its_header(hub, pull, tandem, cache, tmp_path):
+    foreign = write_model(tmp_path / "foreign.gguf", "marmot").read_bytes()
+    hub.files[MODEL] = foreign + 4 * DATA
+    hub.faults[MODEL] = [Fault(cut_after=len(DATA))]
+    assert_error(pull(), "architecture 'marmot'", "qwen3")
+    assert (hub.downloads, names_in(cache)) == ([MODEL], [])
+    inspected = tandem("inspect", "-hf", REPOSITORY, env={"HF_ENDPOINT": hub.url, "no_proxy": "*"})
+    assert "marmot" in inspected.stdout
+
+    model = bytearray(write_model(tmp_path / "ternary.gguf").read_bytes())
+    name = b"token_embd.weight"
+    struct.pack_into("<I", model, model.index(name) + len(name) + 4 + 2 * 8, 35)
+    hub.files[MODEL] = bytes(model)
+    assert_error(pull(), "weight type TQ2_0")
 
 
 def test_redirects_are_bounded_and_stay_on_http(hub, pull, tmp_path):

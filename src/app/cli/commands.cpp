@@ -52,7 +52,7 @@ void doctor(const config::Config& config) {
 
 void pull(const config::Config& config) {
   if (config.source.repository.empty()) fail<UsageError>("name a repository: tandem pull USER/REPO[:QUANT]");
-  write_stdout(hub::resolve_model(config.source).string() + "\n");
+  write_stdout(hub::resolve_model(config.source, model::architecture_names()).string() + "\n");
 }
 
 void convert(const config::Config& config) {

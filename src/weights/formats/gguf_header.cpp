@@ -254,4 +254,32 @@ GgufHeader read_gguf_header(const std::filesystem::path& path) {
   return header;
 }
 
+GgufPreview preview_gguf(const std::filesystem::path& path) {
+  GgufPreview preview;
+  try {
+    const InputFile file(path);
+    require_gguf_magic(file);
+    HeaderReader reader(file);
+    reader.read_number<uint32_t>();  // The magic.
+    check_version(file, reader.read_number<uint32_t>());
+    const auto tensor_count = reader.read_number<uint64_t>();
+    for (auto keys = reader.read_number<uint64_t>(); keys > 0; --keys) {
+      const std::string key = reader.read_string(kLongestName);
+      const Value value = read_value(reader, key);
+      const auto* text = std::get_if<std::string>(&value);
+      if (key == "general.architecture" && text != nullptr) preview.architecture = *text;
+    }
+    for (uint64_t i = 0; i < tensor_count && preview.unsupported_type.empty(); ++i) {
+      reader.read_string(kLongestName);
+      for (auto rank = reader.read_number<uint32_t>(); rank > 0; --rank) reader.read_number<uint64_t>();
+      const auto type = reader.read_number<uint32_t>();
+      if (!quant::type_from_id(type)) preview.unsupported_type = quant::unsupported_type_name(type).value_or("");
+      reader.read_number<uint64_t>();  // The offset.
+    }
+  } catch (const Error&) {
+    return preview;
+  }
+  return preview;
+}
+
 }  // namespace tandem::formats

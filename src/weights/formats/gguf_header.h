@@ -21,4 +21,13 @@ GgufHeader read_gguf_header(const std::filesystem::path& path);
 /// Throws the Error "PATH is damaged: PROBLEM; remedy".
 [[noreturn]] void fail_damaged(const InputFile& file, std::string_view problem);
 
+/// What the start of a file tells about whether it can be run.
+struct GgufPreview {
+  std::string architecture;      ///< Empty if that is not known.
+  std::string unsupported_type;  ///< The name of a tensor's type that Tandem lacks, if one was found.
+};
+
+/// Reads as much of a header as an unfinished download holds. Damage only ends the reading.
+GgufPreview preview_gguf(const std::filesystem::path& path);
+
 }  // namespace tandem::formats

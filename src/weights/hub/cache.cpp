@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "weights/convert/convert.h"
 #include "weights/formats/gguf.h"
+#include "weights/hub/shared_files.h"
 
 namespace tandem::hub {
 namespace {
@@ -95,8 +96,10 @@ void record_type(const fs::path& version, quant::Type type) {
   file.commit();
 }
 
-CachedModels::CachedModels(const Reference& reference) : quant_(reference.quant) {
-  for (const fs::path& version : versions_newest_first(repository_folder(reference.repository))) {
+CachedModels::CachedModels(const Reference& reference) : quant_(reference.quant), role_(reference.role) {
+  std::vector<fs::path> versions = versions_newest_first(repository_folder(reference.repository));
+  for (fs::path& snapshot : shared_snapshots(reference.repository)) versions.push_back(std::move(snapshot));
+  for (const fs::path& version : versions) {
     for (GgufSet& model : find_models(files_below(version))) {
       if (model.first_missing || version_of_.contains(model.paths.front())) continue;
       for (const std::string& path : model.paths) version_of_[path] = version;
@@ -115,7 +118,7 @@ std::optional<fs::path> CachedModels::find(const std::string& file) const {
   for (const auto& [path, version] : version_of_) paths.push_back(path);
   const std::string wanted = file.empty() && quant_.empty() ? own_type_file_.value_or("") : file;
   const std::optional<GgufSet> model =
-      wanted.empty() ? choose_by_quant(models_, quant_) : choose_by_file(paths, wanted);
+      wanted.empty() ? choose_by_quant(models_, quant_, role_) : choose_by_file(paths, wanted);
   if (!model) return std::nullopt;
   return version_of_.at(model->paths.front()) / model->paths.front();
 }

@@ -38,7 +38,7 @@ std::string converted_name(std::string_view name, quant::Type type);
 std::optional<quant::Type> recorded_type(const std::filesystem::path& version);
 void record_type(const std::filesystem::path& version, quant::Type type);
 
-/// The complete models that the cache holds for one repository.
+/// The complete models of one repository that the cache holds, or else Hugging Face's cache.
 class CachedModels {
  public:
   explicit CachedModels(const Reference& reference);
@@ -51,6 +51,7 @@ class CachedModels {
 
  private:
   std::string quant_;
+  Role role_;
   std::vector<GgufSet> models_;
   std::map<std::string, std::filesystem::path> version_of_;  ///< By path within the repository.
   std::optional<std::string> own_type_file_;

@@ -5,10 +5,13 @@
 #include <thread>
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/os/process.h"
+#include "base/os/text_file.h"
 #include "base/text.h"
+#include "weights/hub/shared_files.h"
 
 namespace tandem::hub {
 namespace {
@@ -17,7 +20,8 @@ constexpr int kMaxRedirects = 10;
 constexpr size_t kMaxErrorBody = 4096;
 constexpr size_t kMaxHeaders = 256;
 constexpr long kMaxConnectSeconds = 15;
-constexpr int64_t kMaxRetryAfter = 60;
+constexpr int64_t kMaxRetryAfter = 600;  // The hub's rate limits are counted over five minutes.
+constexpr uint64_t kMaxTokenFileBytes = 4096;
 
 Url read_endpoint() {
   const std::optional<Url> endpoint = parse_url(environment_variable("HF_ENDPOINT").value_or("https://huggingface.co"));
@@ -25,12 +29,39 @@ Url read_endpoint() {
   return *endpoint;
 }
 
-std::string read_token(const std::string& given) {
-  std::string token(trim(given.empty() ? environment_variable("HF_TOKEN").value_or("") : given));
-  if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter < 0x7F; })) {
-    fail("{} holds a space or a character that no token has; copy it again", given.empty() ? "HF_TOKEN" : "--hf-token");
+AccessToken find_token(const std::string& given) {
+  if (!given.empty()) return {given, "--hf-token"};
+  for (const char* variable : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (const auto text = environment_variable(variable)) return {*text, variable};
   }
+  const auto file = token_file();
+  if (!file || is_variable_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") || access(file->c_str(), R_OK) != 0) return {};
+  return {read_text_file(*file, kMaxTokenFileBytes), file->string()};
+}
+
+AccessToken read_token(const std::string& given) {
+  AccessToken token = find_token(given);
+  token.text = std::string(trim(token.text));
+  if (!std::ranges::all_of(token.text, [](char letter) { return letter > ' ' && letter < 0x7F; }))
+    fail("{} holds a space or a character that no token has; copy it again", token.source);
   return token;
+}
+
+/// The hub tells the wait after a 429 only in a header such as `RateLimit: "api";r=0;t=55`, where r counts the requests
+/// that remain.
+std::chrono::seconds requested_wait(const Response& response) {
+  int64_t seconds = parse_integer(response.header("retry-after")).value_or(0);
+  for (const std::string_view limit : split(response.status == 429 ? response.header("ratelimit") : "", ',')) {
+    int64_t remaining = 0;
+    int64_t reset = 0;
+    for (const std::string_view part : split(limit, ';')) {
+      const std::string_view parameter = trim(part);
+      if (parameter.starts_with("r=")) remaining = parse_integer(parameter.substr(2)).value_or(0);
+      if (parameter.starts_with("t=")) reset = parse_integer(parameter.substr(2)).value_or(0);
+    }
+    if (remaining == 0) seconds = std::max(seconds, reset);
+  }
+  return std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kMaxRetryAfter));
 }
 
 long read_stall_seconds() {
@@ -137,9 +168,9 @@ Response Client::get_once(const Request& request, const Url& url) {
   if (const auto folder = environment_variable("SSL_CERT_DIR")) set(CURLOPT_CAPATH, folder->c_str());
   if (request.first_byte > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
 
-  const bool authorise = !token_.empty() && url.origin == endpoint_.origin;
+  const bool authorise = !token_.text.empty() && url.origin == endpoint_.origin;
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
-      authorise ? curl_slist_append(nullptr, ("Authorization: Bearer " + token_).c_str()) : nullptr,
+      authorise ? curl_slist_append(nullptr, ("Authorization: Bearer " + token_.text).c_str()) : nullptr,
       curl_slist_free_all);
   set(CURLOPT_HTTPHEADER, headers.get());
 
@@ -173,40 +204,59 @@ Response Client::get(const Request& request) {
 std::string Client::server_remark(const Response& response) const {
   std::string remark(response.header("x-error-message"));
   if (remark.empty() && !trim(response.error_body).starts_with('<')) remark = trim(response.error_body);
-  if (remark.empty() || (!token_.empty() && remark.find(token_) != std::string::npos)) return {};
+  if (remark.empty() || (!token_.text.empty() && remark.find(token_.text) != std::string::npos)) return {};
   return ", " + quote(remark);
 }
 
-void Client::reject(const Response& response, std::string_view subject) const {
+void Client::reject(const Response& response, std::string_view if_missing) const {
   const std::string answer =
       fmt::format("HTTP {} from {}{}", response.status, response.url.origin, server_remark(response));
   const long status = response.status;
   if (response.is_transient_failure()) {
-    TransientError error(fmt::format("the hub cannot serve {} now ({}); try again later", subject, answer));
-    const int64_t seconds = parse_integer(response.header("retry-after")).value_or(0);
-    error.retry_after = std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kMaxRetryAfter));
+    TransientError error(fmt::format(
+        "{} ({}); try again later{}", status == 429 ? "the hub's rate limit is reached" : "the hub cannot serve it now",
+        answer, status == 429 && token_.text.empty() ? ", or set HF_TOKEN for a higher limit" : ""));
+    error.retry_after = requested_wait(response);
     throw error;
   }
   // The hub also answers 401 for a repository that does not exist, so as to hide the private ones.
-  if (status == 401 && token_.empty()) {
-    fail<HubError>("{} does not exist, or is private or gated ({}); check the name, or set HF_TOKEN", subject, answer);
-  }
-  if (status == 401)
-    fail<HubError>("the token was not accepted for {} ({}); check HF_TOKEN or --hf-token", subject, answer);
+  if (status == 401 && token_.text.empty())
+    fail<HubError>("the repository is private or gated, or does not exist ({}); set HF_TOKEN, or check the name",
+                   answer);
+  if (status == 401) fail<HubError>("the token was not accepted ({}); check {}", answer, token_.source);
   if (status == 403) {
     fail<HubError>(
-        "access to {} is denied ({}); if it is gated, accept its terms on its page, and set HF_TOKEN to a "
-        "token that may read it",
-        subject, answer);
+        "access is denied ({}); if the repository is gated, accept its terms on its page, and set HF_TOKEN to a token "
+        "that may read it",
+        answer);
   }
-  if (status == 404) fail<HubError>("{} was not found ({}); check the name", subject, answer);
-  fail<HubError>("cannot get {} ({}); check HF_ENDPOINT", subject, answer);
+  if (status == 404) fail<HubError>("{}: {}", answer, if_missing);
+  fail<HubError>("{}; check HF_ENDPOINT", answer);
+}
+
+void in_step(const std::string& step, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const TransientError& error) {
+    TransientError named(fmt::format("{} failed: {}", step, error.what()));
+    named.retry_after = error.retry_after;
+    throw named;
+  } catch (const HubError& error) {
+    fail<HubError>("{} failed: {}", step, error.what());
+  }
+}
+
+bool is_variable_on(std::string_view name) {
+  const std::string value = to_lower(environment_variable(name).value_or(""));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
 void Retries::wait_or_throw(const TransientError& error) {
   if (used_ == allowed_) throw error;
   const std::string_view message = error.what();
-  log::warn("{}; retrying ({} of {})", message.substr(0, message.rfind(';')), used_ + 1, allowed_);
+  log::warn("{}; retrying{} ({} of {})", message.substr(0, message.rfind(';')),
+            error.retry_after.count() > 0 ? fmt::format(" in {} s", error.retry_after.count()) : "", used_ + 1,
+            allowed_);
   std::this_thread::sleep_for(
       std::max<std::chrono::milliseconds>(error.retry_after, std::chrono::milliseconds(250 << used_)));
   ++used_;

@@ -24,7 +24,18 @@ class TransientError : public HubError {
  public:
   using HubError::HubError;
 
-  std::chrono::seconds retry_after{0};  ///< From the server's Retry-After header.
+  std::chrono::seconds retry_after{0};  ///< From the server's Retry-After or RateLimit header.
+};
+
+/// Runs `action`, and puts the name of the step, such as "downloading FILE", before the message of any HubError.
+void in_step(const std::string& step, const std::function<void()>& action);
+
+/// Whether one of Hugging Face's boolean variables, such as HF_HUB_OFFLINE, is on.
+bool is_variable_on(std::string_view name);
+
+struct AccessToken {
+  std::string text;
+  std::string source;  ///< The flag, variable or file that gave it.
 };
 
 struct Response {
@@ -50,7 +61,7 @@ struct Request {
 /// GET requests to the hub that HF_ENDPOINT names, and to wherever it redirects. The token goes only to the hub itself.
 class Client {
  public:
-  /// An empty `token` means HF_TOKEN's.
+  /// An empty `token` means that of HF_TOKEN, or else of `hf auth login`.
   explicit Client(const std::string& token);
 
   /// The hub's address for `path`, which starts with a slash.
@@ -59,15 +70,15 @@ class Client {
   /// Follows redirects. A failed or stalled connection is a HubError; a status that is not 2xx is not.
   Response get(const Request& request);
 
-  /// Throws the HubError for a response that did not succeed. `subject` is what was asked for.
-  [[noreturn]] void reject(const Response& response, std::string_view subject) const;
+  /// Throws the HubError for a response that did not succeed. `if_missing` gives the cause and remedy of a 404.
+  [[noreturn]] void reject(const Response& response, std::string_view if_missing = {}) const;
 
  private:
   Response get_once(const Request& request, const Url& url);
   std::string server_remark(const Response& response) const;
 
   Url endpoint_;
-  std::string token_;
+  AccessToken token_;
   long stall_seconds_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };

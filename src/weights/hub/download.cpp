@@ -1,8 +1,11 @@
 #include "weights/hub/download.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
+
+#include <fmt/ranges.h>
 
 #include "base/digest.h"
 #include "base/log.h"
@@ -10,6 +13,8 @@
 #include "base/progress.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "weights/formats/gguf_header.h"
+#include "weights/hub/shared_files.h"
 
 namespace tandem::hub {
 namespace {
@@ -17,6 +22,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kLeastWithProgress = 8 * kMiB;  // For files outside LFS, which are seldom worth a line.
+
+// The sizes at which a download's header is looked at. The architecture comes first, and the tensors' types follow the
+// vocabulary.
+constexpr std::array<uint64_t, 2> kPreviewSizes{kMiB, 32 * kMiB};
 
 bool is_complete(const fs::path& path, const RemoteFile& file) {
   std::error_code error;
@@ -30,6 +39,17 @@ uint64_t bytes_to_fetch(const fs::path& path, const RemoteFile& file) {
   return error || partial > file.size ? file.size : file.size - partial;
 }
 
+/// Replaces any link whose target has been deleted. Where links cannot be made, the file is downloaded after all.
+void link_to_shared_copy(const Listing& listing, const RemoteFile& file, const fs::path& path) {
+  const std::optional<fs::path> copy = is_complete(path, file) ? std::nullopt : find_shared_copy(listing, file);
+  if (!copy) return;
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  fs::remove(path, error);
+  fs::create_symlink(*copy, path, error);
+  if (!error) log::info("using {} from Hugging Face's cache, at {}", quote(file.path), copy->string());
+}
+
 /// Where the body of a response starts within the file.
 std::optional<int64_t> start_of(const Response& response) {
   if (response.status != 206) return 0;
@@ -40,10 +60,12 @@ std::optional<int64_t> start_of(const Response& response) {
 
 class Download {
  public:
-  Download(Client& client, const Listing& listing, const RemoteFile& file, OutputFile& output)
+  Download(Client& client, const Listing& listing, const RemoteFile& file, OutputFile& output,
+           Architectures architectures)
       : client_(client),
         file_(file),
         output_(output),
+        architectures_(architectures),
         subject_(fmt::format("{} of {}", quote(file.path), listing.repository)),
         url_(client.url(
             fmt::format("/{}/resolve/{}/{}", listing.repository, listing.revision, encode_path(file.path)))) {}
@@ -61,8 +83,8 @@ class Download {
       if (fetch_and_verify()) return;
     }
     fail<HubError>(
-        "the download of {} does not match its checksum and was discarded; try again, and check any proxy "
-        "or mirror",
+        "verifying {} failed: it does not match its checksum and was discarded; try again, and check any proxy or "
+        "mirror",
         subject_);
   }
 
@@ -98,7 +120,7 @@ class Download {
     uint64_t furthest = output_.size();
     while (output_.size() < file_.size) {
       try {
-        attempt();
+        in_step("downloading " + subject_, [&] { attempt(); });
       } catch (const TransientError& error) {
         if (output_.size() == file_.size) break;
         if (output_.size() > furthest) retries.reset();
@@ -122,12 +144,13 @@ class Download {
     const Response response = client_.get({.url = url_, .first_byte = offset, .receive = receive});
     if (response.status == 416 && offset > 0) {
       start_over();
-      fail<TransientError>("the server cannot resume {}; try again", subject_);
+      fail<TransientError>("the server cannot resume it; try again");
     }
-    if (!response.succeeded()) client_.reject(response, subject_);
+    if (!response.succeeded())
+      client_.reject(response,
+                     "the hub lists the file, but does not serve it; try again, and check any mirror in HF_ENDPOINT");
     if (output_.size() < file_.size) {
-      fail<TransientError>("the download of {} ended with {} missing; try again", subject_,
-                           format_bytes(file_.size - output_.size()));
+      fail<TransientError>("it ended with {} missing; try again", format_bytes(file_.size - output_.size()));
     }
   }
 
@@ -136,23 +159,41 @@ class Download {
     const std::optional<int64_t> start = start_of(response);
     if (start == static_cast<int64_t>(output_.size())) return;
     start_over();
-    if (start != 0) fail<TransientError>("the server sent the wrong part of {}; try again", subject_);
+    if (start != 0) fail<TransientError>("the server sent the wrong part of it; try again");
   }
 
   void append(std::string_view piece) {
     if (piece.size() > file_.size - output_.size()) {
       start_over();
-      fail<HubError>("the server sent more than the {} that {} should have; try again, and check any proxy or mirror",
-                     format_bytes(file_.size), subject_);
+      fail<HubError>("the server sent more than the {} that it should have; try again, and check any proxy or mirror",
+                     format_bytes(file_.size));
     }
     output_.append(std::as_bytes(std::span(piece)));
     hasher_.add(piece);
     if (progress_) progress_->update(output_.size());
+    while (previews_ < kPreviewSizes.size() && output_.size() >= std::min(kPreviewSizes[previews_], file_.size)) {
+      ++previews_;
+      if (!architectures_.empty()) require_runnable(formats::preview_gguf(output_.partial_path()));
+    }
+  }
+
+  void require_runnable(const formats::GgufPreview& preview) {
+    const bool is_known = preview.architecture.empty() || std::ranges::count(architectures_, preview.architecture) > 0;
+    if (is_known && preview.unsupported_type.empty()) return;
+    start_over();
+    if (is_known) {
+      fail("{} is not downloaded, since its weight type {} is not supported; choose another quant, such as Q4_K_M",
+           subject_, preview.unsupported_type);
+    }
+    fail("{} is not downloaded, since its architecture {} is not supported; use a model of one of these: {}", subject_,
+         quote(preview.architecture), fmt::join(architectures_, ", "));
   }
 
   Client& client_;
   const RemoteFile& file_;
   OutputFile& output_;
+  Architectures architectures_;
+  size_t previews_ = 0;
   std::string subject_;
   Url url_;
   Hasher hasher_ = new_hasher();
@@ -161,8 +202,9 @@ class Download {
 
 }  // namespace
 
-void download_files(Client& client, const Listing& listing, std::span<const std::string> paths,
-                    const fs::path& folder) {
+void download_files(Client& client, const Listing& listing, std::span<const std::string> paths, const fs::path& folder,
+                    Architectures architectures) {
+  for (const std::string& path : paths) link_to_shared_copy(listing, listing.files.at(path), folder / path);
   for (size_t i = 0; i < paths.size(); ++i) {
     const RemoteFile& file = listing.files.at(paths[i]);
     const fs::path path = folder / file.path;
@@ -176,7 +218,7 @@ void download_files(Client& client, const Listing& listing, std::span<const std:
     output.require_space(file.size + following);
     if (file.checksum.empty())
       log::warn("the hub gives no checksum for {}; only its size is checked", quote(file.path));
-    Download(client, listing, file, output).run();
+    Download(client, listing, file, output, architectures).run();
     output.commit();
   }
 }

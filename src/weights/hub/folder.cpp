@@ -9,6 +9,7 @@
 #include "weights/convert/convert.h"
 #include "weights/formats/safetensors.h"
 #include "weights/hub/cache.h"
+#include "weights/hub/companions.h"
 
 namespace tandem::hub {
 namespace {
@@ -99,6 +100,8 @@ fs::path resolve_folder(const fs::path& folder) {
   const bool has_config = std::ranges::count(names, "config.json") > 0;
   if (std::ranges::any_of(names, is_weights) && (has_config || models.empty())) return convert_once(folder, names);
   if (models.empty()) models = find_models(paths_below(folder));
+  const auto is_no_model = [&](const GgufSet& set) { return is_companion(folder / set.paths.front()); };
+  if (models.size() > 1) std::erase_if(models, is_no_model);
   if (models.empty()) {
     fail("the folder {} holds neither safetensors nor a GGUF model; name a .gguf file or a checkpoint's folder",
          folder.string());

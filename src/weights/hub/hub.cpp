@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/os/file.h"
-#include "base/os/process.h"
 #include "base/text.h"
 #include "weights/hub/cache.h"
 #include "weights/hub/folder.h"
@@ -13,11 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool offline_by_environment() {
-  const std::string value = to_lower(environment_variable("HF_HUB_OFFLINE").value_or(""));
-  return value == "1" || value == "true" || value == "yes" || value == "on";
-}
-
 fs::path resolve_path(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -25,15 +19,16 @@ fs::path resolve_path(const fs::path& path) {
   return fs::is_directory(status) ? resolve_folder(path) : path;
 }
 
-fs::path resolve_repository(const ModelSource& source) {
-  const Reference reference = parse_reference(source.repository);
+fs::path resolve_repository(const ModelSource& source, Architectures architectures) {
+  Reference reference = parse_reference(source.repository);
+  if (source.is_draft) reference.role = Role::Draft;
   if (!source.file.empty() && !to_lower(source.file).ends_with(".gguf")) {
     fail("--hf-file {} is not a .gguf file; name one, or leave the flag out to convert safetensors",
          quote(source.file));
   }
   const CachedModels cache(reference);
   const std::optional<fs::path> cached = cache.find(source.file);
-  if (source.offline || offline_by_environment()) {
+  if (source.offline || is_variable_on("HF_HUB_OFFLINE")) {
     if (cached) return *cached;
     const std::string others = cache.list();
     fail("{}{} is not in the cache at {}{}; run once {} to download it",
@@ -45,7 +40,7 @@ fs::path resolve_repository(const ModelSource& source) {
   Client client(source.token);
   try {
     const Listing listing = list_repository(client, reference.repository, cached ? Patience::Brief : Patience::Full);
-    return fetch_model(client, listing, reference, source.file);
+    return fetch_model(client, listing, reference, source.file, source.is_only_read ? Architectures() : architectures);
   } catch (const HubError& error) {
     if (!cached) throw;
     log::warn("using the cached {}, because {}", cached->filename().string(), error.what());
@@ -55,14 +50,14 @@ fs::path resolve_repository(const ModelSource& source) {
 
 }  // namespace
 
-fs::path resolve_model(const ModelSource& source) {
+fs::path resolve_model(const ModelSource& source, Architectures architectures) {
   if (source.repository.empty() && !source.file.empty())
     fail<UsageError>("--hf-file needs a repository; add -hf user/repo");
   if (source.path.empty() && source.repository.empty())
     fail<UsageError>("no model is named; give -m PATH or -hf user/repo");
   if (!source.path.empty() && !source.repository.empty())
     fail<UsageError>("both -m and -hf name a model; give only one");
-  return source.repository.empty() ? resolve_path(source.path) : resolve_repository(source);
+  return source.repository.empty() ? resolve_path(source.path) : resolve_repository(source, architectures);
 }
 
 }  // namespace tandem::hub

@@ -20,8 +20,8 @@ bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-Field parse_answer(std::string_view text, const std::string& repository) {
-  return Field::parse(text, "the hub's answer about " + repository, "check HF_ENDPOINT and any proxy");
+Field parse_answer(std::string_view text) {
+  return Field::parse(text, "the hub's answer", "check HF_ENDPOINT and any proxy");
 }
 
 struct Page {
@@ -30,20 +30,21 @@ struct Page {
 };
 
 /// Fetches one page, retrying transient failures. Any other error status is returned, not thrown.
-Page get_page(Client& client, const Url& url, const std::string& repository, Patience patience) {
+Page get_page(Client& client, const Url& url, const std::string& step, Patience patience) {
   const bool brief = patience == Patience::Brief;
   Retries retries(brief ? 0 : kUsualRetries);
   while (true) {
     Page page;
     const auto receive = [&](const Response&, std::string_view piece) {
       if (page.body.append(piece).size() <= kMaxPageBytes) return;
-      fail<HubError>("the hub's answer about {} is over {}; check HF_ENDPOINT", repository,
-                     format_bytes(kMaxPageBytes));
+      fail<HubError>("the hub's answer is over {}; check HF_ENDPOINT", format_bytes(kMaxPageBytes));
     };
     try {
-      page.response =
-          client.get({.url = url, .time_limit = brief ? kBriefLimit : std::chrono::seconds(0), .receive = receive});
-      if (page.response.is_transient_failure()) client.reject(page.response, repository);
+      in_step(step, [&] {
+        page.response =
+            client.get({.url = url, .time_limit = brief ? kBriefLimit : std::chrono::seconds(0), .receive = receive});
+        if (page.response.is_transient_failure()) client.reject(page.response);
+      });
       return page;
     } catch (const TransientError& error) {
       retries.wait_or_throw(error);
@@ -51,29 +52,36 @@ Page get_page(Client& client, const Url& url, const std::string& repository, Pat
   }
 }
 
-/// The commit of main, or "main" if the request fails: a mirror may serve only the file listing.
+/// Like in_step(). An answer that cannot be read, such as a captive portal's, is the hub's failure too.
+void read_in_step(const std::string& step, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    fail<HubError>("{} failed: {}", step, error.what());
+  }
+}
+
+/// The commit of main, or "main" if the request is refused: a mirror may serve only the file listing.
 std::string find_revision(Client& client, const std::string& repository, Patience patience) {
-  const Page page = get_page(client, client.url("/api/models/" + repository + "/revision/main"), repository, patience);
-  if (!page.response.succeeded()) return "main";
-  const Field answer = parse_answer(page.body, repository);
-  const std::string commit = answer["sha"].string_or("");
+  const std::string step = "looking up the repository " + repository;
+  const Page page = get_page(client, client.url("/api/models/" + repository + "/revision/main"), step, patience);
+  std::string commit;
+  if (page.response.succeeded()) {
+    read_in_step(step, [&] {
+      const Field answer = parse_answer(page.body);
+      commit = answer["sha"].string_or("");
+    });
+  }
   return is_hex(commit, 40) ? commit : "main";
 }
 
-Listing read_listing(Client& client, const std::string& repository, Patience patience) {
-  Listing listing{repository, find_revision(client, repository, patience)};
-  std::optional<Url> url =
-      client.url(fmt::format("/api/models/{}/tree/{}?recursive=true", repository, listing.revision));
-  std::set<std::string> visited;
-  while (url && visited.size() < kMaxPages && visited.insert(url->text).second) {
-    const Page page = get_page(client, *url, repository, patience);
-    if (!page.response.succeeded()) client.reject(page.response, "the repository " + repository);
-    add_page(page.body, listing);
-    const std::optional<std::string> next = next_link(page.response.header("link"));
-    if (!next) return listing;
-    url = parse_url(*next, &page.response.url);
-  }
-  fail<HubError>("the hub's listing of {} has no last page; check HF_ENDPOINT", repository);
+/// The cause and remedy of a 404 for the listing. The name is wrong only if the hub does not describe it either.
+std::string_view why_no_listing(Client& client, const Listing& listing, const std::string& step, Patience patience) {
+  const bool is_described =
+      listing.revision != "main" ||
+      get_page(client, client.url("/api/models/" + listing.repository), step, patience).response.succeeded();
+  return is_described ? "the repository exists, but the hub serves no listing of it; check any mirror in HF_ENDPOINT"
+                      : "the hub has no such repository; check the name";
 }
 
 }  // namespace
@@ -86,7 +94,7 @@ std::vector<std::string> Listing::paths() const {
 }
 
 void add_page(std::string_view page, Listing& listing) {
-  for (const Field& entry : parse_answer(page, listing.repository).items()) {
+  for (const Field& entry : parse_answer(page).items()) {
     if (entry["type"].string_or("file") != "file") continue;
     const std::string path(entry["path"].string());
     if (!is_contained_path(path)) {
@@ -102,12 +110,24 @@ void add_page(std::string_view page, Listing& listing) {
 }
 
 Listing list_repository(Client& client, const std::string& repository, Patience patience) {
-  try {
-    return read_listing(client, repository, patience);
-  } catch (const Error& error) {
-    // An answer that cannot be read, such as a captive portal's, is the hub's failure too.
-    throw HubError(error.what());
+  Listing listing{repository, find_revision(client, repository, patience)};
+  const std::string step = "listing the files of " + repository;
+  std::optional<Url> url =
+      client.url(fmt::format("/api/models/{}/tree/{}?recursive=true", repository, listing.revision));
+  std::set<std::string> visited;
+  while (url && visited.size() < kMaxPages && visited.insert(url->text).second) {
+    const Page page = get_page(client, *url, step, patience);
+    const std::string_view if_missing =
+        page.response.status == 404 ? why_no_listing(client, listing, step, patience) : "";
+    read_in_step(step, [&] {
+      if (!page.response.succeeded()) client.reject(page.response, if_missing);
+      add_page(page.body, listing);
+    });
+    const std::optional<std::string> next = next_link(page.response.header("link"));
+    if (!next) return listing;
+    url = parse_url(*next, &page.response.url);
   }
+  fail<HubError>("{} failed: the listing has no last page; check HF_ENDPOINT", step);
 }
 
 }  // namespace tandem::hub

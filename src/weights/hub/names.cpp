@@ -79,7 +79,8 @@ std::optional<std::pair<size_t, size_t>> match(std::string_view path, const std:
   const std::string label = quant_label(path);
   if (quant.empty()) return preference(label);
   if (label == quant) return {{0, 0}};
-  if (label == std::string(kDynamic) + quant || (quant == "F16" && label == "FP16")) return {{1, 0}};
+  if (label == std::string(kDynamic) + quant || label == quant + "_MOE") return {{1, 0}};
+  if ((quant == "F16" && label == "FP16") || (quant == "F32" && label == "FP32")) return {{1, 0}};
   if (quant_label(quant) == quant) return std::nullopt;
   // Any other tag must be whole words of the name.
   const std::string name = "/" + to_upper(path) + "/";
@@ -125,14 +126,28 @@ bool is_model_file(std::string_view path) {
   return name.find("imatrix") == kNowhere || !quant_label(name).empty();
 }
 
+/// Publishers put the head's kind before the model's name. Elsewhere in a name, it marks a whole model with that head.
+bool is_named_as_head(std::string_view path) {
+  const std::string name = to_lower(file_name(path));
+  constexpr std::array<std::string_view, 4> kPrefixes{"mtp-", "dflash-", "eagle3-", "dspark-"};
+  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
 }  // namespace
 
-Reference parse_reference(std::string_view text) {
+Reference parse_reference(std::string_view given) {
+  std::string_view text = given;
+  for (const std::string_view prefix : {"https://", "hf://", "www.", "huggingface.co/", "hf.co/"}) {
+    if (text.starts_with(prefix)) text.remove_prefix(prefix.size());
+  }
+  for (const std::string_view suffix : {"/", "/tree/main"}) {
+    if (text.ends_with(suffix)) text.remove_suffix(suffix.size());
+  }
   const size_t colon = text.find(':');
   Reference reference{std::string(text.substr(0, colon)), colon == kNowhere ? "" : std::string(text.substr(colon + 1))};
   const std::vector<std::string_view> parts = split(reference.repository, '/');
   if (parts.size() != 2 || !std::ranges::all_of(parts, is_repository_part) || text.ends_with(':')) {
-    fail("{} is not the name of a repository; write user/repo or user/repo:quant", quote(text));
+    fail("{} is not the name of a repository; write user/repo or user/repo:quant", quote(given));
   }
   if (to_lower(reference.quant) == "latest") reference.quant.clear();
   return reference;
@@ -180,11 +195,12 @@ std::optional<GgufSet> choose_by_file(std::span<const std::string> paths, std::s
   return set_of(std::string(*std::ranges::find_if(present, is_named)), present);
 }
 
-std::optional<GgufSet> choose_by_quant(std::span<const GgufSet> models, std::string_view quant) {
+std::optional<GgufSet> choose_by_quant(std::span<const GgufSet> models, std::string_view quant, Role role) {
   using Rank = std::tuple<bool, std::pair<size_t, size_t>, size_t, std::string_view>;
   std::map<Rank, const GgufSet*> ranked;
   for (const GgufSet& model : models) {
     const std::string& path = model.paths.front();
+    if (role == Role::Model && is_named_as_head(path)) continue;
     if (const auto closeness = match(path, to_upper(quant))) {
       ranked.emplace(Rank{model.first_missing.has_value(), *closeness, path.size(), path}, &model);
     }
@@ -197,7 +213,7 @@ std::string list_quants(std::span<const GgufSet> models) {
   std::set<std::string> names;
   for (const GgufSet& model : models) {
     const std::string label = quant_label(model.paths.front());
-    names.insert(label.empty() ? quote(model.paths.front()) : label);
+    names.insert(label.empty() || is_named_as_head(model.paths.front()) ? quote(model.paths.front()) : label);
   }
   return fmt::format("{}", fmt::join(names, ", "));
 }

@@ -9,16 +9,20 @@
 /// Parses the names of repositories and GGUF files, and chooses among quantisations.
 namespace tandem::hub {
 
+/// What a file is wanted as. Only a draft may be a draft head.
+enum class Role { Model, Draft };
+
 /// The argument of -hf.
 struct Reference {
   std::string repository;  ///< "user/repo"
   std::string quant;       ///< Empty if none is named.
+  Role role = Role::Model;
 
   std::string_view name() const { return std::string_view(repository).substr(repository.find('/') + 1); }
 };
 
-/// Parses user/repo[:quant].
-Reference parse_reference(std::string_view text);
+/// Parses user/repo[:quant], which may follow the hub's address, as in hf.co/user/repo.
+Reference parse_reference(std::string_view given);
 
 /// Whether `path` is relative, printable and free of "." and "..", and so stays inside any folder it is joined to.
 bool is_contained_path(std::string_view path);
@@ -39,10 +43,11 @@ std::vector<GgufSet> find_models(std::span<const std::string> paths);
 std::optional<GgufSet> choose_by_file(std::span<const std::string> paths, std::string_view file);
 
 /// The model with this quantisation; for an empty one, with Q4_K_M or the nearest. Among equals, a complete set comes
-/// first and then the shortest name.
-std::optional<GgufSet> choose_by_quant(std::span<const GgufSet> models, std::string_view quant);
+/// first and then the shortest name. A file that is named as a draft head, such as mtp-NAME.gguf, is no Role::Model.
+std::optional<GgufSet> choose_by_quant(std::span<const GgufSet> models, std::string_view quant,
+                                       Role role = Role::Model);
 
-/// Lists the quantisations for a message: "Q4_K_M, Q8_0". Models without a label are given by file name.
+/// Lists the quantisations for a message: "Q4_K_M, Q8_0". Heads and models without a label are given by name.
 std::string list_quants(std::span<const GgufSet> models);
 
 }  // namespace tandem::hub

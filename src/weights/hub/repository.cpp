@@ -10,19 +10,18 @@
 #include "weights/convert/convert.h"
 #include "weights/formats/safetensors.h"
 #include "weights/hub/cache.h"
-#include "weights/hub/download.h"
 
 namespace tandem::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path fetch_gguf(Client& client, const Listing& listing, const GgufSet& model) {
+fs::path fetch_gguf(Client& client, const Listing& listing, const GgufSet& model, Architectures architectures) {
   if (model.first_missing) {
     fail("{} lacks the shard {}; choose another quant", listing.repository, quote(*model.first_missing));
   }
   const fs::path version = version_folder(listing, model.paths);
-  download_files(client, listing, model.paths, version);
+  download_files(client, listing, model.paths, version, architectures);
   mark_current(version);
   return version / model.paths.front();
 }
@@ -95,9 +94,8 @@ fs::path fetch_checkpoint(Client& client, const Listing& listing, std::string_vi
   return output;
 }
 
-fs::path fetch_file(Client& client, const Listing& listing, const std::vector<GgufSet>& models,
-                    const std::string& file) {
-  if (const auto model = choose_by_file(listing.paths(), file)) return fetch_gguf(client, listing, *model);
+GgufSet require_file(const Listing& listing, const std::vector<GgufSet>& models, const std::string& file) {
+  if (const auto model = choose_by_file(listing.paths(), file)) return *model;
   constexpr size_t kMostNamed = 30;
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(models.size(), kMostNamed); ++i) names.push_back(quote(models[i].paths.front()));
@@ -108,14 +106,15 @@ fs::path fetch_file(Client& client, const Listing& listing, const std::vector<Gg
 
 }  // namespace
 
-fs::path fetch_model(Client& client, const Listing& listing, const Reference& reference, const std::string& file) {
+fs::path fetch_model(Client& client, const Listing& listing, const Reference& reference, const std::string& file,
+                     Architectures architectures) {
   const std::vector<GgufSet> models = find_models(listing.paths());
-  if (!file.empty()) return fetch_file(client, listing, models, file);
-  if (const auto model = choose_by_quant(models, reference.quant)) {
+  if (!file.empty()) return fetch_gguf(client, listing, require_file(listing, models, file), architectures);
+  if (const auto model = choose_by_quant(models, reference.quant, reference.role)) {
     if (reference.quant.empty() && quant_label(model->paths.front()) != "Q4_K_M") {
       log::info("{} has no Q4_K_M; using {}", listing.repository, model->paths.front());
     }
-    return fetch_gguf(client, listing, *model);
+    return fetch_gguf(client, listing, *model, architectures);
   }
 
   const bool convertible = has_checkpoint(listing);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "weights/hub/client.h"
+#include "weights/hub/download.h"
 #include "weights/hub/listing.h"
 #include "weights/hub/names.h"
 
@@ -12,6 +13,6 @@ namespace tandem::hub {
 /// The GGUF that `file`, or else the reference's quant, picks from a listed repository. What the cache lacks is
 /// downloaded, and converted if it is safetensors.
 std::filesystem::path fetch_model(Client& client, const Listing& listing, const Reference& reference,
-                                  const std::string& file);
+                                  const std::string& file, Architectures architectures);
 
 }  // namespace tandem::hub

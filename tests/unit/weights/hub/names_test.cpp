@@ -29,6 +29,22 @@ TEST(Names, ParsesReferences) {
   }
 }
 
+TEST(Names, ReferencesMayHaveTheHubsAddress) {
+  for (const char* text : {"hf.co/a/b:Q8_0", "https://huggingface.co/a/b", "huggingface.co/a/b/tree/main", "hf://a/b/"})
+    EXPECT_EQ(parse_reference(text).repository, "a/b") << text;
+  EXPECT_EQ(parse_reference("https://hf.co/a/b:Q8_0").quant, "Q8_0");
+}
+
+TEST(Names, OnlyADraftMayBeADraftHead) {
+  const std::vector<std::string> paths{"mtp-m-Q4_0.gguf", "dflash-m-Q8_0.gguf", "m-MTP-large-Q8_0.gguf",
+                                       "m-MXFP4_MOE.gguf"};
+  const std::vector<GgufSet> models = find_models(paths);
+  EXPECT_FALSE(choose_by_quant(models, "Q4_0"));
+  EXPECT_EQ(choose_by_quant(models, "Q4_0", Role::Draft).value().paths[0], paths[0]);
+  EXPECT_EQ(choose_by_quant(models, "Q8_0").value().paths[0], paths[2]);
+  EXPECT_EQ(choose_by_quant(models, "mxfp4").value().paths[0], paths[3]);
+}
+
 TEST(Names, ReadsQuantLabels) {
   for (const auto& [path, label] :
        std::map<std::string, std::string>{{"Qwen3-8B-Q4_K_M.gguf", "Q4_K_M"},

@@ -1,0 +1,66 @@
+#include "weights/hub/shared_files.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/os/process.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::path> hugging_face_home() {
+  if (const auto folder = environment_variable("HF_HOME")) return fs::path(*folder);
+  if (const auto folder = environment_variable("XDG_CACHE_HOME")) return fs::path(*folder) / "huggingface";
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache" / "huggingface";
+  return std::nullopt;
+}
+
+/// The repository's folder in each cache. They need not exist.
+std::vector<fs::path> shared_folders(std::string repository) {
+  const std::string name = "models--" + repository.replace(repository.find('/'), 1, "--");
+  std::vector<fs::path> folders;
+  for (const char* variable : {"LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
+    if (const auto cache = environment_variable(variable)) folders.push_back(fs::path(*cache) / name);
+  }
+  if (const auto home = hugging_face_home()) folders.push_back(*home / "hub" / name);
+  return folders;
+}
+
+}  // namespace
+
+std::optional<fs::path> token_file() {
+  if (const auto path = environment_variable("HF_TOKEN_PATH")) return fs::path(*path);
+  const std::optional<fs::path> home = hugging_face_home();
+  return home ? std::optional(*home / "token") : std::nullopt;
+}
+
+std::vector<fs::path> shared_snapshots(const std::string& repository) {
+  std::vector<fs::path> snapshots;
+  for (const fs::path& folder : shared_folders(repository)) {
+    std::string commit;
+    std::ifstream(folder / "refs" / "main") >> commit;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder / "snapshots", error), end; !error && entry != end;
+         entry.increment(error)) {
+      snapshots.insert(entry->path().filename() == commit ? snapshots.begin() : snapshots.end(), entry->path());
+    }
+  }
+  return snapshots;
+}
+
+std::optional<fs::path> find_shared_copy(const Listing& listing, const RemoteFile& file) {
+  for (const fs::path& folder : shared_folders(listing.repository)) {
+    // A blob is named after its checksum. A cache on a file system without links has only the snapshots.
+    for (const fs::path& copy :
+         {folder / "blobs" / file.checksum, folder / "snapshots" / listing.revision / file.path}) {
+      std::error_code error;
+      if (fs::file_size(copy, error) != file.size || error) continue;
+      if (fs::path target = fs::canonical(copy, error); !error) return target;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weights/hub/listing.h"
+
+/// The files that Hugging Face's own tools and llama.cpp keep: their downloads and the token. They are only read.
+namespace tandem::hub {
+
+/// The file that `hf auth login` writes. It need not exist.
+std::optional<std::filesystem::path> token_file();
+
+/// The folders that hold a repository's files under their own names, one for each commit. That of main comes first.
+std::vector<std::filesystem::path> shared_snapshots(const std::string& repository);
+
+/// A finished download of this very version of `file`.
+std::optional<std::filesystem::path> find_shared_copy(const Listing& listing, const RemoteFile& file);
+
+}  // namespace tandem::hub
