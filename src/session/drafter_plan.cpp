@@ -7,6 +7,7 @@
 #include "model/lower.h"
 #include "runtime/placement/layers.h"
 #include "session/devices.h"
+#include "weights/hub/companions.h"
 
 namespace tandem::session {
 namespace {
@@ -69,7 +70,13 @@ std::optional<DrafterPlan> DrafterPlan::find(const Options& options, const forma
   hub::ModelSource source = wanted.draft;
   source.token = options.source.token;
   source.offline = options.source.offline;
+  source.is_draft = true;
   const formats::Gguf file = has_file ? formats::Gguf::open(hub::resolve_model(source)) : gguf;
+
+  if (const auto kind = file.metadata().string("general.architecture"); kind && hub::is_foreign_head(*kind)) {
+    log::warn("{} is a {} head, which is not supported, so the model runs without it", file.path().string(), *kind);
+    return std::nullopt;
+  }
 
   DrafterPlan drafter;
   if (has_file) drafter.files_ = file.files();

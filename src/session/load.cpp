@@ -56,7 +56,16 @@ formats::Gguf open_model(const Options& options) {
   if (!options.names_model()) {
     fail<UsageError>("no model is named; give -m FILE.gguf or -hf USER/REPO");
   }
-  return formats::Gguf::open(hub::resolve_model(options.source), options.overrides);
+  const bool is_renamed = std::ranges::count(options.overrides, "general.architecture", &formats::Override::key) > 0;
+  const std::filesystem::path path =
+      hub::resolve_model(options.source, is_renamed ? std::vector<std::string_view>() : model::architecture_names());
+  formats::Gguf gguf = formats::Gguf::open(path, options.overrides);
+  if (!options.experts_used) return gguf;
+  // The key's name depends on the architecture, which is known only now.
+  std::vector<formats::Override> overrides = options.overrides;
+  const std::string_view architecture = gguf.metadata().string("general.architecture").value_or("");
+  overrides.push_back({fmt::format("{}.expert_used_count", architecture), *options.experts_used});
+  return formats::Gguf::open(path, overrides);
 }
 
 void check_metadata(const Options& options, const formats::Gguf& gguf) {
@@ -84,6 +93,8 @@ Plan plan_model(const Options& options, const formats::Gguf& gguf, const model::
   runner.memory.cache = workload.cache;
   runner.memory.trained_context = spec.trained_context;
   if (options.wants_trained_context) runner.memory.context = spec.trained_context;
+  if (options.longest_context)
+    runner.memory.context = std::min(*options.longest_context, runner.memory.context.value_or(SIZE_MAX));
   runner.rows_to_stream = rows_to_stream(options.cpu);
   Plan plan{.link = link};
   if (workload.generates) {

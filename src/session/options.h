@@ -46,10 +46,13 @@ struct SpeculationOptions {
   std::set<Source> named;  ///< The sources of draft tokens that were asked for. Naming any turns the others off.
   speculation::Settings settings;
   hub::ModelSource draft;
+  bool names_foreign_head = false;  ///< A kind of drafter that Tandem lacks was asked for, so `draft` is its file.
   std::optional<size_t> gpu_layers;
   std::optional<ops::KvType> key_type, value_type;
 
-  bool names_draft_model() const { return !draft.path.empty() || !draft.repository.empty(); }
+  bool names_draft_model() const {
+    return (!draft.path.empty() || !draft.repository.empty()) && (!names_foreign_head || named.contains(Source::Model));
+  }
   bool uses(Source source) const;
 };
 
@@ -87,6 +90,7 @@ struct ChatOptions {
   std::optional<bool> thinking;  ///< Empty: left to the template.
   std::optional<size_t> thinking_budget;
   std::string thinking_effort;
+  std::optional<bool> preserves_thinking;  ///< Whether earlier turns keep their reasoning. Empty: left to the template.
   std::string reasoning_format = "auto";
 };
 
@@ -95,6 +99,7 @@ struct ServingOptions {
   std::vector<std::string> aliases;  ///< The first is the model's id. With none, the id is the file's name.
   size_t parallel = 16;              ///< Requests that run at once.
   size_t queue_length = 256;         ///< Further requests that may wait.
+  bool loads_on_startup = false;     ///< Among many models, it does not wait for its first request.
   bool embeds = false;
   std::string pooling;   ///< "mean", "cls" or "last". Empty: the file's.
   bool metrics = false;  ///< Whether clients may see the engine's totals.
@@ -105,9 +110,11 @@ struct ServingOptions {
 struct Options {
   hub::ModelSource source;
   std::vector<formats::Override> overrides;
+  std::optional<int64_t> experts_used;  ///< For each token. Empty: the file's.
   model::RopeOptions rope;
   plan::RunnerOptions runner;
   bool wants_trained_context = false;
+  std::optional<size_t> longest_context;  ///< The context, unless `runner` asks for a shorter one.
   bool forces_kv_types = false;
   CpuOptions cpu;
   GpuOptions gpu;

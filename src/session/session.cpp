@@ -55,7 +55,14 @@ engine::EngineOptions engine_options(const ServingOptions& serving, const Worklo
 
 chat::Chat make_chat(const ChatOptions& options, const LoadedModel& model) {
   constexpr const char* kFlag = "--chat-template-kwargs";
-  const Json kwargs = parse_json(options.template_kwargs.empty() ? "{}" : options.template_kwargs, kFlag);
+  Json kwargs = parse_json(options.template_kwargs.empty() ? "{}" : options.template_kwargs, kFlag);
+  if (options.preserves_thinking && kwargs.is_object()) {
+    // Templates differ in what they call this variable.
+    for (const char* name : {"preserve_thinking", "preserve_reasoning"})
+      kwargs.emplace(name, *options.preserves_thinking);
+    for (const char* name : {"clear_thinking", "truncate_history_thinking"})
+      kwargs.emplace(name, !*options.preserves_thinking);
+  }
   std::optional<std::string> source = options.template_source;
   try {
     // A fault in the model's own template stops only chats, but one in a template that was asked for stops the load.

@@ -20,7 +20,11 @@ ACCEPTED = """-tb 2 --no-op-offload --op-offload -kvo -fitc 4096 --no-mmproj -kv
 --dynatemp-range 0 --dynatemp-exp 1 --samplers penalties;dry;top_n_sigma;top_k;typ_p;top_p;min_p;xtc;temperature
 --models-max 4 --sleep-idle-seconds -1 -lv 3 --model_name a --force_think --use_cuda_graph --no-use_cuda_graph
 --temperature=0.5 --top_p 0.8 --kt-method LLAMAFILE --kt-cpuinfer 1 --kt-threadpool-count 1 --kt-num-gpu-experts 32
---kt-expert-placement-strategy uniform --threads-http 4"""
+--kt-expert-placement-strategy uniform --threads-http 4
+--prio-batch 0 -Cb 3 --spec-draft-poll 0 --image-min-tokens 1024 -lzm auto --spec-default -cmoed --tags a --no-agent
+--spec-ngram-map-k4v-size-n 8 --prefill-assistant --adaptive-target -0.5 --reuse-port -ger -vhad -smgs -cuda graphs=0
+--max-gpu 2 -ptcall --recurrent-ckpt-mode auto --tfs 1.0 --tp 1 --cpu_memory_size_GB 500 --db_type sqllite --top_a 0
+--json_mode False --no_flash_attn True --trust-remote-code --mem-fraction-static 0.9"""
 
 
 def plan(tandem, *flags, env=None):
@@ -35,7 +39,7 @@ def test_flags_that_are_not_needed_get_a_note(tandem, dense_model):
     assert "--swa-full is not needed here: no supported model has a sliding window" in log
 
 
-@pytest.mark.parametrize("flags", ["--mmproj p.gguf", "-ser 6,1"])
+@pytest.mark.parametrize("flags", ["--mmproj p.gguf", "-ser 6,1", "--path ui"])
 def test_flags_that_are_not_applied_get_a_warning(tandem, dense_model, flags):
     assert f"warning: {flags.split()[0]} has no effect" in plan(tandem, "-m", dense_model, *flags.split())["log"]
 
@@ -45,12 +49,25 @@ def test_flags_that_are_not_applied_get_a_warning(tandem, dense_model, flags):
     [
         *("--lora a.gguf", "--lora-scaled a.gguf 0.5", "--mirostat 2", "--xtc-probability 0.5", "--top-nsigma 1"),
         *("--dynatemp-range 0.2", "--samplers temperature;top_k", "--rerank", "--pooling rank", "--ssl-key-file k"),
+        *("--adaptive-target 0", "--tfs 0.9", "--json-mode True", "--ssl-keyfile k", "--agent", "-mu u", "-ctk q6_0"),
+        *("--no-prefill-assistant", "--control-vector-layer-range 1 2", "--fim-qwen-7b-default"),
     ],
 )
 def test_flags_that_would_change_results_are_refused(tandem, dense_model, flags):
     result = tandem("plan", "-m", dense_model, *flags.split())
     assert result.returncode == 2
     assert f"error: {flags.split()[0]} " in result.stderr
+
+
+def test_a_misspelt_flag_stops_the_start(tandem, dense_model):
+    result = tandem("plan", "-m", dense_model, "--image-min-token", 8)
+    assert result.returncode == 2
+    assert "did you mean --image-min-tokens?" in result.stderr
+
+
+def test_a_limit_for_each_request_bounds_the_context(tandem, dense_model):
+    for flags, context in (([], 512), (["-c", 2048], 512), (["-c", 256], 256)):
+        assert plan(tandem, "-m", dense_model, "--kv-unified-per-slot", 512, *flags)["context"] == context
 
 
 def test_a_flag_beats_a_variable_which_beats_the_config(tandem, dense_model, tmp_path):

@@ -83,6 +83,14 @@ std::unique_ptr<session::Registry> open_registry(const config::Config& config, c
                                config.runner.memory_limit.value_or(UINT64_MAX)});
   const std::vector<session::ModelEntry> entries = registry->entries();
   if (config.names_model()) registry->acquire(entries.front(), [] { return false; });
+  for (const session::ModelEntry& entry : entries) {
+    if (!entry.options || !entry.is_listed || !entry.options->serving.loads_on_startup) continue;
+    try {
+      registry->acquire(entry, [] { return false; });
+    } catch (const session::LoadFailure&) {
+      continue;  // The registry has logged the cause, and the other models are still served.
+    }
+  }
   if (catalog.names_models())
     log::info("{} model(s) on offer; each loads on first use",
               std::ranges::count_if(entries, &session::ModelEntry::is_listed));

@@ -21,7 +21,7 @@ constexpr Option kCacheOptions[] = {
      [](Config& c, const Argument&) { c.generation.cache_prompt = false; }},
     {"-cram --cache-ram", "MIB", kServe, "memory for reuse beyond that of -c (default: -1, half of what is spare)",
      [](Config& c, const Argument& a) { c.cache.memory_bytes = count_unless_fitted(a, kMiB); }},
-    {"-ctxcp --ctx-checkpoints --swa-checkpoints", "N", kServe,
+    {"-ctxcp -ctx-ckpt --ctx-checkpoints --swa-checkpoints", "N", kServe,
      "the most checkpoints of recurrent state, for all clients (default: -1, fitted)",
      [](Config& c, const Argument& a) { c.cache.checkpoints = count_unless_fitted(a, 1); }},
     {"--cache-dir", kFolder, kServe, "keep prompts on disk too, across restarts", set_folder},

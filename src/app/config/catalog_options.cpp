@@ -49,6 +49,8 @@ constexpr Option kCatalogOptions[] = {
      [](Config& c, const Argument& a) { c.catalog.idle_seconds = seconds_of(a); }},
     {"--enable-watchdog-idle --watchdog-idle", kOptionalBoolean, kServe, "with off, no model is unloaded for idleness",
      [](Config& c, const Argument& a) { c.catalog.unloads_idle = a.boolean(); }},
+    {"--load-on-startup", kOptionalBoolean, kServe, "load the model at the start, and not on first use",
+     [](Config& c, const Argument& a) { c.serving.loads_on_startup = a.boolean(); }},
     {"--pinned", kSwitch, kServe, "never unload the model to make room, or for idleness",
      [](Config& c, const Argument&) { c.catalog.is_pinned = true; }},
 };

@@ -85,6 +85,7 @@ Config defaults_for(const Syntax& syntax, std::span<const Setting> settings) {
   };
   const bool names_model = is_given([](const Option& option) { return option.has(kNamesModel); });
   if (names_model) config.source = {.token = config.source.token, .offline = config.source.offline};
+  config.source.is_only_read = (syntax.command & (kInspect | kTokenize)) != 0;
   if ((syntax.command & (kGenerating | kPerplexity)) == 0) return config;
   apply_environment(config, syntax.command, [&](const Option& option) {
     return (names_model && option.has(kNamesModel | kNamesFolder)) ||
@@ -99,7 +100,7 @@ CommandLine parse_command_line(const Syntax& syntax, std::span<const std::string
   std::vector<Setting> settings;
   bool takes_positional = !syntax.positional_flag.empty();
   while (!words.empty()) {
-    if (words[0] == "-h" || words[0] == "--help") return {.wants_help = true};
+    if (words[0] == "-h" || words[0] == "--help" || words[0] == "--usage") return {.wants_help = true};
     if (words[0].starts_with('-')) {
       settings.push_back(take_flag(syntax, words));
     } else if (std::exchange(takes_positional, false)) {

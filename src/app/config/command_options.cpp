@@ -36,6 +36,11 @@ constexpr Option kCommandOptions[] = {
      [](Config& c, const Argument&) { c.run.single_turn = true; }},
     {"-sys --system-prompt", "TEXT", kGenerating, "the system message, for a chat that has none",
      [](Config& c, const Argument& a) { c.chat.system_prompt = a.text; }},
+    {"-spf -sysf --system-prompt-file", kFile, kGenerating, "read --system-prompt from a file",
+     [](Config& c, const Argument& a) {
+       std::string& text = c.chat.system_prompt.emplace(a.file_text());
+       if (text.ends_with('\n')) text.pop_back();
+     }},
     {"-r --reverse-prompt --stop", "TEXT", kGenerating, "stop at this text",
      [](Config& c, const Argument& a) { c.generation.stop_strings.push_back(a.text); }, kRepeats},
     {"--no-display-prompt", kSwitch, kRun, "print only what is generated",
@@ -91,9 +96,20 @@ constexpr Option kCommandOptions[] = {
 
 constexpr Commands kLogging = kEveryCommand | kWholeProcess;
 
+void set_log_level(Config& config, const Argument& a) {
+  using log::Level;
+  constexpr std::array<std::string_view, 8> kNames{"trace",   "debug", "info", "warn",
+                                                   "warning", "error", "crit", "critical"};
+  constexpr std::array kLevels{Level::Debug, Level::Debug, Level::Info, Level::Warning, Level::Warning, Level::Error};
+  config.log_level = kLevels[std::min(a.choice(kNames), kLevels.size() - 1)];
+}
+
 constexpr Option kLogOptions[] = {
     {"-v --verbose --log-verbose", kSwitch, kLogging, "log more",
      [](Config& c, const Argument&) { c.log_level = log::Level::Debug; }},
+    {"--debug", kOptionalBoolean, kLogging, "the same as --verbose",
+     [](Config& c, const Argument& a) { c.log_level = a.boolean() ? log::Level::Debug : c.log_level; }},
+    {"--log-level", "debug|info|warn|error", kLogging, "-lv by name", set_log_level},
     {"-lv --verbosity --log-verbosity", "N", kLogging, "1 is errors, 2 warnings, 3 information (default) and 4 all",
      [](Config& c, const Argument& a) {
        c.log_level = static_cast<log::Level>(4 - std::clamp<size_t>(a.count(0), 1, 4));

@@ -4,7 +4,9 @@
 
 #include "app/config/config.h"
 #include "app/config/option_groups.h"
+#include "base/error.h"
 #include "base/sizes.h"
+#include "base/text.h"
 
 namespace tandem::config {
 namespace {
@@ -26,22 +28,46 @@ constexpr Option kModelOptions[] = {
      [](Config& c, const Argument& a) { c.source.token = a.text; }},
     {"--offline", kSwitch, kFetching, "use only what has been downloaded",
      [](Config& c, const Argument&) { c.source.offline = true; }},
-    {"--override-kv", "KEY=TYPE:VALUE", kOpening, "replace metadata; TYPE is int, float, bool or str",
+    {"-okv --override-kv", "KEY=TYPE:VALUE", kOpening, "replace metadata; TYPE is int, float, bool or str",
      [](Config& c, const Argument& a) {
        for (formats::Override& change : formats::parse_overrides(a.text)) c.overrides.push_back(std::move(change));
      },
      kRepeats},
+    {"--experts-per-token", "N", kComputing, "the routed experts that each token uses (default: the file's)",
+     [](Config& c, const Argument& a) { c.experts_used = a.integer(1); }},
 };
 
-ops::KvType kv_type(const Argument& a) { return static_cast<ops::KvType>(a.choice(ops::kKvTypeNames)); }
+ops::KvType kv_type(const Argument& a) {
+  if (const std::string name = to_lower(a.text); name == "q6_0" || name == "q8_kv")
+    fail<UsageError>("{} {} is refused: only ik_llama.cpp has that type. Use q8_0, the nearest", a.flag, a.text);
+  return static_cast<ops::KvType>(a.choice(ops::kKvTypeNames));
+}
+
+template <ops::KvType kType>
+void set_both_kv_types(Config& config, const Argument& a) {
+  if (a.boolean()) config.runner.kv_types = {kType, kType};
+}
+
+void set_load_mode(Config& config, const Argument& a) {
+  constexpr std::array<std::string_view, 6> kNames{"auto", "none", "mmap", "dio", "mlock", "mmap+mlock"};
+  config.cpu.locks_weights = kNames.at(a.choice(kNames)).ends_with("mlock");
+}
 
 constexpr Option kMemoryOptions[] = {
-    {"-c --ctx-size --context-size --cache-lens", "N", kWithContext,
+    {"-c --ctx-size --context-size --cache-lens --context-length", "N", kWithContext,
      "tokens of KV cache; 0 is the trained length (default: that, or what fits)",
      [](Config& c, const Argument& a) {
        const size_t tokens = a.count(0);
        c.wants_trained_context = tokens == 0;
        c.runner.memory.context = tokens == 0 ? std::nullopt : std::optional(tokens);
+     }},
+    {"--kv-unified-per-slot --max-total-tokens", "N", kServe, "the same as -c, unless that is smaller",
+     [](Config& c, const Argument& a) {
+       c.longest_context = a.count(0) == 0 ? std::nullopt : std::optional(a.count(1));
+     }},
+    {"--chunked-prefill-size", "N", kServe, "the same as -ub; -1 is its default",
+     [](Config& c, const Argument& a) {
+       if (a.integer(-1) > 0) c.runner.batch_rows = a.count(1, kLargestBatch);
      }},
     {"-ub --ubatch-size --chunk-size", "N", kComputing,
      "tokens in one forward pass (default: 512, or 2048 with experts)",
@@ -53,10 +79,12 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument& a) { c.runner.kv_types.keys = kv_type(a); }, kSweeps},
     {"-ctv --cache-type-v", "TYPE", kComputing, "the KV cache's type for values, from those of -ctk",
      [](Config& c, const Argument& a) { c.runner.kv_types.values = kv_type(a); }, kSweeps},
+    {"--cache-8bit", kOptionalBoolean, kServe, "the same as -ctk q8_0 -ctv q8_0", set_both_kv_types<ops::KvType::Q8_0>},
+    {"--cache-q4", kOptionalBoolean, kServe, "the same as -ctk q4_0 -ctv q4_0", set_both_kv_types<ops::KvType::Q4_0>},
     {"--force-cache-types", kSwitch, kComputing, "never keep keys as q8_0 in place of a turbo type",
      [](Config& c, const Argument&) { c.forces_kv_types = true; }},
-    {"--context-shift", kSwitch, kGenerating, "when the context is full, drop half of it and go on",
-     [](Config& c, const Argument&) { c.generation.shifts_context = true; }},
+    {"--context-shift", kOptionalBoolean, kGenerating, "when the context is full, drop half of it and go on",
+     [](Config& c, const Argument& a) { c.generation.shifts_context = a.boolean(); }},
     {"--no-context-shift", kSwitch, kGenerating, "stop when the context is full (the default)",
      [](Config& c, const Argument&) { c.generation.shifts_context = false; }},
     {"--keep", "N", kGenerating, "the prompt's first tokens, which a shift keeps; -1 is all (default: 0)",
@@ -80,6 +108,8 @@ constexpr Option kMemoryOptions[] = {
      [](Config& c, const Argument& a) { c.cpu.priority = static_cast<int>(a.integer(-1, 3)); }},
     {"--mlock", kSwitch, kComputing, "keep the weights out of swap",
      [](Config& c, const Argument&) { c.cpu.locks_weights = true; }},
+    {"-lm --load-mode", "MODE", kComputing, "mlock and mmap+mlock are --mlock; auto, none, mmap and dio do not lock",
+     set_load_mode},
     {"--max-memory", "MIB", kComputing, "plan as if no more memory than this were available",
      [](Config& c, const Argument& a) { c.runner.memory_limit = a.count(1) * kMiB; }},
     {"--no-mmap", kSwitch, kComputing, "refuse a model that does not fit in memory, and do not run it from the file",

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include <fmt/ranges.h>
 
 #include "app/config/option_groups.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/text_file.h"
+#include "base/sizes.h"
 #include "base/text.h"
 
 namespace tandem::config {
@@ -18,6 +21,23 @@ constexpr std::array<std::string_view, 5> kOffWords{"off", "no", "disabled", "fa
 
 bool is_among(std::string_view text, std::span<const std::string_view> words) {
   return std::ranges::find(words, to_lower(text)) != words.end();
+}
+
+bool is_value(std::string_view text, std::string_view wanted) {
+  if (wanted == "false") return is_among(text, kOffWords);
+  const std::optional<double> number = parse_real(text);
+  return number && (wanted == "negative" ? *number < 0 : number == parse_real(wanted));
+}
+
+/// Every spelling of every option. Commands may give one spelling different meanings.
+std::multimap<std::string_view, const Option*> index_options() {
+  std::multimap<std::string_view, const Option*> index;
+  for (const OptionGroup& group : option_groups()) {
+    for (const Option& option : group.options) {
+      for (const std::string_view name : split(option.names, ' ')) index.emplace(name, &option);
+    }
+  }
+  return index;
 }
 
 }  // namespace
@@ -59,6 +79,18 @@ bool Argument::boolean() const {
   return !is_among(text, kOffWords);
 }
 
+std::string Argument::file_text() const {
+  std::string contents = read_text_file(text, 16 * kMiB);
+  if (trim(contents).empty())
+    fail<UsageError>("{} {} is empty; fill the file, or leave the flag out", flag, quote(text));
+  size_t number = 0;
+  for (const std::string_view line : split(contents, '\n')) {
+    ++number;
+    if (valid_utf8(line) != line) fail("{}:{}: the text is not UTF-8; save the file as UTF-8", text, number);
+  }
+  return contents;
+}
+
 size_t Argument::choice(std::span<const std::string_view> names) const {
   const auto found = std::ranges::find(names, to_lower(text));
   if (found != names.end()) return static_cast<size_t>(found - names.begin());
@@ -93,9 +125,8 @@ void Option::apply_to(Config& config, const Argument& a) const {
   if (support == SupportLevel::Applied) return apply(config, a);
   if (support == SupportLevel::Unneeded) return log::info("{} is not needed here: {}", a.flag, help);
   if (support == SupportLevel::Warned) return log::warn("{} has no effect: {}", a.flag, help);
-  const std::optional<double> number = parse_real(a.text);
   for (const std::string_view harmless : split(harmless_values, ' ')) {
-    if (number && number == parse_real(harmless)) return log::info("{} is not needed here: it is always off", a.flag);
+    if (is_value(a.text, harmless)) return log::info("{} is not needed here: it is always off", a.flag);
   }
   refuse(a);
 }
@@ -105,10 +136,9 @@ void Option::refuse(const Argument& a) const {
 }
 
 const Option* find_option(std::string_view flag, Commands commands) {
-  for (const OptionGroup& group : option_groups()) {
-    for (const Option& option : group.options) {
-      if ((option.commands & commands) != 0 && std::ranges::count(split(option.names, ' '), flag) > 0) return &option;
-    }
+  static const auto index = index_options();
+  for (auto [entry, end] = index.equal_range(flag); entry != end; ++entry) {
+    if ((entry->second->commands & commands) != 0) return entry->second;
   }
   return nullptr;
 }

@@ -47,6 +47,8 @@ struct Argument {
   std::optional<size_t> layers() const;
   /// Reads on, off, true, false and the like. "auto" and no value count as on.
   bool boolean() const;
+  /// The text of the file that the value names. One that is empty, or is not Unicode, is an Error.
+  std::string file_text() const;
   /// The index in `names` of the value, whose case is ignored.
   size_t choice(std::span<const std::string_view> names) const;
 
@@ -104,7 +106,8 @@ struct Option {
   void (*apply)(Config&, const Argument&);
   Traits traits = 0;
   SupportLevel support = SupportLevel::Applied;
-  std::string_view harmless_values;  ///< Numbers with which a refused option changes nothing, and is accepted.
+  /// The values with which a refused option changes nothing, and is accepted: numbers, "false" or "negative".
+  std::string_view harmless_values;
 
   bool has(Traits any) const { return (traits & any) != 0; }
   bool takes_value() const { return value.kind != ValueKind::None; }

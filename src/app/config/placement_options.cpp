@@ -5,7 +5,7 @@
 
 #include "app/config/config.h"
 #include "app/config/option_groups.h"
-#include "base/os/file.h"
+#include "base/sizes.h"
 #include "base/text.h"
 #include "runtime/placement/rules.h"
 
@@ -50,7 +50,7 @@ void set_devices(Config& config, const Argument& a) {
 }
 
 void set_split_mode(Config& config, const Argument& a) {
-  const size_t mode = a.choice(std::array<std::string_view, 4>{"none", "layer", "row", "tensor"});
+  const size_t mode = a.choice(std::array<std::string_view, 6>{"none", "layer", "row", "tensor", "graph", "attn"});
   if (mode > 1) log::warn("{} {} is taken as layer, since no matrix is divided among GPUs", a.flag, a.text);
   options(config, a).uses_one_gpu = mode == 0;
 }
@@ -79,10 +79,10 @@ constexpr Option kPlacementOptions[] = {
      [](Config& c, const Argument& a) { add_rule(c, a, placement::HostExperts{SIZE_MAX}); }},
     {"-ncmoe --n-cpu-moe", "N", kComputing, "a rule that keeps the routed experts of the first N layers on the CPU",
      [](Config& c, const Argument& a) { add_rule(c, a, placement::HostExperts{a.count(0)}); }, kSweeps},
+    {"-ncffn --n-cpu-ffn", "N", kComputing, "a rule that keeps the dense FFN weights of the first N layers on the CPU",
+     [](Config& c, const Argument& a) { add_rule(c, a, placement::HostFeedForward{a.count(0)}); }, kSweeps},
     {"--optimize-config-path", kFile, kComputing, "the rules of a KTransformers file",
-     [](Config& c, const Argument& a) {
-       add_rule(c, a, placement::parse_rule_file(read_file(a.text, 4 * kMiB), a.text));
-     }},
+     [](Config& c, const Argument& a) { add_rule(c, a, placement::parse_rule_file(a.file_text(), a.text)); }},
     {"-ts --tensor-split", list_of("A,B"), kComputing, "each GPU's share of the layers (default: by free memory)",
      [](Config& c, const Argument& a) {
        std::vector<double>& shares = options(c, a).shares = {};
@@ -105,6 +105,10 @@ constexpr Option kPlacementOptions[] = {
      [](Config& c, const Argument& a) {
        std::vector<uint64_t>& margins = c.runner.placement.margins = {};
        for (const Argument& entry : entries(a)) margins.push_back(entry.count(0) * kMiB);
+     }},
+    {"--fit-margin --models-memory-margin", "MIB", kComputing, "the same as --fit-target; 0 is its default",
+     [](Config& c, const Argument& a) {
+       if (a.count(0) > 0) c.runner.placement.margins = {a.count(1) * kMiB};
      }},
     {"--no-expert-cache", kSwitch, kComputing, "keep no recently used experts in a GPU's spare memory",
      [](Config& c, const Argument&) { c.runner.placement.caches_experts = false; }},

@@ -109,7 +109,7 @@ constexpr Option kOptions[] = {
      [](Config& c, const Argument& a) { set(c, &Settings::min_p, a.real(0, 1)); }},
     {"--typical --typical-p", "P", kGenerating, "locally typical sampling (default: 1, off)",
      [](Config& c, const Argument& a) { set(c, &Settings::typical_p, a.real(0, 1)); }},
-    {"--repeat-penalty", "F", kGenerating, "1 is off (default: the file's, or 1)",
+    {"--repeat-penalty --repetition-penalty", "F", kGenerating, "1 is off (default: the file's, or 1)",
      [](Config& c, const Argument& a) { set(c, &Settings::repeat_penalty, a.real(1e-6, kLargest)); }},
     {"--repeat-last-n", "N", kGenerating, "the penalties' window; 0 is off, -1 everything (default: the file's, or 64)",
      [](Config& c, const Argument& a) { set(c, &Settings::repeat_last_n, a.integer(-1)); }},

@@ -3,15 +3,11 @@
 #include "app/config/config.h"
 #include "app/config/option_groups.h"
 #include "base/error.h"
-#include "base/os/file.h"
 #include "base/os/process.h"
-#include "base/sizes.h"
 #include "base/text.h"
 
 namespace tandem::config {
 namespace {
-
-constexpr uint64_t kMaxFileBytes = 16 * kMiB;
 
 /// Adds the entries of a list, without the space around them. It must have one, lest an unset shell variable turn
 /// off a key. The text is never shown.
@@ -25,7 +21,7 @@ void add_entries(std::vector<std::string>& entries, const Argument& a, char sepa
 }
 
 void add_key_file(std::vector<std::string>& keys, const Argument& a) {
-  add_entries(keys, {fmt::format("{} {}", a.flag, quote(a.text)), read_file(a.text, kMaxFileBytes)}, '\n');
+  add_entries(keys, {fmt::format("{} {}", a.flag, quote(a.text)), a.file_text()}, '\n');
 }
 
 /// LocalAI's "host:port", where no host is every interface.
@@ -81,7 +77,7 @@ constexpr Option kServerOptions[] = {
     {"--port", "N", kListening, "0 takes any free one (default: 8080)",
      [](Config& c, const Argument& a) { c.server.port = static_cast<uint16_t>(a.count(0, UINT16_MAX)); }},
     {"--address", "HOST:PORT", kListening, "--host and --port, as LocalAI spells them", set_address},
-    {"-np --parallel --max-batch-size", "N", kServe,
+    {"-np --parallel --max-batch-size --max-running-requests", "N", kServe,
      "requests that run at once, each with the whole context (default: 16)",
      [](Config& c, const Argument& a) {
        c.serving.parallel = a.integer(-1) < 0 ? session::ServingOptions().parallel : a.count(1, 256);
@@ -114,6 +110,8 @@ constexpr Option kServerOptions[] = {
      set_pooling},
     {"--webui --ui", kSwitch, kListening, "serve the web page at / (the default)",
      [](Config& c, const Argument&) { c.server.web_page = true; }},
+    {"--web", kOptionalBoolean, kListening, "--webui or --no-webui, as KTransformers spells them",
+     [](Config& c, const Argument& a) { c.server.web_page = a.boolean(); }},
     {"--no-webui --no-ui", kSwitch, kListening, "serve no web page",
      [](Config& c, const Argument&) { c.server.web_page = false; }},
     {"--slots", kSwitch, kServe, "serve /slots (the default)",
@@ -124,17 +122,17 @@ constexpr Option kServerOptions[] = {
     {"--grammar", "GBNF", kServe, "constrain replies to this grammar, unless the request names a format",
      [](Config& c, const Argument& a) { c.generation.grammar = a.text; }},
     {"--grammar-file", kFile, kServe, "read --grammar from a file",
-     [](Config& c, const Argument& a) { c.generation.grammar = read_file(a.text, kMaxFileBytes); }},
+     [](Config& c, const Argument& a) { c.generation.grammar = a.file_text(); }},
     {"-j --json-schema", kJson, kServe, "constrain replies to this schema, unless the request names a format",
      [](Config& c, const Argument& a) { c.generation.json_schema = a.text; }},
     {"-jf --json-schema-file", kFile, kServe, "read --json-schema from a file",
-     [](Config& c, const Argument& a) { c.generation.json_schema = read_file(a.text, kMaxFileBytes); }},
+     [](Config& c, const Argument& a) { c.generation.json_schema = a.file_text(); }},
 };
 
 constexpr Option kChatOptions[] = {
     {"--chat-template", "JINJA", kGenerating, "a template's text, or chatml (default: the model's own)", set_template},
     {"--chat-template-file", kFile, kGenerating, "read --chat-template from a file",
-     [](Config& c, const Argument& a) { c.chat.template_source = read_file(a.text, kMaxFileBytes); }},
+     [](Config& c, const Argument& a) { c.chat.template_source = a.file_text(); }},
     {"--chat-template-kwargs", kJson, kGenerating, "an object of variables for the template",
      [](Config& c, const Argument& a) { c.chat.template_kwargs = a.text; }},
     {"-rea --reasoning", kOptionalBoolean, kGenerating,
@@ -143,8 +141,14 @@ constexpr Option kChatOptions[] = {
      [](Config& c, const Argument&) { c.chat.thinking = true; }},
     {"--no-force-think", kSwitch, kGenerating, "the same as --reasoning auto",
      [](Config& c, const Argument&) { c.chat.thinking.reset(); }},
-    {"--reasoning-effort", "NAME", kServe, "the effort for requests that name none; none turns thinking off",
-     [](Config& c, const Argument& a) { c.chat.thinking_effort = a.text; }},
+    {"--reasoning-effort", "NAME", kServe,
+     "the effort for requests that name none; none turns thinking off, and default is the template's",
+     [](Config& c, const Argument& a) { c.chat.thinking_effort = a.text == "default" ? "" : a.text; }},
+    {"--reasoning-preserve", kOptionalBoolean, kGenerating,
+     "keep earlier turns' reasoning in the prompt, if the template can",
+     [](Config& c, const Argument& a) { c.chat.preserves_thinking = a.boolean(); }},
+    {"--no-reasoning-preserve", kSwitch, kGenerating, "the same as --reasoning-preserve off",
+     [](Config& c, const Argument&) { c.chat.preserves_thinking = false; }},
     {"--reasoning-budget", "N", kGenerating, "end the thinking after this many tokens (default: -1, no limit)",
      [](Config& c, const Argument& a) {
        c.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));

@@ -33,6 +33,18 @@ void apply(const HostExperts& rule, std::span<const std::string> tensors, Pins& 
   if (!matches) log::warn("--cpu-moe and --n-cpu-moe match no tensor, since this model has no experts");
 }
 
+void apply(const HostFeedForward& rule, std::span<const std::string> tensors, Pins& pins) {
+  bool matches = rule.layers == 0;
+  for (const std::string& tensor : tensors) {
+    const bool is_dense = tensor.ends_with(".ffn_gate.weight") || tensor.ends_with(".ffn_up.weight") ||
+                          tensor.ends_with(".ffn_down.weight");
+    if (!is_dense || layer_of(tensor) >= rule.layers) continue;
+    matches = true;
+    pins.try_emplace(tensor, Pin{kHost, "--n-cpu-ffn"});
+  }
+  if (!matches) log::warn("--n-cpu-ffn matches no tensor; for a model with experts, use --n-cpu-moe");
+}
+
 void apply(const RuleFile& file, std::span<const std::string> tensors, Pins& pins) {
   pins.merge(apply_module_rules(file, tensors));
 }

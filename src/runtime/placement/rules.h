@@ -20,6 +20,11 @@ struct HostExperts {
   size_t layers;
 };
 
+/// --n-cpu-ffn: keeps the dense feed-forward weights of the first `layers` layers on the host.
+struct HostFeedForward {
+  size_t layers;
+};
+
 /// One rule of a KTransformers rule file.
 struct ModuleRule {
   std::string origin;
@@ -30,7 +35,7 @@ struct ModuleRule {
 };
 
 using RuleFile = std::vector<ModuleRule>;
-using Rule = std::variant<TensorRule, HostExperts, RuleFile>;
+using Rule = std::variant<TensorRule, HostExperts, HostFeedForward, RuleFile>;
 
 /// The number of a device name such as "CPU" or "CUDA1", in any letter case.
 std::optional<size_t> parse_device(std::string_view name);

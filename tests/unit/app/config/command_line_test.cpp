@@ -44,6 +44,38 @@ TEST(CommandLine, SamplingFlagsChangeOnlyWhatTheyName) {
   EXPECT_EQ(settings.logit_bias[1].bias, 1.5F);
 }
 
+TEST(CommandLine, ReadsOtherServersSpellings) {
+  const Config config = parse(
+      "--max-running-requests 3 --chunked-prefill-size 64 --cache_q4 True --cache_8bit False --web False --log_level "
+      "WARN -lm mmap+mlock --context-shift on --fit-margin 2 -ctx-ckpt 5 --reasoning-effort default -ncffn 4",
+      kServe)[0];
+  EXPECT_EQ(config.serving.parallel, 3U);
+  EXPECT_EQ(config.runner.batch_rows, 64U);
+  EXPECT_EQ(config.runner.kv_types.values, ops::KvType::Q4_0);
+  EXPECT_FALSE(config.server.web_page);
+  EXPECT_EQ(config.log_level, log::Level::Warning);
+  EXPECT_TRUE(config.cpu.locks_weights);
+  EXPECT_TRUE(config.generation.shifts_context);
+  EXPECT_THAT(config.runner.placement.margins, testing::ElementsAre(2U << 20));
+  EXPECT_EQ(config.cache.checkpoints, 5U);
+  EXPECT_EQ(config.chat.thinking_effort, "");
+  EXPECT_EQ(std::get<placement::HostFeedForward>(config.gpu.rules.at(0)).layers, 4U);
+  EXPECT_FALSE(parse("--context-shift 0")[0].generation.shifts_context);
+}
+
+TEST(CommandLine, ReadsStagesOfSpeculation) {
+  using Source = session::SpeculationOptions::Source;
+  const Config config =
+      parse("--spec-type ngram_mod:n_max=64,n_min=8,ngram_size_n=3,mtp:n_max=2,n_min=1,p_min=0.5,lookahead")[0];
+  EXPECT_THAT(config.speculation.named, testing::ElementsAre(Source::Ngram, Source::Lookahead, Source::Mtp));
+  EXPECT_EQ(config.speculation.settings.most, 64U);
+  EXPECT_EQ(config.speculation.settings.least, 1U);
+  EXPECT_EQ(config.speculation.settings.least_confidence, 0.5);
+  EXPECT_FALSE(parse("-md head.gguf --spec-type draft-dflash")[0].speculation.names_draft_model());
+  EXPECT_THAT(error_in("--spec-type mpt:n_max=2"), mentions("--spec-type takes", "'mpt'"));
+  EXPECT_THAT(error_in("--spec-type mtp:n_max=two"), mentions("--spec-type n_max takes"));
+}
+
 TEST(CommandLine, BenchRunsEveryCombination) {
   const std::vector<Config> configs = parse("-t 1,2 -p 8,16 -ub 4 -ub 8 -p 32", kBench);
   ASSERT_EQ(configs.size(), 4U);
