@@ -59,7 +59,7 @@ class Registry::Ticket {
 };
 
 Registry::Registry(std::function<std::vector<ModelEntry>()> entries, RegistryOptions options)
-    : entries_(std::move(entries)), options_(options), sweeper_(&Registry::sweep, this) {}
+    : entries_(std::move(entries)), options_(std::move(options)), sweeper_(&Registry::sweep, this) {}
 
 Registry::Registry(const Options& options, cluster::Link* link)
     : options_{Mode::Permanent}, is_in_cluster_(link != nullptr) {
@@ -178,6 +178,10 @@ void Registry::load(Lock& lock, const ModelEntry& entry, const std::function<boo
     if (loaded == nullptr && fault.empty())
       evict(lock, *least_needed(), fmt::format("{} needs the room", quote(entry.names.front())), is_cancelled);
   }
+  if (loaded != nullptr && mode() == Mode::Single && options_.describe) {
+    described_revision_ = entry.revision;
+    description_ = options_.describe(*loaded->session);
+  }
   has_failed_to_load_ = !fault.empty();
   if (has_failed_to_load_) log::error("{} cannot be loaded: {}", quote(entry.names.front()), fault);
   for (Waiter& waiter : queue_) {
@@ -248,6 +252,11 @@ Registry::Handle Registry::peek_latest() {
     return std::pair(resident.is_leaving, resident.since_use.seconds());
   });
   return latest != residents_.end() && !latest->is_leaving ? make_handle(*latest, false) : nullptr;
+}
+
+std::optional<std::string> Registry::description(const ModelEntry& entry) {
+  const Lock lock(mutex_);
+  return entry.revision == described_revision_ ? description_ : std::nullopt;
 }
 
 bool Registry::has_failed_to_load() {

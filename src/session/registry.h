@@ -33,6 +33,8 @@ struct RegistryOptions {
   Mode mode = Mode::Many;
   size_t most_loaded = SIZE_MAX;
   uint64_t memory_limit = UINT64_MAX;  ///< Of the host's memory, for all models together.
+  /// In Single mode, called after each load. See Registry::description().
+  std::function<std::string(const Session&)> describe = {};
 };
 
 /// Loads models on demand, one at a time and in the order of asking, and evicts the least recently used to make room.
@@ -61,6 +63,8 @@ class Registry {
   Handle peek(const ModelEntry& entry);
   /// Peeks at the most recently used model.
   Handle peek_latest();
+  /// What RegistryOptions::describe said of this revision of the model, which may have been unloaded since.
+  std::optional<std::string> description(const ModelEntry& entry);
   /// Whether the latest attempt to load a model failed.
   bool has_failed_to_load();
   /// Returns once the model's requests have ended and its memory is free.
@@ -107,6 +111,8 @@ class Registry {
   std::list<Resident> residents_;
   std::list<Waiter> queue_;
   uint64_t host_budget_ = 0;
+  std::string described_revision_;
+  std::optional<std::string> description_;
   bool has_failed_to_load_ = false;
   bool stopping_ = false;
   std::thread sweeper_;

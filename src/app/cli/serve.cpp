@@ -6,6 +6,7 @@
 #include "app/cli/commands.h"
 #include "app/config/catalog.h"
 #include "app/server/api.h"
+#include "app/server/routes.h"
 #include "base/os/process.h"
 
 namespace tandem::cli {
@@ -80,7 +81,10 @@ std::unique_ptr<session::Registry> open_registry(const config::Config& config, c
   auto registry = std::make_unique<session::Registry>(
       [models = config::Catalog(config)]() mutable { return models.entries(); },
       session::RegistryOptions{catalog.names_models() ? Mode::Many : Mode::Single, catalog.most_loaded,
-                               config.runner.memory_limit.value_or(UINT64_MAX)});
+                               config.runner.memory_limit.value_or(UINT64_MAX),
+                               [web_page = config.server.web_page](const session::Session& loaded) {
+                                 return server::props_while_asleep(loaded, web_page);
+                               }});
   const std::vector<session::ModelEntry> entries = registry->entries();
   if (config.names_model()) registry->acquire(entries.front(), [] { return false; });
   for (const session::ModelEntry& entry : entries) {
@@ -104,7 +108,10 @@ void serve(const config::Config& config, cluster::Link* link) {
   const server::Options options{.access = {.api_keys = config::api_keys(config),
                                            .admin_keys = config.server.admin_keys,
                                            .shares_cache = config.server.shares_cache,
-                                           .cors_origins = config.server.cors_origins},
+                                           .cors_origins = config.server.cors_origins,
+                                           .cors_methods = config.server.cors_methods,
+                                           .cors_headers = config.server.cors_headers,
+                                           .cors_credentials = config.server.cors_credentials},
                                 .prefix = config.server.api_prefix,
                                 .web_page = config.server.web_page};
 

@@ -6,6 +6,7 @@
 #include "app/config/presets.h"
 #include "base/os/file.h"
 #include "base/text.h"
+#include "weights/hub/companions.h"
 #include "weights/hub/names.h"
 
 namespace tandem::config {
@@ -147,8 +148,16 @@ const std::vector<Catalog::Defined>& Catalog::models_of(const fs::path& path) {
   return file.models;
 }
 
+/// The folder is listed for every request, so a header is read only when its file has changed.
+bool Catalog::is_companion(const fs::path& gguf) {
+  ReadHeader& header = headers_[gguf];
+  if (std::string revision = revision_of(gguf); revision != header.revision)
+    header = {std::move(revision), hub::is_companion(gguf)};
+  return header.is_companion;
+}
+
 /// Adds the GGUF files of the folder. One that a config uses can be requested by its name, but is not listed.
-void Catalog::add_bare_files(std::vector<ModelEntry>& entries, const std::vector<Defined>& defined) const {
+void Catalog::add_bare_files(std::vector<ModelEntry>& entries, const std::vector<Defined>& defined) {
   const fs::path folder = defaults_.catalog.folder;
   std::set<fs::path> used;
   for (const Defined& model : defined) {
@@ -169,12 +178,16 @@ void Catalog::add_bare_files(std::vector<ModelEntry>& entries, const std::vector
     const bool is_listed = !used.contains(path.lexically_normal());
     entries.push_back(with_config({.names = std::move(names), .is_listed = is_listed}, std::move(config)));
   };
-  const std::vector<std::string> names = visible_names(folder);
-  for (const hub::GgufSet& set : hub::find_models(names)) {
+  const auto models_in = [&](const fs::path& parent) {
+    std::vector<hub::GgufSet> sets = hub::find_models(visible_names(parent));
+    std::erase_if(sets, [&](const hub::GgufSet& set) { return is_companion(parent / set.paths[0]); });
+    return sets;
+  };
+  for (const hub::GgufSet& set : models_in(folder)) {
     if (!set.paths.empty()) add({name_of_file(set.paths[0]), set.paths[0]}, folder / set.paths[0]);
   }
-  for (const std::string& name : names) {
-    const std::vector<hub::GgufSet> sets = hub::find_models(visible_names(folder / name));
+  for (const std::string& name : visible_names(folder)) {
+    const std::vector<hub::GgufSet> sets = models_in(folder / name);
     if (sets.size() == 1 && !sets[0].paths.empty()) add({name}, folder / name / sets[0].paths[0]);
   }
 }

@@ -29,6 +29,11 @@ class Catalog {
     FileRevisions inputs;
   };
 
+  struct ReadHeader {
+    std::string revision;
+    bool is_companion = false;
+  };
+
   struct ReadFile {
     std::string revision;
     std::vector<Defined> models;
@@ -37,11 +42,13 @@ class Catalog {
   const std::vector<Defined>& models_of(const std::filesystem::path& path);
   std::vector<Defined> read(const std::filesystem::path& path) const;
   Defined define(const yaml::Node& mapping, const std::filesystem::path& path) const;
-  void add_bare_files(std::vector<session::ModelEntry>& entries, const std::vector<Defined>& defined) const;
+  bool is_companion(const std::filesystem::path& gguf);
+  void add_bare_files(std::vector<session::ModelEntry>& entries, const std::vector<Defined>& defined);
 
   std::shared_ptr<const Config> flags_;
   Config defaults_;
   std::map<std::filesystem::path, ReadFile> files_;
+  std::map<std::filesystem::path, ReadHeader> headers_;
 };
 
 }  // namespace tandem::config

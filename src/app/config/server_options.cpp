@@ -50,11 +50,17 @@ void add_origins(Config& config, const Argument& a) {
   for (std::string& origin : origins) {
     if (origin.ends_with('/')) origin.pop_back();
     const size_t scheme = origin.find("://");
-    if (origin != "*" && (scheme == std::string::npos || origin.find_first_of("/*", scheme + 3) != std::string::npos)) {
-      a.reject("an origin such as https://example.org or http://localhost:3000, or *");
+    if (origin != "*" && origin != "localhost" &&
+        (scheme == std::string::npos || origin.find_first_of("/*", scheme + 3) != std::string::npos)) {
+      a.reject("an origin such as https://example.org or http://localhost:3000, localhost, or *");
     }
     config.server.cors_origins.push_back(std::move(origin));
   }
+}
+
+const std::string& header_list(const Argument& a) {
+  if (trim(a.text).empty() || printable(a.text) != a.text) a.reject("names with commas between them");
+  return a.text;
 }
 
 void set_template(Config& config, const Argument& a) {
@@ -101,8 +107,16 @@ constexpr Option kServerOptions[] = {
     {"--share-cache", kSwitch, kListening,
      "let keys reuse each other's prompts, and so learn what the others have sent",
      [](Config& c, const Argument&) { c.server.shares_cache = true; }},
-    {"--cors-origin", list_of("ORIGIN"), kListening, "let this site's pages use the server; * is every site",
-     add_origins},
+    {"--cors-origin --cors-origins", list_of("ORIGIN"), kListening,
+     "let this site's pages use the server; localhost is every local site, and * every site", add_origins},
+    {"--cors-methods", list_of("METHOD"), kListening, "the methods that a preflight allows (default: GET, POST)",
+     [](Config& c, const Argument& a) { c.server.cors_methods = header_list(a); }},
+    {"--cors-headers", list_of("NAME"), kListening, "the headers that a preflight allows (default: *, all)",
+     [](Config& c, const Argument& a) { c.server.cors_headers = header_list(a); }},
+    {"--cors-credentials", kOptionalBoolean, kListening, "let those pages send cookies and other credentials",
+     [](Config& c, const Argument& a) { c.server.cors_credentials = a.boolean(); }},
+    {"--no-cors-credentials", kSwitch, kListening, "the same as --cors-credentials off (the default)",
+     [](Config& c, const Argument&) { c.server.cors_credentials = false; }},
     {"--api-prefix", "/PREFIX", kListening, "serve every route, and the page, below this path", set_prefix},
     {"--embedding --embeddings", kSwitch, kServe, "serve /v1/embeddings too (default: if the file names a pooling)",
      [](Config& c, const Argument&) { c.serving.embeds = true; }},

@@ -16,6 +16,8 @@ struct ServerConfig {
   std::vector<std::string> admin_keys;
   bool shares_cache = false;
   std::vector<std::string> cors_origins;
+  std::string cors_methods, cors_headers;
+  bool cors_credentials = false;
   std::string api_prefix;
   bool web_page = true;
 };

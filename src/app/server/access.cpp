@@ -15,8 +15,17 @@ std::string_view without_scheme(std::string_view credentials) {
   return credentials.substr(std::min(credentials.find_first_not_of(' ', kScheme.size()), credentials.size()));
 }
 
+bool is_local_origin(std::string_view origin) {
+  if (!origin.starts_with("http://") && !origin.starts_with("https://")) return false;
+  std::string_view host = origin.substr(origin.find("//") + 2);
+  if (const size_t colon = host.rfind(':'); colon != host.npos && parse_integer(host.substr(colon + 1)))
+    host = host.substr(0, colon);
+  return host == "localhost" || host == "127.0.0.1" || host == "[::1]";
+}
+
 bool is_listed(const Access& access, std::string_view origin) {
   return std::ranges::any_of(access.cors_origins, [&](const std::string& allowed) {
+    if (allowed == "localhost") return is_local_origin(to_lower(origin));
     return allowed == "*" || to_lower(allowed) == to_lower(origin);
   });
 }
@@ -90,12 +99,16 @@ http::Headers cors_headers(const Access& access, const http::Request& request) {
   const auto origin = request.header("Origin");
   if (!origin || !is_listed(access, *origin)) return {};
   http::Headers headers{{"Access-Control-Allow-Origin", std::string(*origin)}, {"Vary", "Origin"}};
+  if (access.cors_credentials) headers.emplace_back("Access-Control-Allow-Credentials", "true");
   if (request.method != "OPTIONS") {
     headers.emplace_back("Access-Control-Expose-Headers", "*");
     return headers;
   }
-  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
-  headers.emplace_back("Access-Control-Allow-Headers", request.header("Access-Control-Request-Headers").value_or("*"));
+  headers.emplace_back("Access-Control-Allow-Methods", access.cors_methods.empty() ? "GET, POST" : access.cors_methods);
+  // Browsers do not let * stand for Authorization, so the names that were asked for are repeated.
+  const std::string asked(request.header("Access-Control-Request-Headers").value_or("*"));
+  const bool allows_all = access.cors_headers.empty() || access.cors_headers == "*";
+  headers.emplace_back("Access-Control-Allow-Headers", allows_all ? asked : access.cors_headers);
   headers.emplace_back("Access-Control-Allow-Private-Network", "true");
   headers.emplace_back("Access-Control-Max-Age", "600");
   return headers;

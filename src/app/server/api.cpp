@@ -53,7 +53,7 @@ constexpr std::array kRoutes{
     Route{"GET", "/readyz", get_health, Key::NotNeeded, get_registry_health},
     Route{"GET", "/models", get_models, Key::NotNeeded, get_registry_models},
     Route{"GET", "/models/", get_model, Key::NotNeeded, get_registry_model},
-    Route{"GET", "/props", get_props},
+    Route{"GET", "/props", get_props, Key::Needed, get_registry_props},
     monitoring_route<get_slots>("/slots"),
     monitoring_route<get_metrics>("/metrics"),
     monitoring_route<get_status>("/status"),

@@ -48,6 +48,16 @@ void get_registry_model(Registry& registry, Call& call) {
   call.reply(describe_entry(registry, registry.find(percent_decode(path.substr(path.find(kBefore) + kBefore.size())))));
 }
 
+/// Dashboards poll this, so it neither wakes a server's only model nor keeps it awake.
+void get_registry_props(Registry& registry, Call& call) {
+  if (registry.mode() == Registry::Mode::Single) {
+    const session::ModelEntry model = registry.find("");
+    if (const Registry::Handle session = registry.peek(model)) return get_props(*session, call);
+    if (const auto props = registry.description(model)) return call.reply(parse_json(*props, "/props"));
+  }
+  get_props(*use_model(registry, call), call);
+}
+
 void post_load(Registry& registry, Call& call) {
   use_model(registry, call);
   call.reply({{"success", true}});

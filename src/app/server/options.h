@@ -10,7 +10,10 @@ struct Access {
   std::vector<std::string> api_keys;
   std::vector<std::string> admin_keys;    ///< Further keys, which see every key's requests in the monitoring routes.
   bool shares_cache = false;              ///< All keys use the default cache namespace.
-  std::vector<std::string> cors_origins;  ///< Such as "https://example.org", or "*" for every site.
+  std::vector<std::string> cors_origins;  ///< Such as "https://example.org", "localhost" or "*".
+  std::string cors_methods;               ///< Empty: those of the routes.
+  std::string cors_headers;               ///< Empty or "*": those that a preflight asks for.
+  bool cors_credentials = false;
 
   bool needs_key() const { return !api_keys.empty() || !admin_keys.empty(); }
 };

@@ -34,6 +34,7 @@ void get_status(const session::Session& session, Call& call);
 void get_registry_health(Registry& registry, Call& call);
 void get_registry_models(Registry& registry, Call& call);
 void get_registry_model(Registry& registry, Call& call);
+void get_registry_props(Registry& registry, Call& call);
 void post_load(Registry& registry, Call& call);
 void post_unload(Registry& registry, Call& call);
 
@@ -48,6 +49,8 @@ Registry::Handle use_only_model(Registry& registry, Call& call);
 Json describe_model(const session::Session& session);
 /// The part of that entry that is known without loading the model.
 Json describe_model(const std::string& id, int64_t created);
+/// The body of /props for when the model has been unloaded for idleness.
+std::string props_while_asleep(const session::Session& session, bool web_page);
 /// The body of /v1/models.
 Json model_list(Json entries);
 

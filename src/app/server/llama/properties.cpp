@@ -18,6 +18,32 @@ std::string_view spelling(const session::Session& session, std::optional<Token> 
   return token ? session.tokenizer().piece(*token, true) : "";
 }
 
+Json describe_props(const session::Session& session, bool web_page, bool is_sleeping) {
+  const chat::Features features = session.chat().features();
+  return {
+      {"default_generation_settings",
+       {{"n_ctx", session.engine().context()},
+        {"params", describe_sampling(session.model().sampling, session.options().generation.max_tokens)}}},
+      {"total_slots", session.engine().runner().plan().sequences},
+      {"model_alias", session.id()},
+      {"model_path", session.model().gguf.path().string()},
+      {"chat_template", session.chat().template_source()},
+      {"chat_template_caps",
+       {{"supports_tools", features.tools},
+        {"supports_tool_calls", features.tools},
+        {"supports_parallel_tool_calls", features.parallel_calls},
+        {"supports_thinking", features.thinking}}},
+      {"modalities", {{"vision", false}, {"audio", false}}},
+      {"bos_token", spelling(session, session.tokenizer().bos())},
+      {"eos_token", spelling(session, session.tokenizer().eos())},
+      {"endpoint_slots", session.options().serving.slots},
+      {"endpoint_metrics", session.options().serving.metrics},
+      {"webui", web_page},
+      {"build_info", build_name()},
+      {"is_sleeping", is_sleeping},
+  };
+}
+
 }  // namespace
 
 /// An entry of /v1/models, with both OpenAI's fields and Anthropic's.
@@ -82,29 +108,11 @@ void get_models(const session::Session& session, Call& call) {
 void get_model(const session::Session& session, Call& call) { call.reply(describe_model(session)); }
 
 void get_props(const session::Session& session, Call& call) {
-  const chat::Features features = session.chat().features();
-  call.reply({
-      {"default_generation_settings",
-       {{"n_ctx", session.engine().context()},
-        {"params", describe_sampling(session.model().sampling, session.options().generation.max_tokens)}}},
-      {"total_slots", session.engine().runner().plan().sequences},
-      {"model_alias", session.id()},
-      {"model_path", session.model().gguf.path().string()},
-      {"chat_template", session.chat().template_source()},
-      {"chat_template_caps",
-       {{"supports_tools", features.tools},
-        {"supports_tool_calls", features.tools},
-        {"supports_parallel_tool_calls", features.parallel_calls},
-        {"supports_thinking", features.thinking}}},
-      {"modalities", {{"vision", false}, {"audio", false}}},
-      {"bos_token", spelling(session, session.tokenizer().bos())},
-      {"eos_token", spelling(session, session.tokenizer().eos())},
-      {"endpoint_slots", session.options().serving.slots},
-      {"endpoint_metrics", session.options().serving.metrics},
-      {"webui", call.server_options().web_page},
-      {"build_info", build_name()},
-      {"is_sleeping", false},
-  });
+  call.reply(describe_props(session, call.server_options().web_page, false));
+}
+
+std::string props_while_asleep(const session::Session& session, bool web_page) {
+  return to_text(describe_props(session, web_page, true));
 }
 
 }  // namespace tandem::server

@@ -111,5 +111,12 @@ TEST(Layers, AreCountedFromTheOutputAndSharedAsInLlamaCpp) {
   EXPECT_EQ(layers.device_of("token_embd.weight", {}), kHost);
 }
 
+TEST(HostFeedForward, PinsOnlyDenseWeightsOfTheFirstLayers) {
+  const std::vector<std::string> tensors{"blk.0.ffn_up.weight", "blk.0.ffn_up_exps.weight", "blk.1.ffn_down.weight"};
+  const Pins pins = apply_rules(std::vector<Rule>{HostFeedForward{1}}, tensors);
+  EXPECT_EQ(pins.size(), 1U);
+  EXPECT_EQ(pins.at("blk.0.ffn_up.weight").device, kHost);
+}
+
 }  // namespace
 }  // namespace tandem::placement
