@@ -32,7 +32,10 @@ Setting take_flag(const Syntax& syntax, std::span<const std::string_view>& words
   words = words.subspan(1);
   const size_t equals = word.starts_with("--") ? word.find('=') : std::string_view::npos;
   std::string flag(word.substr(0, equals));
-  if (flag.starts_with("--")) std::ranges::replace(flag, '_', '-');
+  if (flag.starts_with("--")) {
+    flag = to_lower(flag);
+    std::ranges::replace(flag, '_', '-');
+  }
   const Option* option = find_option(flag, syntax.command);
   if (option == nullptr) reject_flag(syntax, flag);
   // Refuse before reading on: some refused flags take two values, and the second would be reported as a stray word.

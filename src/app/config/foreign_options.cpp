@@ -77,7 +77,7 @@ constexpr Option kUnneededOptions[] = {
     unneeded("-lcs --lookup-cache-static -lcd --lookup-cache-dynamic --suffix-corpus", "FILE", kGenerating,
              "n-grams are looked up in the request's own text"),
     unneeded("-cmoed --cpu-moe-draft --spec-draft-cpu-moe", kSwitch, kGenerating, "-ngld places a draft model"),
-    unneeded("--spec-draft-n-ubatch --spec-draft-sampling -draft --draft-params", "VALUE", kGenerating,
+    unneeded("--spec-draft-n-ubatch --spec-draft-sampling --draft-params", "VALUE", kGenerating,
              "a draft model runs greedily, in small batches"),
     unneeded("--spec-default --spec-autotune", kSwitch, kGenerating, "speculation is on, and tunes itself"),
     unneeded("--image-min-tokens --image-max-tokens -mmdev --mmproj-device --mtmd-batch-max-tokens --video-fps "
@@ -116,7 +116,7 @@ constexpr Option kUnneededOptions[] = {
     unneeded("--max-gpu -grt --graph-reduce-type -gap --graph-attn-precision --tp --tp-size --tensor-parallel-size",
              "VALUE", kComputing, "no matrix is divided among GPUs; -dev chooses those that take layers"),
     unneeded("-mea --max-extra-alloc -gfm --gpu-fit-margin -wgt --worst-graph-tokens --mem-fraction-static "
-             "--utilization-percentage --memory-gpu-only --cpu-memory-size-GB --low-mem --gpu-split",
+             "--utilization-percentage --memory-gpu-only --cpu-memory-size-gb --low-mem --gpu-split",
              "VALUE", kComputing, "memory is planned; --fit-target and --max-memory limit it"),
     unneeded("-no-ooae --no-offload-only-active-experts --defer-experts --prefetch-experts", kSwitch, kComputing,
              "the memory plan decides when experts are read and sent to a GPU"),
