@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "text/chat/constraint.h"
 #include "text/chat/formats/chatml.h"
+#include "text/chat/lazy/lazy_constraint.h"
 #include "text/chat/prompt/prompter.h"
 #include "text/chat/reply/reply_syntax.h"
 
@@ -36,7 +37,7 @@ std::vector<Tool> callable_tools(const Conversation& conversation) {
   std::vector<Tool> tools;
   for (const Tool& tool : conversation.tools) {
     if (choice.kind != ToolChoice::Kind::None && (!named || tool.name == choice.name)) {
-      tools.push_back({.name = tool.name, .parameters = tool.parameters});
+      tools.push_back({.name = tool.name, .parameters = tool.parameters, .strict = tool.strict});
     }
   }
   if (tools.empty() && named) fail("tool_choice names {}, which is not in tools; declare it there", quote(choice.name));
@@ -46,13 +47,31 @@ std::vector<Tool> callable_tools(const Conversation& conversation) {
 
 std::optional<Grammar> answer_grammar(const Conversation& conversation, const ReplySyntax& syntax) {
   const bool call_only = must_call(conversation.tool_choice);
-  std::optional<Grammar> format = call_only ? std::nullopt : grammar_of(conversation.format);
+  std::optional<Grammar> format = call_only || !syntax.formatted ? std::nullopt : grammar_of(conversation.format);
   if (syntax.tools.empty() || (!call_only && !format)) return format;
   std::vector<grammar::Tool> tools;
   tools.reserve(syntax.tools.size());
   for (const Tool& tool : syntax.tools) tools.push_back({tool.name, tool.parameters});
   const Grammar calls = Grammar::from_tools(tools, syntax.format->framing, syntax.parallel_calls);
   return format ? Grammar::either(calls, *format) : calls;
+}
+
+/// Whether a GBNF grammar names the tag that ends the reasoning, and so describes the reasoning as well as the answer.
+bool spells_reasoning(std::string_view gbnf, std::string_view tag, const tokenizer::Tokenizer& tokenizer) {
+  const std::optional<Token> token = tokenizer.find(tag);
+  const std::string terminal = token ? fmt::format("<[{}]>", *token) : std::string(tag);
+  char closer = 0;  // Of the string, character class or comment that is open.
+  for (size_t i = 0; i < gbnf.size(); ++i) {
+    if (closer != '\n' && (gbnf.substr(i).starts_with(tag) || gbnf.substr(i).starts_with(terminal))) return true;
+    if (closer == 0) {
+      closer = gbnf[i] == '"' ? '"' : gbnf[i] == '[' ? ']' : gbnf[i] == '#' ? '\n' : '\0';
+    } else if (gbnf[i] == closer) {
+      closer = 0;
+    } else if (gbnf[i] == '\\' && closer != '\n') {
+      ++i;
+    }
+  }
+  return false;
 }
 
 bool is_builtin_name(const std::optional<std::string>& source) { return !source || *source == "chatml"; }
@@ -103,10 +122,21 @@ struct Chat::Impl {
     if (!rules.answer)
       return rules.thinking_budget ? make_constraint(format(), std::move(rules), tokenizer, nullptr) : nullptr;
     warnings.insert(warnings.end(), rules.answer->warnings().begin(), rules.answer->warnings().end());
-    std::unique_lock lock(vocabulary_mutex);
+    return make_constraint(format(), std::move(rules), tokenizer, &grammar_vocabulary());
+  }
+
+  /// Like constraint(), and `bound` applies from where `trigger` goes off.
+  std::unique_ptr<sampling::Constraint> lazy_constraint(Grammar bound, std::unique_ptr<Trigger> trigger,
+                                                        ReplyRules rules, std::vector<std::string>& warnings) {
+    warnings.insert(warnings.end(), bound.warnings().begin(), bound.warnings().end());
+    return make_lazy_constraint(std::move(bound), std::move(trigger), constraint(std::move(rules), warnings), tokenizer,
+                                grammar_vocabulary());
+  }
+
+  const grammar::Vocabulary& grammar_vocabulary() {
+    const std::lock_guard lock(vocabulary_mutex);
     if (!vocabulary) vocabulary = make_vocabulary(format(), tokenizer);
-    lock.unlock();
-    return make_constraint(format(), std::move(rules), tokenizer, &*vocabulary);
+    return *vocabulary;
   }
 
   const tokenizer::Tokenizer& tokenizer;
@@ -150,6 +180,7 @@ Prepared Chat::prepare(const Conversation& conversation) const {
       capabilities.takes_parallel_calls && conversation.tool_choice.kind != ToolChoice::Kind::Named;
   // A forced call comes after the prefill, whereas a formatted answer includes it.
   if (must_call(conversation.tool_choice)) built.answer_prefill.clear();
+  const OutputFormat& output = conversation.format;
   CodeTracker code;
   code.feed(built.start == ReplyStart::MidThinking ? built.reasoning_prefill : built.answer_prefill);
   ReplySyntax syntax{.format = capabilities.format,
@@ -157,7 +188,7 @@ Prepared Chat::prepare(const Conversation& conversation) const {
                      .reasoning_format = conversation.reasoning_format,
                      .tools = std::move(tools),
                      .parallel_calls = conversation.parallel_calls.value_or(usually_parallel),
-                     .formatted = conversation.format.kind != OutputFormat::Kind::Text,
+                     .formatted = output.kind != OutputFormat::Kind::Text && output.triggers.empty(),
                      .code = code};
 
   ReplyRules rules{.start = built.start,
@@ -168,7 +199,24 @@ Prepared Chat::prepare(const Conversation& conversation) const {
   if (!syntax.tools.empty()) {
     rules.calls = rules.answer ? ReasoningTracker::Calls::StartAnswer : ReasoningTracker::Calls::AreFree;
   }
-  auto constraint = impl_->constraint(std::move(rules), built.warnings);
+  if (rules.answer && !must_call(conversation.tool_choice) &&
+      spells_reasoning(output.gbnf, syntax.format->reasoning.close, impl_->tokenizer)) {
+    if (built.start == ReplyStart::MidThinking) rules.answer_prefill = built.reasoning_prefill;
+    rules.start = ReplyStart::MidAnswer;
+  }
+  const bool is_strict = !rules.answer && std::ranges::any_of(syntax.tools, &Tool::strict);
+  const bool is_lazy = !rules.answer && output.kind != OutputFormat::Kind::Text;
+  if (is_strict && is_lazy) fail("a lazy grammar cannot be combined with strict tools; leave one out");
+  std::unique_ptr<sampling::Constraint> constraint;
+  if (is_strict) {
+    constraint =
+        impl_->lazy_constraint(call_body_grammar(syntax), call_trigger(syntax), std::move(rules), built.warnings);
+  } else if (is_lazy) {
+    constraint =
+        impl_->lazy_constraint(*grammar_of(output), text_trigger(output.triggers), std::move(rules), built.warnings);
+  } else {
+    constraint = impl_->constraint(std::move(rules), built.warnings);
+  }
   return {.prompt = impl_->encode(built),
           .constraint = std::move(constraint),
           .visible_control_tokens = control_tags(impl_->format(), impl_->tokenizer),
@@ -178,7 +226,12 @@ Prepared Chat::prepare(const Conversation& conversation) const {
 
 Constrained Chat::constrain(const OutputFormat& format) const {
   Constrained result;
-  result.constraint = impl_->constraint({.answer = grammar_of(format)}, result.warnings);
+  std::optional<Grammar> bound = grammar_of(format);
+  if (bound && !format.triggers.empty()) {
+    result.constraint = impl_->lazy_constraint(std::move(*bound), text_trigger(format.triggers), {}, result.warnings);
+  } else {
+    result.constraint = impl_->constraint({.answer = std::move(bound)}, result.warnings);
+  }
   if (result.constraint) result.visible_control_tokens = control_tags(impl_->format(), impl_->tokenizer);
   return result;
 }

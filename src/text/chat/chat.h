@@ -61,7 +61,7 @@ class Chat {
 
   Prepared prepare(const Conversation& conversation) const;
 
-  /// The constraint of a raw completion, which applies from the first token.
+  /// The constraint of a raw completion, which applies from the first token, or from its trigger.
   Constrained constrain(const OutputFormat& format) const;
 
  private:

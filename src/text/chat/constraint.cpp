@@ -59,7 +59,7 @@ class ReplyConstraint : public sampling::Constraint {
 
   bool allows(Token token) override {
     if (tracker_.phase() == Phase::Answer) return !matcher_ || matcher_->allows(token);
-    if (forced_.empty() && is_over_budget()) forced_ = spell(format_.reasoning.close, tokenizer_);
+    if (forced_.empty() && is_over_budget()) forced_ = spell(tracker_.closing_text(), tokenizer_);
     if (!forced_.empty()) return token == forced_.front();
     if (!matcher_) return true;
 
@@ -113,7 +113,7 @@ class ReplyConstraint : public sampling::Constraint {
   /// After a token is rejected before the answer: closes the reasoning, finishes its opening tag or starts the answer.
   void move_on() {
     if (is_thinking()) {
-      forced_ = spell(format_.reasoning.close, tokenizer_);
+      forced_ = spell(tracker_.closing_text(), tokenizer_);
     } else if (tracker_.phase() == Phase::Opening && matcher_ && !matcher_->accept_text(tracker_.opening())) {
       forced_ = spell(format_.reasoning.open.substr(trim(tracker_.opening()).size()), tokenizer_);
     } else {

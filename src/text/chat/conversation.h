@@ -18,6 +18,8 @@ struct Tool {
   /// {"type": "function", "function": {...}} as the client sent it, since key order and extra keys reach the prompt.
   /// If null, it is built from the fields above.
   Json definition = {};
+  bool strict = false;    ///< Its arguments must fit `parameters`, even where the call is not required.
+  bool deferred = false;  ///< Left out of the template's list, since a message defines it once it is needed.
 };
 
 struct ToolChoice {
@@ -38,7 +40,7 @@ struct Thinking {
 /// Where reasoning goes, under llama.cpp's names.
 enum class ReasoningFormat {
   Auto,            ///< Reasoning events.
-  None,            ///< Text events, as the model wrote them.
+  None,            ///< Text events, between think tags.
   DeepSeek,        ///< The same as Auto.
   DeepSeekLegacy,  ///< Text events between think tags, and one Reasoning event when the thinking ends.
 };
@@ -46,12 +48,24 @@ enum class ReasoningFormat {
 /// From "auto", "none", "deepseek" or "deepseek-legacy". Anything else is an Error.
 ReasoningFormat parse_reasoning_format(std::string_view name);
 
+/// Text that starts a lazy grammar, which then applies from the start of that text.
+struct GrammarTrigger {
+  /// A pattern is a regular expression, whose first group that is not empty marks the start. A FullPattern must match
+  /// the whole output.
+  enum class Kind { Word, Pattern, FullPattern };
+
+  Kind kind = Kind::Word;
+  std::string text;
+};
+
 struct OutputFormat {
   enum class Kind { Text, JsonObject, JsonSchema, Gbnf };
 
   Kind kind = Kind::Text;
   Json schema = {};       ///< For JsonSchema.
   std::string gbnf = {};  ///< For Gbnf.
+  /// With any, the grammar is lazy: output is free until one of these appears.
+  std::vector<GrammarTrigger> triggers = {};
 };
 
 /// A chat request, in the form to which every API's adapter converts.

@@ -1,5 +1,7 @@
 #include "text/grammar/json_pointer.h"
 
+#include <vector>
+
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -21,6 +23,21 @@ const Json* child(const Json& parent, std::string_view step) {
   return found == parent.end() ? nullptr : &*found;
 }
 
+/// The outermost object within `root` that has the string `label` under `key`.
+const Json* find_labelled(const Json& root, const std::string& key, const std::string& label, Budget& budget) {
+  std::vector<const Json*> queue{&root};
+  for (size_t i = 0; i < queue.size(); ++i) {
+    const Json& node = *queue[i];
+    budget.spend(1 + node.size());
+    const Json& value = member(node, key);
+    if (value.is_string() && value.get_ref<const std::string&>() == label) return &node;
+    for (const Json& inner : node) {
+      if (inner.is_structured()) queue.push_back(&inner);
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 const Json& member(const Json& object, const std::string& key) {
@@ -32,11 +49,14 @@ const Json& member(const Json& object, const std::string& key) {
 const Json* follow_reference(const Json& document, std::string_view reference, Budget& budget) {
   budget.spend(reference.size() / 8 + document.size() / 8);
   const size_t hash = std::min(reference.find('#'), reference.size());
-  if (hash > 0 && member(document, "$id") != std::string(reference.substr(0, hash))) return nullptr;
+  const std::string id(reference.substr(0, hash));
+  const Json* found = id.empty() ? &document : find_labelled(document, "$id", id, budget);
   const std::string pointer = percent_decode(reference.substr(std::min(hash + 1, reference.size())));
-  if (pointer.empty()) return &document;
-  if (pointer[0] != '/') return nullptr;
-  const Json* found = &document;
+  if (found == nullptr || pointer.empty()) return found;
+  if (pointer[0] != '/') {
+    const Json* anchored = find_labelled(*found, "$anchor", pointer, budget);
+    return anchored != nullptr ? anchored : find_labelled(*found, "$id", "#" + pointer, budget);  // As in draft 7.
+  }
   for (const std::string_view step : split(std::string_view(pointer).substr(1), '/')) {
     budget.spend(found->size() / 8);
     found = child(*found, step);

@@ -4,9 +4,17 @@
 
 namespace tandem::chat {
 
+inline constexpr grammar::ParameterFraming kQwenParameterFraming{"<parameter=", ">\n", "\n</parameter>\n"};
+
 inline constexpr CallNotation kQwenNotations[] = {
-    {.body = {"{", "}"}, .resembles_prose = true, .reader = json_call_reader},
-    {.body = {"<function=", "</function>"}, .parameter = {"<parameter=", "</parameter>"}, .reader = xml_call_reader}};
+    {.body = {"{", "}"},
+     .resembles_prose = true,
+     .framing = {"{\"name\": ", ", \"arguments\": ", "}"},
+     .reader = json_call_reader},
+    {.body = {"<function=", "</function>"},
+     .parameter = {"<parameter=", "</parameter>"},
+     .framing = {"<function=", ">\n", "</function>", kQwenParameterFraming},
+     .reader = xml_call_reader}};
 
 /// Qwen2.5, Qwen3 and the built-in ChatML template.
 inline constexpr ReplyFormat kQwenJson{.signature = "",

@@ -4,9 +4,8 @@
 
 namespace tandem::chat {
 
-inline constexpr grammar::CallFraming kQwenXmlFraming{
-    "<tool_call>\n<function=", ">\n", "</function>\n</tool_call>",
-    grammar::ParameterFraming{"<parameter=", ">\n", "\n</parameter>\n"}};
+inline constexpr grammar::CallFraming kQwenXmlFraming{"<tool_call>\n<function=", ">\n", "</function>\n</tool_call>",
+                                                      kQwenParameterFraming};
 
 /// Qwen3-Coder, Qwen3.5 and later.
 inline constexpr ReplyFormat kQwenXml{.signature = "<function=pq7tool>",

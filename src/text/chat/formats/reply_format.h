@@ -32,6 +32,7 @@ struct CallNotation {
   Tags parameter = {};  ///< Around each argument, where the arguments are not JSON.
   /// Whether `body.open` also occurs in prose, so that it cannot start a call without a call tag.
   bool resembles_prose = false;
+  grammar::CallFraming framing;  ///< The one spelling that the body of a strict tool's call takes.
   /// Makes a reader for input at `body.open`. A call that is not `tagged` must name a declared tool.
   std::unique_ptr<CallReader> (*reader)(const ReplySyntax& syntax, const CallNotation& notation, bool tagged);
 };

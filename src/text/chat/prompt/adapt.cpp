@@ -1,12 +1,18 @@
 #include "text/chat/prompt/adapt.h"
 
 #include <algorithm>
+#include <list>
+#include <span>
 #include <utility>
 
 #include "base/text.h"
+#include "text/chat/formats/qwen_json.h"
 
 namespace tandem::chat {
 namespace {
+
+/// How many calls a result's id is compared with, which keeps the time linear.
+constexpr size_t kCallsSearched = 256;
 
 // Qwen's templates drop all reasoning before the last user's turn, which would change cached tokens, unless that turn
 // looks like a tool's result. U+FDD0 is a noncharacter, and tells these wrappers from real ones.
@@ -32,24 +38,49 @@ void fit_content(Message& message, const Capabilities& capabilities) {
   if (!fits) message.content = message.text();
 }
 
+void add_paragraph(Message& message, std::string_view text) {
+  if (!std::holds_alternative<std::string>(message.content)) message.content = message.text();
+  std::get<std::string>(message.content).append("\n\n").append(text);
+}
+
+/// A call in Qwen's JSON, which the parser reads from any model.
+std::string call_as_text(const std::string& name, std::string_view arguments) {
+  const grammar::CallFraming& framing = kQwenJson.framing;
+  return fmt::format("{}{}{}{}{}", framing.before_name, to_text(name), framing.after_name,
+                     trim(arguments).empty() ? "{}" : arguments, framing.after_arguments);
+}
+
+std::string describe_tools(const Json& tools) {
+  std::string text = "You can call these tools:\n<tools>\n";
+  for (const Json& tool : tools) text.append(to_text(tool)).append("\n");
+  return text + "</tools>\nWrite each call like this:\n" + call_as_text("NAME", R"({"KEY": "VALUE"})");
+}
+
 void write_calls_as_text(Message& message) {
   std::string text = message.text();
   for (const ToolCall& call : std::exchange(message.tool_calls, {})) {
-    text += fmt::format("{}Tool call: {} {}", text.empty() ? "" : "\n", call.name, call.arguments);
+    text.append(text.empty() ? "" : "\n").append(call_as_text(call.name, call.arguments));
   }
   message.content = std::move(text);
 }
 
 class Adapter {
  public:
-  Adapter(const Capabilities& capabilities, const ShowsRole& shows, std::vector<std::string>& warnings)
-      : capabilities_(capabilities), shows_(shows), warnings_(warnings) {}
+  Adapter(const Capabilities& capabilities, bool ends_with_user, const ShowsRole& shows,
+          std::vector<std::string>& warnings)
+      : capabilities_(capabilities),
+        first_system_(capabilities.system_needs_final_user && !ends_with_user ? Handling::Dropped
+                                                                              : capabilities.first_system),
+        shows_(shows),
+        warnings_(warnings) {}
 
   void add(Message message) {
     if (has_media(message)) {
       warn_once(warnings_, "this model reads only text, so a placeholder stands for each image or other attachment");
     }
     if (message.role == "tool") return add_result(std::move(message));
+    release_calls();
+    if (turn_of(message) == Turn::Call) return add_calls(std::move(message));
     if (message.role == "system") return add_instructions(std::move(message));
     if (message.role == "user" || message.role == "assistant" || shows_(message.role, messages_.empty())) {
       return keep(std::move(message));
@@ -58,35 +89,65 @@ class Adapter {
     keep(as_user_turn(message));
   }
 
-  std::vector<Message> take() { return std::move(messages_); }
+  std::vector<Message> take() {
+    release_calls();
+    return std::move(messages_);
+  }
 
  private:
   void keep(Message message) {
+    has_other_turns_ = has_other_turns_ || turn_of(message) != Turn::System;
     fit_content(message, capabilities_);
     messages_.push_back(std::move(message));
   }
 
+  void add_calls(Message message) {
+    if (!capabilities_.shows_calls) {
+      write_calls_as_text(message);
+      return keep(std::move(message));
+    }
+    if (capabilities_.drops_text_beside_calls && !trim(message.text()).empty()) {
+      keep({.role = "assistant", .content = std::exchange(message.content, std::string())});
+    }
+    if (!capabilities_.drops_later_calls) return keep(std::move(message));
+    for (ToolCall& call : std::exchange(message.tool_calls, {})) held_calls_.push_back(std::move(call));
+    caller_ = std::move(message);
+  }
+
+  /// Gives a held call a message of its own. The first one carries the text that came with the calls.
+  void release_call(std::list<ToolCall>::iterator call) {
+    caller_.tool_calls.push_back(std::move(*call));
+    held_calls_.erase(call);
+    keep(std::exchange(caller_, Message{.role = "assistant", .content = ""}));
+  }
+
+  void release_calls() {
+    while (!held_calls_.empty()) release_call(held_calls_.begin());
+  }
+
   void add_result(Message message) {
+    if (!held_calls_.empty()) {
+      const auto reach =
+          std::next(held_calls_.begin(), static_cast<ptrdiff_t>(std::min(held_calls_.size(), kCallsSearched)));
+      const auto call = std::ranges::find(held_calls_.begin(), reach, message.tool_call_id, &ToolCall::id);
+      release_call(call == reach ? held_calls_.begin() : call);
+    }
     if (capabilities_.shows_results) return keep(std::move(message));
     if (!messages_.empty() && turn_of(messages_.back()) == Turn::Call) write_calls_as_text(messages_.back());
     keep(as_user_turn(message));
   }
 
   void add_instructions(Message message) {
-    const Handling handling = messages_.empty() ? capabilities_.first_system : capabilities_.later_system;
-    // The template accepts this conversation, so its prompt must stay the one that transformers gives.
-    const bool left_to_template = handling != Handling::Refused && message.role == "system";
-    if (left_to_template && handling == Handling::Dropped) {
-      warn_once(warnings_, "the chat template leaves out a system message; put its text in another message");
+    const bool is_leading = !has_other_turns_;
+    const Handling handling = messages_.empty() ? first_system_ : capabilities_.later_system;
+    // A system message that the template moves is left to it, so that the prompt stays the one that transformers gives.
+    const bool is_system = std::exchange(message.role, "system") == "system";
+    const bool is_second = is_system && is_leading && messages_.size() == 1 && capabilities_.shows_two_leading_systems;
+    if (handling == Handling::Shown || (handling == Handling::Moved && is_system) || is_second) {
+      return keep(std::move(message));
     }
-    message.role = "system";
-    if (handling == Handling::Shown || left_to_template) return keep(std::move(message));
+    if (is_leading && !messages_.empty()) return add_paragraph(messages_.back(), message.text());
 
-    if (messages_.size() == 1 && turn_of(messages_[0]) == Turn::System) {
-      if (!std::holds_alternative<std::string>(messages_[0].content)) messages_[0].content = messages_[0].text();
-      std::get<std::string>(messages_[0].content) += "\n\n" + message.text();
-      return;
-    }
     Message turn = as_user_turn(message);
     if (capabilities_.wrapping_keeps_reasoning) {
       turn.content = fmt::format("{}{}{}", wrapper_start(*capabilities_.format), trim(turn.text()),
@@ -96,9 +157,13 @@ class Adapter {
   }
 
   const Capabilities& capabilities_;
+  Handling first_system_;
   const ShowsRole& shows_;
   std::vector<std::string>& warnings_;
   std::vector<Message> messages_;
+  std::list<ToolCall> held_calls_;  ///< Each waits for its result, where the template shows one call in a message.
+  Message caller_;
+  bool has_other_turns_ = false;  ///< Besides system messages.
 };
 
 }  // namespace
@@ -107,10 +172,20 @@ Message as_user_turn(const Message& message) {
   return {.role = "user", .content = fmt::format("[{}]\n{}", message.role, message.text())};
 }
 
-std::vector<Message> adapt(const std::vector<Message>& messages, const Capabilities& capabilities,
-                           const ShowsRole& shows, std::vector<std::string>& warnings) {
-  Adapter adapter(capabilities, shows, warnings);
-  for (const Message& message : messages) adapter.add(message);
+std::vector<Message> adapt(const std::vector<Message>& messages, const Json& unshown_tools,
+                           const Capabilities& capabilities, const ShowsRole& shows,
+                           std::vector<std::string>& warnings) {
+  Adapter adapter(capabilities, turn_of(messages.back()) == Turn::User, shows, warnings);
+  std::span<const Message> rest = messages;
+  if (!unshown_tools.empty()) {
+    Message system{.role = "system", .content = describe_tools(unshown_tools)};
+    if (turn_of(rest.front()) == Turn::System) {
+      system.content = fmt::format("{}\n\n{}", rest.front().text(), system.text());
+      rest = rest.subspan(1);
+    }
+    adapter.add(std::move(system));
+  }
+  for (const Message& message : rest) adapter.add(message);
   return adapter.take();
 }
 

@@ -12,9 +12,11 @@ namespace tandem::chat {
 using ShowsRole = std::function<bool(const std::string& role, bool first)>;
 
 /// Rewrites the messages that the template is known to refuse, drop or mangle. A message's rewriting depends only on
-/// those before it, so a growing conversation keeps its cached prefix.
-std::vector<Message> adapt(const std::vector<Message>& messages, const Capabilities& capabilities,
-                           const ShowsRole& shows, std::vector<std::string>& warnings);
+/// those before it, so a growing conversation keeps its cached prefix. `unshown_tools` is null, or a list of tools that
+/// the template would leave out, to be described in the system message.
+std::vector<Message> adapt(const std::vector<Message>& messages, const Json& unshown_tools,
+                           const Capabilities& capabilities, const ShowsRole& shows,
+                           std::vector<std::string>& warnings);
 
 /// Removes from a prompt the result tags in which adapt() wrapped late system messages.
 void remove_wrappers(jinja::Rendered& prompt, const ReplyFormat& format);

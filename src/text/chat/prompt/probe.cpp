@@ -45,7 +45,9 @@ Turn turn_of(const Message& message) {
 }
 
 Probe::Probe(jinja::Template source, Variables variables)
-    : source_(std::move(source)), variables_(std::move(variables)) {}
+    : source_(std::move(source)), variables_(std::move(variables)) {
+  variables_.trusted.erase("reasoning_effort");  // The template may refuse this level, and with it every probe.
+}
 
 std::optional<std::string> Probe::render(std::vector<Message> messages, bool with_tools) const {
   TemplateInput input{.messages = std::move(messages)};
@@ -99,18 +101,50 @@ ContentForms Probe::content_forms(Turn kind) const {
           .list = is_sound(list, with(std::string(kMark) + kSecondMark))};
 }
 
+void Probe::probe_system(Capabilities& capabilities) const {
+  capabilities.first_system = handling("system", true);
+  capabilities.later_system = handling("system", false);
+  if (!has(render({turn("system", kMark), turn("user", "Hello.")}), kMark)) return;
+
+  const Message first = turn("system", kMark), second = turn("system", kSecondMark);
+  const Message user = turn("user", "Hello."), assistant = turn("assistant", "Yes.");
+  const auto shows_both = [&](std::vector<Message> messages) {
+    const auto text = render(std::move(messages));
+    return has(text, kMark) && has(text, kSecondMark);
+  };
+  capabilities.shows_two_leading_systems = shows_both({first, second, user});
+  // Some templates keep one system message, wherever it stands.
+  if (!shows_both({first, user, assistant, second, user})) capabilities.later_system = Handling::Dropped;
+  const auto answered = render({first, user, assistant});
+  capabilities.system_needs_final_user = answered && !has(answered, kMark);
+}
+
+bool Probe::takes_effort(std::string_view effort) const {
+  Probe probe = *this;
+  probe.variables_.untrusted["reasoning_effort"] = std::string(effort);
+  probe.variables_.untrusted["enable_thinking"] = effort != "none";
+  return probe.render({turn("user", "Hello.")}).has_value();
+}
+
 void Probe::probe_tools(Capabilities& capabilities) const {
   const Message user = turn("user", "Hello.");
   capabilities.shows_tools = has(render({user}, true), kToolName);
 
   const auto step = render({user, call(), result(kMark)}, true);
+  capabilities.shows_calls = has(step, "Pq7value");
   capabilities.shows_results = has(step, kMark);
   capabilities.format = &find_reply_format(step.value_or(""));
 
   Message calls = call();
   calls.tool_calls.push_back({kCallId, kSecondMark, "{}"});
   const auto parallel = render({user, calls, result("One."), result("Two.")}, true);
-  capabilities.takes_parallel_calls = has(parallel, kSecondMark) || !has(step, "Pq7value");
+  capabilities.takes_parallel_calls = has(parallel, kSecondMark) || !capabilities.shows_calls;
+  capabilities.drops_later_calls = parallel && !capabilities.takes_parallel_calls;
+
+  Message speaker = call();
+  speaker.content = kMark;
+  const auto spoken = render({user, speaker, result("Done.")}, true);
+  capabilities.drops_text_beside_calls = spoken && !has(spoken, kMark);
 }
 
 bool Probe::wrapping_keeps_reasoning(const Tags& wrapper) const {
@@ -123,7 +157,9 @@ bool Probe::wrapping_keeps_reasoning(const Tags& wrapper) const {
 }
 
 Capabilities Probe::capabilities() const {
-  Capabilities capabilities{.first_system = handling("system", true), .later_system = handling("system", false)};
+  Capabilities capabilities;
+  probe_system(capabilities);
+  for (size_t i = 0; i < kEfforts.size(); ++i) capabilities.takes_effort[i] = takes_effort(kEfforts[i]);
   for (size_t kind = 0; kind < capabilities.content.size(); ++kind) {
     capabilities.content[kind] = content_forms(static_cast<Turn>(kind));
   }

@@ -23,13 +23,22 @@ struct ContentForms {
   bool list = false;
 };
 
+/// The levels of reasoning effort that APIs name, in ascending order.
+inline constexpr std::array<std::string_view, 7> kEfforts{"none", "minimal", "low", "medium", "high", "xhigh", "max"};
+
 /// What a template can do, as found by rendering small conversations.
 struct Capabilities {
   Handling first_system = Handling::Shown;
   Handling later_system = Handling::Shown;
+  bool shows_two_leading_systems = false;
+  bool system_needs_final_user = false;  ///< The system message is shown only if the user's turn is the last.
+  std::array<bool, kEfforts.size()> takes_effort = {};
   std::array<ContentForms, 5> content = {};  ///< By Turn.
 
   bool shows_tools = false;
+  bool shows_calls = false;
+  bool drops_text_beside_calls = false;
+  bool drops_later_calls = false;  ///< It accepts several calls in a message, and shows only the first.
   bool shows_results = false;
   bool takes_parallel_calls = false;
   const ReplyFormat* format = nullptr;
@@ -52,7 +61,9 @@ class Probe {
   /// Renders a test conversation, or returns nothing if the template throws.
   std::optional<std::string> render(std::vector<Message> messages, bool with_tools = false) const;
   ContentForms content_forms(Turn kind) const;
+  void probe_system(Capabilities& capabilities) const;
   void probe_tools(Capabilities& capabilities) const;
+  bool takes_effort(std::string_view effort) const;
   bool wrapping_keeps_reasoning(const Tags& wrapper) const;
 
   jinja::Template source_;

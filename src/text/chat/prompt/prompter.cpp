@@ -1,5 +1,6 @@
 #include "text/chat/prompt/prompter.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/text.h"
@@ -18,6 +19,17 @@ const Json& value_of(const Variables& variables, const char* name) {
   static const Json undefined;
   if (variables.untrusted.contains(name)) return variables.untrusted[name];
   return variables.trusted.contains(name) ? variables.trusted[name] : undefined;
+}
+
+/// The level nearest to `effort` that the template takes, and of two the higher. An unknown word stays as it is.
+std::string_view nearest_effort(std::string_view effort, const Capabilities& capabilities) {
+  const auto asked = static_cast<size_t>(std::ranges::find(kEfforts, effort) - kEfforts.begin());
+  for (size_t distance = 0; asked < kEfforts.size() && distance < kEfforts.size(); ++distance) {
+    const size_t above = asked + distance;
+    if (above < kEfforts.size() && capabilities.takes_effort[above]) return kEfforts[above];
+    if (distance < asked && capabilities.takes_effort[asked - distance]) return kEfforts[asked - distance];
+  }
+  return effort;
 }
 
 void add_literal(jinja::Rendered& prompt, std::string_view text) {
@@ -71,6 +83,10 @@ Variables Prompter::variables_for(const Conversation& conversation) const {
     const bool is_token = item.key().ends_with("_token") && item.value().is_string();
     (is_token ? variables.trusted : variables.untrusted)[item.key()] = item.value();
   }
+  if (const Json& effort = value_of(variables, "reasoning_effort"); effort.is_string()) {
+    std::string level(nearest_effort(effort.get_ref<const std::string&>(), capabilities_));
+    variables.untrusted["reasoning_effort"] = std::move(level);
+  }
   if (value_of(variables, "enable_thinking").is_string()) {
     fail("enable_thinking is a string, which templates take for true; give true or false without quotes");
   }
@@ -88,13 +104,15 @@ TemplateInput Prompter::input_for(const Conversation& conversation, std::vector<
     const Handling handling = probe_.handling(role, first);
     return shown[{role, first}] = handling == Handling::Shown || handling == Handling::Moved;
   };
-  TemplateInput input{.messages = adapt(conversation.messages, capabilities_, shows, warnings),
-                      .add_generation_prompt = conversation.add_generation_prompt};
+  TemplateInput input{.add_generation_prompt = conversation.add_generation_prompt};
   if (conversation.empty_tool_list) input.tools = Json::array();
-  for (const Tool& tool : conversation.tools) input.tools.push_back(definition_of(tool));
-  if (!conversation.tools.empty() && !capabilities_.shows_tools) {
-    warnings.emplace_back("the chat template does not show tools to the model; give another with --chat-template-file");
+  // Templates explain how to call only if they have a tool to list.
+  const bool lists_all = std::ranges::all_of(conversation.tools, &Tool::deferred);
+  for (const Tool& tool : conversation.tools) {
+    if (lists_all || !tool.deferred) input.tools.push_back(definition_of(tool));
   }
+  const Json unshown_tools = capabilities_.shows_tools ? Json() : input.tools;
+  input.messages = adapt(conversation.messages, unshown_tools, capabilities_, shows, warnings);
   return input;
 }
 

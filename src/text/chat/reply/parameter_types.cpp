@@ -11,6 +11,7 @@ using grammar::member;
 
 /// Bounds both the time and the depth, since references may form cycles.
 constexpr int kMaxVisits = 256;
+constexpr size_t kMaxReferenceSteps = 1'000'000;
 
 unsigned type_of_value(const Json& value) {
   if (value.is_string()) return Types::String;
@@ -77,18 +78,19 @@ class Walk {
   }
 
   /// What the $ref of `schema` points to. If nothing, the result is no object.
-  const Json& target(const Json& schema) const {
+  const Json& target(const Json& schema) {
     const Json& reference = member(schema, "$ref");
     if (!reference.is_string()) return reference;
-    const auto& path = reference.get_ref<const std::string&>();
     try {
-      return path.starts_with('#') ? root_.at(Json::json_pointer(path.substr(1))) : reference;
-    } catch (const Json::exception&) {
+      const Json* found = grammar::follow_reference(root_, reference.get_ref<const std::string&>(), budget_);
+      return found != nullptr ? *found : reference;
+    } catch (const Error&) {
       return reference;
     }
   }
 
   const Json& root_;
+  grammar::Budget budget_{kMaxReferenceSteps, "the schema is too large"};
   int visits_ = 0;
 };
 

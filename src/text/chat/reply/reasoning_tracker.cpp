@@ -32,6 +32,10 @@ ReasoningTracker::ReasoningTracker(const ReplyFormat& format, ReplyStart start, 
 
 bool ReasoningTracker::in_character() const { return utf8_complete_prefix(recent_) < recent_.size(); }
 
+std::string ReasoningTracker::closing_text() const {
+  return std::string(recent_.ends_with('`') ? "\n" : "").append(format_->reasoning.close);
+}
+
 std::optional<std::string> ReasoningTracker::feed(std::string_view piece) {
   for (const char byte : piece) step(byte);
   if (phase_ != Phase::Answer) return std::nullopt;
@@ -39,6 +43,7 @@ std::optional<std::string> ReasoningTracker::feed(std::string_view piece) {
 }
 
 void ReasoningTracker::step(char byte) {
+  if (std::exchange(may_be_quoted_, false) && byte == '`') phase_ = Phase::Thinking;
   recent_ += byte;
   const auto enter = [&](Phase phase) {
     phase_ = phase;
@@ -62,7 +67,7 @@ void ReasoningTracker::step(char byte) {
     case Phase::InCall:
     case Phase::AfterCall:
     case Phase::Thinking:
-      if (recent_.ends_with(format_->reasoning.close)) return enter(Phase::Gap);
+      if (recent_.ends_with(format_->reasoning.close)) return close();
       if (phase_ == Phase::InCall && recent_.ends_with(format_->call.close)) return enter(Phase::AfterCall);
       if (phase_ != Phase::InCall) think();
       if (phase_ != Phase::Answer && recent_.size() > kRecentBytes) {
@@ -70,6 +75,13 @@ void ReasoningTracker::step(char byte) {
         recent_.erase(0, 1);
       }
   }
+}
+
+/// As for the parser, a closing tag between backticks is only being talked about. The next byte tells.
+void ReasoningTracker::close() {
+  may_be_quoted_ = std::string_view(recent_).substr(0, recent_.size() - format_->reasoning.close.size()).ends_with('`');
+  code_.feed(std::exchange(recent_, {}));
+  phase_ = Phase::Gap;
 }
 
 void ReasoningTracker::think() {

@@ -39,19 +39,24 @@ class ReasoningTracker {
   /// Whether the reasoning ends inside a UTF-8 character.
   bool in_character() const;
 
+  /// The text that ends the reasoning here, whatever follows it.
+  std::string closing_text() const;
+
   /// Reads a token's text. Once the answer has begun, returns its first text.
   std::optional<std::string> feed(std::string_view piece);
 
  private:
   void step(char byte);
   void think();
+  void close();
   bool is_example(size_t tag) const;
 
   const ReplyFormat* format_;
   Phase phase_;
   Calls calls_;
   std::string recent_;
-  CodeTracker code_;  ///< Has read the reasoning before `recent_`.
+  bool may_be_quoted_ = false;  ///< The text ends with a backtick and the closing tag.
+  CodeTracker code_;            ///< Has read the reasoning before `recent_`.
 };
 
 }  // namespace tandem::chat

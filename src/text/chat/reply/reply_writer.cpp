@@ -12,7 +12,7 @@ ReplyWriter::ReplyWriter(const ReplySyntax& syntax)
       parallel_calls_(syntax.parallel_calls) {
   if (syntax.start == ReplyStart::MidThinking) last_ = Last::Reasoning;
   if (syntax.start == ReplyStart::Thinking || syntax.start == ReplyStart::AfterThinking) last_ = Last::ReasoningTag;
-  if (syntax.start == ReplyStart::Thinking && reasoning_at_end_) owed_tag_ = std::string(opening_tag_) + '\n';
+  if (syntax.start == ReplyStart::Thinking && reasoning_inline_) owed_tag_ = std::string(opening_tag_) + '\n';
 }
 
 void ReplyWriter::reasoning_tag(std::string_view tag) {

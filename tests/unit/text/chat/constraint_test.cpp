@@ -165,6 +165,76 @@ TEST_P(Constraints, GoOnFromAPrefill) {
   EXPECT_THAT(error_of([&] { reply("chatml", ""); }), mentions("'n'", "format"));
 }
 
+TEST_P(Constraints, TakeNoQuotedClosingTagForTheEndOfTheReasoning) {
+  conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "yes")"};
+  Message message = reply(kOpensThinking, "The `</think>` tag.</think>no");
+  EXPECT_EQ(message.reasoning, "The `</think>` tag.");
+  EXPECT_EQ(message.text(), "yes");
+  message = reply(kOpensThinking, "Run `ls`</think>no");
+  EXPECT_EQ(message.reasoning, "Run `ls`");
+  EXPECT_EQ(message.text(), "yes");
+}
+
+TEST_P(Constraints, BindTheReasoningIfTheGrammarSpellsIt) {
+  conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "Aim." "</think>" "yes")"};
+  EXPECT_EQ(reply(kOpensThinking, "Well.").reasoning, "Aim.");
+  conversation.format.gbnf = R"(root ::= "yes" # after </think>)";
+  EXPECT_EQ(reply(kOpensThinking, "Well.").reasoning, "Well.");
+}
+
+TEST_P(Constraints, HoldAStrictToolToItsSchemaHoweverItIsCalled) {
+  declare_tools();
+  conversation.tools[1].strict = true;
+  const std::string json = R"({"name": "lamp", "arguments": {"wrong": 1}})";
+  const std::string xml = "<function=lamp>\n<parameter=wrong>\n1\n</parameter>\n</function>";
+  for (const auto& [source, script] : std::vector<std::pair<const char*, std::string>>{
+           {"chatml", "So.\n<tool_call>\n" + json + "\n</tool_call>"},
+           {"chatml", R"(<tool_call>{"name": "lamp", "arguments": {}}</tool_call>)"},
+           {"chatml", "So. " + xml},
+           {kOpensThinking, "Hm.</think><tool_call>\n" + xml + "\n</tool_call>"},
+           {kLlama, R"({"type": "function", "name":"lamp", "parameters": {"wrong": 1}})"}}) {
+    const Message message = reply(source, script);
+    ASSERT_EQ(message.tool_calls.size(), 1) << script;
+    const Json arguments = Json::parse(message.tool_calls[0].arguments);
+    EXPECT_TRUE(arguments.size() == 1 && arguments.at("on").is_boolean()) << script;
+  }
+}
+
+TEST_P(Constraints, LeaveAllButTheCallsOfStrictToolsFree) {
+  declare_tools();
+  conversation.tools[1].strict = true;
+  const auto call = [](const char* name, const char* arguments) {
+    return fmt::format("<tool_call>\n{{\"name\": \"{}\", \"arguments\": {}}}\n</tool_call>", name, arguments);
+  };
+  for (const std::string& text : {std::string("A <tool_call> tag.\n{\"name\": \"Ann\"}"),
+                                  "```\n" + call("lamp", "{}") + "\n```", "`" + call("lamp", "{}") + "`"}) {
+    EXPECT_EQ(reply("chatml", text).text(), text);
+  }
+  conversation.parallel_calls = true;
+  Message message = reply("chatml", call("lamp", R"({"on":true})") + call("clock", R"({"any":1})") + "Done.");
+  EXPECT_THAT(message.tool_calls,
+              testing::ElementsAre(ToolCall{"", "lamp", R"({"on":true})"}, ToolCall{"", "clock", R"({"any":1})"}));
+  EXPECT_EQ(message.text(), "Done.");
+  message = reply("chatml", call("clock", "{}") + call("lamp", "{}"));
+  ASSERT_EQ(message.tool_calls.size(), 2);
+  EXPECT_TRUE(Json::parse(message.tool_calls[1].arguments).contains("on"));
+}
+
+TEST_P(Constraints, ApplyALazyGrammarFromItsTrigger) {
+  using enum GrammarTrigger::Kind;
+  conversation.format = {.kind = OutputFormat::Kind::Gbnf, .gbnf = R"(root ::= "A: yes")"};
+  for (const GrammarTrigger& trigger : {GrammarTrigger{Word, "A:"}, GrammarTrigger{Pattern, R"(\. (A:))"},
+                                        GrammarTrigger{FullPattern, R"([\s\S]*?(A:).*)"}}) {
+    conversation.format.triggers = {{Word, "never"}, trigger};
+    EXPECT_EQ(reply("chatml", "A thought. A: no").text(), "A thought. A: yes") << trigger.text;
+    EXPECT_EQ(reply("chatml", "A thought.").text(), "A thought.") << trigger.text;
+  }
+  conversation.format.triggers = {{Word, "B:"}};
+  EXPECT_THAT(reply("chatml", "B: no").text(), testing::Not(mentions("B:")));
+  conversation.format.triggers = {{Pattern, "("}};
+  EXPECT_THAT(error_of([&] { reply("chatml", ""); }), mentions("'('", "malformed"));
+}
+
 TEST_P(Constraints, BindARawCompletionFromItsStart) {
   const Chat chat("chatml", tokenizer);
   const Constrained raw = chat.constrain({.kind = OutputFormat::Kind::JsonObject});

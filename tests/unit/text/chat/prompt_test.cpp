@@ -90,12 +90,57 @@ TEST_F(Prompts, KeepALateDeveloperMessageFromBeingMovedToTheTop) {
   EXPECT_EQ(history({hello, turn("system", "A")}, gathering), "A;Hi;");
 }
 
+TEST_F(Prompts, KeepASystemMessageThatTheTemplateSkips) {
+  const char* first_only =
+      "{% for m in messages if m.role != 'system' or m == messages[0] %}{{ m.content }};{% endfor %}";
+  EXPECT_EQ(history({turn("system", "A"), turn("system", "B"), hello, turn("system", "C")}, first_only),
+            "A\n\nB;Hi;[system]\nC;");
+  const char* never = "{% for m in messages if m.role != 'system' %}{{ m.content }};{% endfor %}";
+  EXPECT_EQ(history({turn("system", "A"), hello}, never), "[system]\nA;Hi;");
+  const char* last_only = R"({{ (messages | selectattr('role', 'eq', 'system') | list or [{}])[-1].content }}
+{%- for m in messages if m.role != 'system' %};{{ m.content }}{% endfor %})";
+  EXPECT_EQ(history({turn("system", "A"), hello, turn("system", "B")}, last_only), "A;Hi;[system]\nB");
+}
+
+TEST_F(Prompts, DescribeToolsThatTheTemplateSkips) {
+  const Conversation conversation{
+      .messages = {turn("system", "A"), hello},
+      .tools = {{"f", "Listed."}, {.name = "g", .description = "Later.", .deferred = true}}};
+  for (const char* source : {kStrict, "chatml"}) {
+    EXPECT_THAT(render(source, conversation), mentions("Listed.", "<tool_call>"));
+    EXPECT_THAT(render(source, conversation), testing::Not(mentions("Later.")));
+  }
+  EXPECT_THAT(render(kStrict, conversation), testing::StartsWith("<system>A\n\nYou can call"));
+}
+
+TEST_F(Prompts, KeepCallsAndTextThatTheTemplateSkips) {
+  const char* one_call = R"({% for m in messages %}
+{{- m.tool_calls[0].function.name ~ m.tool_calls[0].function.arguments if m.tool_calls else m.content }};{% endfor %})";
+  Message calls = call_turn("{}", "Both.");
+  calls.tool_calls.push_back({"call_2", "g", "{}"});
+  const Message second{.role = "tool", .content = "2", .tool_call_id = "call_2"};
+  EXPECT_EQ(history({hello, calls, second, turn("tool", "1")}, one_call), "Hi;Both.;g{};2;f{};1;");
+  EXPECT_EQ(history({hello, calls, hello}, one_call), "Hi;Both.;f{};g{};Hi;");
+}
+
+TEST_F(Prompts, AskForTheNearestEffortThatTheTemplateTakes) {
+  const char* source = R"({% if reasoning_effort | default('low') not in ['low', 'medium', 'xhigh'] %}
+{{ raise_exception('bad effort') }}{% endif %}{{ reasoning_effort }})";
+  for (const auto& [asked, given] : {std::pair{"minimal", "low"}, std::pair{"medium", "medium"},
+                                     std::pair{"high", "xhigh"}, std::pair{"max", "xhigh"}}) {
+    EXPECT_EQ(render(source, {.messages = {hello}, .thinking = {.effort = asked}}), given);
+    EXPECT_EQ(Chat(source, tokenizer, {{"reasoning_effort", asked}}).render({{hello}}).text, given);
+  }
+  EXPECT_THAT(error_of([&] { render(source, {.messages = {hello}, .thinking = {.effort = "hihg"}}); }),
+              mentions("bad effort"));
+}
+
 TEST_F(Prompts, RepairWhatTheTemplateRefuses) {
   EXPECT_EQ(history({turn("system", "A")}), "<system>A;<user>;");
   const char* alternating = R"({% for m in messages %}{% if m.role != loop.cycle('user', 'assistant') %}
 {{ raise_exception('alternate') }}{% endif %}{{ m.content }};{% endfor %})";
   EXPECT_EQ(history({turn("system", "A"), hello, call_turn(), turn("tool", "1"), hello}, alternating),
-            "[system]\nA\n\nHi;Tool call: f {};[tool]\n1\n\nHi;");
+            "[system]\nA\n\nHi;<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>;[tool]\n1\n\nHi;");
   EXPECT_EQ(history({turn("assistant", "A"), turn("assistant", "B"), hello}, alternating), ";A\n\nB;Hi;");
 
   Message two_calls = call_turn();
@@ -191,7 +236,18 @@ TEST_F(Prompts, EqualThoseOfTransformers) {
     for (const Json& tool : request.value("tools", Json::array())) conversation.tools.push_back({.definition = tool});
     const Chat chat(read_file(*folder / "templates" / item["template"].get<std::string>()), tokenizer,
                     {{"bos_token", item["bos_token"]}, {"eos_token", item["eos_token"]}});
-    if (item.contains("prompt")) {
+    // Where transformers loses content, the prompt has to differ.
+    std::vector<std::string> lost;
+    const auto note = [&](const std::string& text) {
+      if (item.value("prompt", text).find(text) == std::string::npos) lost.push_back(text);
+    };
+    if (item["name"].get<std::string>().ends_with("late-system")) note("Switch to French.");
+    if (item["name"] == "gpt-oss/parallel-calls") note(R"({"city": "東京")");
+    for (const Tool& tool : conversation.tools)
+      note(tool.definition["function"].value("description", "").substr(0, 12));
+    if (!lost.empty()) {
+      for (const std::string& text : lost) EXPECT_THAT(chat.render(conversation).text, mentions(text));
+    } else if (item.contains("prompt")) {
       EXPECT_EQ(chat.render(conversation).text, item["prompt"].get<std::string>());
     } else if (item["name"].get<std::string>().ends_with("late-system")) {
       EXPECT_THAT(chat.render(conversation).text, mentions("Switch to French."));
@@ -208,14 +264,22 @@ TEST_F(Prompts, CarryAnAgentsHistoryThroughEveryRealTemplate) {
   const Conversation conversation{
       .messages = {turn("system", parts("Mark0")), turn("developer", "Mark1"), turn("user", parts("Mark2")),
                    turn("user", "Mark3"), call_turn("{\"cut"), turn("tool", parts("Mark4")), turn("developer", "Mark5"),
-                   turn("assistant", nullptr), turn("tool", "Mark6"), turn("critic", "Mark7"), turn("user", "Mark8")},
-      .tools = {{.name = "f"}}};
-  for (const auto& file : std::filesystem::directory_iterator(*folder / "templates")) {
+                   turn("assistant", nullptr), turn("tool", "Mark6"), turn("critic", "Mark7"), turn("system", "Mark8"),
+                   turn("user", "Mark9")},
+      .tools = {{.name = "f", .description = "MarkTool"}}};
+  for (const auto& file : std::filesystem::recursive_directory_iterator(*folder / "templates")) {
     if (file.path().extension() != ".jinja") continue;
     SCOPED_TRACE(file.path().filename());
     const Chat chat(read_file(file.path()), tokenizer);
     const std::string prompt = chat.render(conversation).text;
-    for (int mark = 0; mark <= 8; ++mark) EXPECT_THAT(prompt, mentions("Mark" + std::to_string(mark)));
+    EXPECT_THAT(prompt, mentions("MarkTool"));
+    const Message result{.role = "tool", .content = "Mark3", .tool_call_id = "call_1"};
+    EXPECT_THAT(
+        chat.render({.messages = {turn("system", "Mark0"), hello, call_turn(R"({"a": "Mark1"})", "Mark2"), result},
+                     .tools = conversation.tools})
+            .text,
+        mentions("Mark0", "Mark1", "Mark2", "Mark3"));
+    for (int mark = 0; mark <= 9; ++mark) EXPECT_THAT(prompt, mentions("Mark" + std::to_string(mark)));
     for (const char* sign : {"None", "'text'", "\xEF\xB7\x90"}) EXPECT_THAT(prompt, testing::Not(mentions(sign)));
     EXPECT_EQ(error_of([&] { chat.render({.messages = {turn("system", "A")}, .tools = conversation.tools}); }), "");
   }

@@ -76,6 +76,21 @@ TEST(ReplyParser, FollowsTheReasoningFormat) {
       "<think>\na\n</think>(a)\n\nb");
 }
 
+TEST(ReplyParser, GivesInlineReasoningTheOpeningTagThatThePromptHolds) {
+  EXPECT_EQ(parse("a\n</think>\n\nb", {.start = ReplyStart::Thinking, .reasoning_format = ReasoningFormat::None}),
+            "<think>\na\n</think>\n\nb");
+}
+
+TEST(ReplyParser, TypesAParameterThroughAnyKindOfReference) {
+  for (const char* reference : {"#/$defs/a%20b", "urn:tool#/$defs/a%20b", "#word", "urn:part", "#old"}) {
+    Json schema = Json::parse(R"({"$id": "urn:tool", "$defs": {"a b": {"$anchor": "word", "type": "string"},
+        "c": {"$id": "urn:part", "type": "string"}, "d": {"$id": "#old", "type": "string"}}})");
+    schema["properties"]["s"]["$ref"] = reference;
+    EXPECT_EQ(parse(xml(parameter("s", "12")), {.tools = {{.name = "f", .parameters = schema}}}), R"([f {"s":"12"}])")
+        << reference;
+  }
+}
+
 TEST(ReplyParser, TellsACallThatEndsReasoningFromAPlannedOne) {
   const ReplySyntax thinking = with_tools(ReplyStart::Thinking);
   const std::string call = xml(parameter("s", "x"));
