@@ -8,6 +8,9 @@ namespace {
 using Format = chat::OutputFormat::Kind;
 using Choice = chat::ToolChoice::Kind;
 
+constexpr size_t kMaxGrammarTriggers = 64;
+constexpr size_t kMaxGrammarTriggerBytes = 4096;
+
 /// Reads a boolean, a word or an object, as clients variously send under "thinking", "think" and "reasoning".
 void read_thinking_switch(const Field& field, chat::Thinking& thinking) {
   if (!field) return;
@@ -61,12 +64,57 @@ chat::OutputFormat read_response_format(const Field& format) {
   return schema ? schema_format(schema) : chat::OutputFormat{Format::JsonObject};
 }
 
-/// The text of a part that wraps other text: Anthropic's text documents and search results.
-std::optional<std::string> wrapped_text(const std::string& type, const Field& part) {
-  if (type == "document" && part["source"]["type"].json() == "text") return part["source"]["data"].string();
-  const Field content = type == "document" ? part["source"]["content"] : part["content"];
-  if (!content || (type != "document" && type != "search_result")) return std::nullopt;
-  return chat::Message{.content = read_content(content)}.text();
+/// Reads llama-server's triggers, whose types are 0 for a token, 1 for a word, 2 for a pattern and 3 for a full one.
+std::vector<chat::GrammarTrigger> read_triggers(const Field& list, const tokenizer::Tokenizer& tokenizer) {
+  using Kind = chat::GrammarTrigger::Kind;
+  std::vector<chat::GrammarTrigger> triggers;
+  for (const Field& item : list.items(kMaxGrammarTriggers)) {
+    const int64_t type = item["type"].integer_or(1, 0, 3);
+    std::string text;
+    if (type == 0 && item["token"]) {
+      text = tokenizer.piece(static_cast<Token>(item["token"].integer(0, static_cast<int64_t>(tokenizer.size()) - 1)),
+                             true);
+    } else {
+      text = item["value"].or_else(item["word"]).string();
+    }
+    if (text.empty() || text.size() > kMaxGrammarTriggerBytes) {
+      item.reject(fmt::format("must have from 1 to {} bytes of text", kMaxGrammarTriggerBytes));
+    }
+    triggers.push_back({type == 3 ? Kind::FullPattern : type == 2 ? Kind::Pattern : Kind::Word, std::move(text)});
+  }
+  if (triggers.empty()) list.reject("is empty, so the lazy grammar would never apply; give a trigger");
+  return triggers;
+}
+
+/// Adds a line for each field that says what a document or a search result is.
+void add_labels(const Field& part, std::initializer_list<const char*> keys, std::vector<chat::Part>& parts) {
+  for (const char* key : keys) {
+    if (const std::string text = part[key].string_or(""); !text.empty()) {
+      parts.push_back({.text = fmt::format("{}: {}", key, text)});
+    }
+  }
+}
+
+void add_parts(const Field& content, std::vector<chat::Part>& parts) {
+  if (!content) return;
+  for (const Field& part : content.is_array() ? content.items() : std::vector{content}) add_part(part, parts);
+}
+
+void add_document(const Field& document, std::vector<chat::Part>& parts) {
+  add_labels(document, {"title", "context"}, parts);
+  const Field source = document["source"];
+  if (source["type"].json() == "text") return add_part(source["data"], parts);
+  if (source["content"]) return add_parts(source["content"], parts);
+  parts.push_back({chat::Part::Kind::Media, "document"});
+}
+
+void erase_opaque_members(Json& value) {
+  if (value.is_object()) {
+    if (value.contains("type") && value["type"] == "base64") value.erase("data");
+    for (const char* key : {"cache_control", "encrypted_content", "encrypted_stdout"}) value.erase(key);
+  }
+  if (!value.is_structured()) return;
+  for (Json& inner : value) erase_opaque_members(inner);
 }
 
 }  // namespace
@@ -105,14 +153,18 @@ chat::OutputFormat read_output_format(const session::Session& session, const Fie
     formats.push_back({.kind = Format::Gbnf, .gbnf = std::move(gbnf)});
   }
   if (formats.size() > 1) body.reject("has more than one of a response format, json_schema and grammar; give one");
-  if (!formats.empty()) return std::move(formats.front());
-  return shape || body["grammar"] ? chat::OutputFormat() : session.default_format();
+  if (formats.empty()) formats.push_back(shape || body["grammar"] ? chat::OutputFormat() : session.default_format());
+  if (body["grammar_lazy"].boolean_or(false) && formats.front().kind != Format::Text) {
+    formats.front().triggers = read_triggers(body["grammar_triggers"], session.tokenizer());
+  }
+  return std::move(formats.front());
 }
 
 chat::ToolChoice read_tool_choice(const Field& field) {
   if (!field) return {};
   if (!field.is_string()) {
-    if (const Field name = field["function"]["name"].or_else(field["name"])) return {Choice::Named, name.string()};
+    if (const Field name = field["function"].or_else(field["custom"]).or_else(field)["name"])
+      return {Choice::Named, name.string()};
   }
   const std::string& word = (field.is_string() ? field : field["type"]).string();
   if (word == "auto") return {Choice::Auto};
@@ -121,27 +173,34 @@ chat::ToolChoice read_tool_choice(const Field& field) {
   return {Choice::Required};
 }
 
-chat::Part read_part(const Field& part) {
-  using Kind = chat::Part::Kind;
-  if (part.is_string()) return {Kind::Text, part.string()};
+std::string readable_json(Json value) {
+  erase_opaque_members(value);
+  return to_text(value);
+}
+
+void add_part(const Field& part, std::vector<chat::Part>& parts) {
+  if (part.is_string()) return parts.push_back({.text = part.string()});
   const std::string type = part["type"].string_or("text");
-  if (type.ends_with("text")) return {Kind::Text, part["text"].string()};
-  if (type == "refusal") return {Kind::Text, part["refusal"].string()};
-  if (type == "tool_reference") return {Kind::Text, part["tool_name"].string()};
-  if (auto text = wrapped_text(type, part)) return {Kind::Text, std::move(*text)};
-  for (const char* medium : {"image", "audio", "video", "file", "document"}) {
-    if (type.find(medium) != std::string::npos) return {Kind::Media, medium};
+  if (type.ends_with("text")) return parts.push_back({.text = part["text"].string()});
+  if (type == "refusal") return parts.push_back({.text = part["refusal"].string()});
+  if (type == "tool_reference") return parts.push_back({.text = part["tool_name"].string()});
+  if (type == "document") return add_document(part, parts);
+  if (type == "search_result") {
+    add_labels(part, {"source", "title"}, parts);
+    return add_parts(part["content"], parts);
   }
-  return {Kind::Media, "attachment"};
+  for (const char* medium : {"image", "audio", "video", "file", "document"}) {
+    if (type.find(medium) != std::string::npos) return parts.push_back({chat::Part::Kind::Media, medium});
+  }
+  parts.push_back({.text = readable_json(part.json())});
 }
 
 chat::Content read_content(const Field& field) {
   if (!field) return nullptr;
   if (field.is_string()) return field.string();
-  if (field.is_object()) return std::vector{read_part(field)};
-  if (!field.is_array()) field.reject("must be a string or a list of parts");
+  if (!field.is_array() && !field.is_object()) field.reject("must be a string or a list of parts");
   std::vector<chat::Part> parts;
-  for (const Field& part : field.items()) parts.push_back(read_part(part));
+  add_parts(field, parts);
   return parts;
 }
 
@@ -153,7 +212,15 @@ chat::Content simplified(chat::Content content) {
 
 chat::Tool read_tool(const Field& field, const Field& schema) {
   if (field["name"].string().empty()) field["name"].reject("is empty; name the tool");
-  return {field["name"].string(), field["description"].string_or(""), schema.json()};
+  return {.name = field["name"].string(),
+          .description = field["description"].string_or(""),
+          .parameters = schema.json(),
+          .strict = field["strict"].boolean_or(false)};
+}
+
+std::string announce_tool(const chat::Tool& tool) {
+  const Json definition{{"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}};
+  return "You can now call this tool:\n" + to_text(definition);
 }
 
 void warn_of_skipped_tool(Call& call, std::string_view type) {

@@ -19,7 +19,11 @@ chat::OutputFormat read_output_format(const session::Session& session, const Fie
 /// Reads "auto", "none", "required" or "any", or an object of such a type, or one that names a tool.
 chat::ToolChoice read_tool_choice(const Field& field);
 
-chat::Part read_part(const Field& part);
+/// The JSON text of a part or item of an unknown type, without the members that only its vendor can read.
+std::string readable_json(Json value);
+
+/// Reads one part of a message's content, which may hold several.
+void add_part(const Field& part, std::vector<chat::Part>& parts);
 /// Reads a message's content, and keeps its form: null, a string or a list of parts.
 chat::Content read_content(const Field& field);
 /// Joins parts into one string, unless there are media, so that a string and a list give the same cached prompt.
@@ -27,6 +31,8 @@ chat::Content simplified(chat::Content content);
 
 /// Reads a tool from an object with a name and a description. `schema` holds the parameters.
 chat::Tool read_tool(const Field& field, const Field& schema);
+/// The text that defines a deferred tool, in the message that loads it.
+std::string announce_tool(const chat::Tool& tool);
 void warn_of_skipped_tool(Call& call, std::string_view type);
 
 /// A call's arguments as JSON text, whether they came as text or as a value.

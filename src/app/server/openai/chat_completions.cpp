@@ -1,7 +1,10 @@
 // OpenAI's /v1/chat/completions, and llama-server's /apply-template.
 
+#include <set>
+
 #include "app/server/openai/chat_request.h"
 #include "app/server/openai/choices_reply.h"
+#include "app/server/openai/custom_tools.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
 #include "app/server/settings.h"
@@ -16,15 +19,32 @@ std::string_view finish_reason(const session::Turn& turn) {
                                                    : "stop";
 }
 
-Json describe_call(const std::string& name, const std::string& arguments) {
-  return {{"id", random_id("call_")}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
+using CustomNames = std::set<std::string>;
+
+CustomNames custom_tool_names(const Field& body) {
+  CustomNames names;
+  for (const Field& tool : body["tools"].items()) {
+    if (tool["type"].json() == "custom") names.insert(tool["custom"].or_else(tool)["name"].string());
+  }
+  return names;
 }
 
-Json describe_message(const chat::Message& message) {
+/// `text` is a function's arguments or a custom tool's input.
+Json describe_call(const std::string& name, const std::string& text, bool is_custom) {
+  const char* type = is_custom ? "custom" : "function";
+  return {
+      {"id", random_id("call_")}, {"type", type}, {type, {{"name", name}, {is_custom ? "input" : "arguments", text}}}};
+}
+
+Json describe_message(const chat::Message& message, const CustomNames& custom_names) {
   Json result{{"role", "assistant"}, {"content", message.text()}};
   if (message.reasoning) result["reasoning_content"] = *message.reasoning;
   for (const chat::ToolCall& call : message.tool_calls) {
-    result["tool_calls"].push_back(describe_call(call.name, call.arguments));
+    const bool is_custom = custom_names.contains(call.name);
+    CustomInput input;
+    std::string text = is_custom ? input.add(call.arguments) : call.arguments;
+    if (is_custom) text += input.finish();
+    result["tool_calls"].push_back(describe_call(call.name, text, is_custom));
   }
   return result;
 }
@@ -71,7 +91,7 @@ class ChatReply : public ChoicesReply {
     for (size_t i = 0; i < turns_.size(); ++i) {
       choices.push_back(
           {{"index", i},
-           {"message", describe_message(chat::collect(choices_[i].events))},
+           {"message", describe_message(chat::collect(choices_[i].events), custom_names_)},
            {"logprobs", settings_.top_logprobs ? Json{{"content", std::move(choices_[i].logprobs)}} : Json()},
            {"finish_reason", finish_reason(turns_[i])}});
     }
@@ -83,25 +103,34 @@ class ChatReply : public ChoicesReply {
     chat::Events events;
     Json::array_t logprobs;
     size_t calls_sent = 0;
+    std::optional<CustomInput> custom_input;  ///< Set if the latest call is a custom tool's.
     PromptProgress prefill;
   };
 
   /// The stream delta for an event, or null if it needs none.
-  static Json delta_of(const chat::Event& event, size_t& calls_sent) {
+  Json delta_of(const chat::Event& event, Choice& choice) const {
     const auto call_delta = [&](Json call) -> Json {
-      call["index"] = calls_sent - 1;
+      call["index"] = choice.calls_sent - 1;
       return {{"tool_calls", Json::array({std::move(call)})}};
     };
-    return std::visit(
-        Overloaded{[](const chat::Text& e) { return Json{{"content", e.text}}; },
-                   [](const chat::Reasoning& e) { return Json{{"reasoning_content", e.text}}; },
-                   [&](const chat::CallStart& e) {
-                     ++calls_sent;
-                     return call_delta(describe_call(e.name, ""));
-                   },
-                   [&](const chat::CallArguments& e) { return call_delta({{"function", {{"arguments", e.json}}}}); },
-                   [](const chat::CallEnd&) { return Json(); }},
-        event);
+    const auto input_delta = [&](const std::string& text) {
+      return text.empty() ? Json() : call_delta({{"custom", {{"input", text}}}});
+    };
+    std::optional<CustomInput>& input = choice.custom_input;
+    return std::visit(Overloaded{[](const chat::Text& e) { return Json{{"content", e.text}}; },
+                                 [](const chat::Reasoning& e) { return Json{{"reasoning_content", e.text}}; },
+                                 [&](const chat::CallStart& e) {
+                                   ++choice.calls_sent;
+                                   input.reset();
+                                   if (custom_names_.contains(e.name)) input.emplace();
+                                   return call_delta(describe_call(e.name, "", input.has_value()));
+                                 },
+                                 [&](const chat::CallArguments& e) {
+                                   return input ? input_delta(input->add(e.json))
+                                                : call_delta({{"function", {{"arguments", e.json}}}});
+                                 },
+                                 [&](const chat::CallEnd&) { return input ? input_delta(input->finish()) : Json(); }},
+                      event);
   }
 
   /// Sends one token's events. Its log-probability goes with the first delta, or with an empty one.
@@ -114,7 +143,7 @@ class ChatReply : public ChoicesReply {
       call_.send(body);
     };
     for (const chat::Event& event : step.events) {
-      if (Json delta = delta_of(event, choices_[index].calls_sent); !delta.is_null()) send(std::move(delta));
+      if (Json delta = delta_of(event, choices_[index]); !delta.is_null()) send(std::move(delta));
     }
     if (!logprob.is_null()) send(Json::object());
   }
@@ -140,6 +169,7 @@ class ChatReply : public ChoicesReply {
   }
 
   const Settings& settings_;
+  const CustomNames custom_names_ = custom_tool_names(call_.body());
   std::vector<session::Turn> turns_;
   std::vector<Choice> choices_;
 };

@@ -5,19 +5,26 @@
 #include <unordered_set>
 
 #include "app/server/chat_fields.h"
+#include "app/server/openai/custom_tools.h"
 
 namespace tandem::server {
 namespace {
 
 std::string other_keys(const Field& message) {
-  constexpr std::array<std::string_view, 6> kKnown{"role",         "content",   "name", "reasoning_content",
-                                                   "tool_call_id", "tool_calls"};
+  constexpr std::array<std::string_view, 7> kKnown{"role",         "content",    "name",         "reasoning_content",
+                                                   "tool_call_id", "tool_calls", "function_call"};
   Json::object_t others;
   others.reserve(message.object().size());
   for (const auto& [key, value] : message.object().get_ref<const Json::object_t&>()) {
     if (std::ranges::find(kKnown, key) == kKnown.end()) others.emplace_back(key, value);
   }
   return others.empty() ? "" : to_text(std::move(others));
+}
+
+chat::ToolCall read_tool_call(const Field& call) {
+  const Field inner = call["function"].or_else(call["custom"]).or_else(call);
+  return {call["id"].string_or(""), inner["name"].string(),
+          call["custom"] ? wrap_custom_input(inner["input"].string_or("")) : read_arguments(inner["arguments"])};
 }
 
 chat::Message read_message(const Field& field) {
@@ -31,18 +38,21 @@ chat::Message read_message(const Field& field) {
   } else if (field["reasoning"].is_string()) {
     message.reasoning = field["reasoning"].string();
   }
-  for (const Field& call : field["tool_calls"].items()) {
-    const Field function = call["function"].or_else(call);
-    message.tool_calls.push_back(
-        {call["id"].string_or(""), function["name"].string(), read_arguments(function["arguments"])});
-  }
+  if (field["refusal"].is_string() && message.text().empty()) message.content = field["refusal"].string();
+  for (const Field& call : field["tool_calls"].items()) message.tool_calls.push_back(read_tool_call(call));
+  // The legacy spellings of a call and its result.
+  if (field["function_call"] && message.tool_calls.empty())
+    message.tool_calls.push_back(read_tool_call(field["function_call"]));
+  if (message.role == "function") message.role = "tool";
   return message;
 }
 
 /// OpenAI's allowed_tools narrows the choice to some of the tools.
 void narrow_tools(const Field& allowed, chat::Conversation& conversation) {
   std::unordered_set<std::string> names;
-  for (const Field& tool : allowed["tools"].items()) names.insert(tool["function"]["name"].string_or(""));
+  for (const Field& tool : allowed["tools"].items()) {
+    names.insert(tool["function"].or_else(tool["custom"]).or_else(tool)["name"].string_or(""));
+  }
   std::erase_if(conversation.tools, [&](const chat::Tool& tool) { return !names.contains(tool.name); });
   conversation.tool_choice = read_tool_choice(allowed["mode"]);
 }
@@ -50,13 +60,18 @@ void narrow_tools(const Field& allowed, chat::Conversation& conversation) {
 void read_tools(Call& call, chat::Conversation& conversation) {
   const Field body = call.body();
   for (const Field& tool : body["tools"].items()) {
-    if (const std::string type = tool["type"].string_or("function"); type != "function") {
+    const std::string type = tool["type"].string_or("function");
+    if (type == "custom") {
+      conversation.tools.push_back(read_custom_tool(tool));
+    } else if (type == "function") {
+      const Field function = tool["function"].or_else(tool);
+      chat::Tool& added =
+          conversation.tools.emplace_back(read_tool(function, function["parameters"].or_else(tool["input_schema"])));
+      added.strict = tool["strict"].boolean_or(added.strict);
+      if (tool["function"]) added.definition = tool.json();
+    } else {
       warn_of_skipped_tool(call, type);
-      continue;
     }
-    const Field function = tool["function"].or_else(tool);
-    conversation.tools.push_back(read_tool(function, function["parameters"]));
-    if (tool["function"]) conversation.tools.back().definition = tool.json();
   }
   conversation.empty_tool_list = body["tools"] && body["tools"].json().empty();
   if (!body["functions"].items().empty()) body["functions"].reject("is not implemented; use tools");

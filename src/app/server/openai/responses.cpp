@@ -1,6 +1,7 @@
 // OpenAI's /v1/responses.
 
 #include "app/server/generate.h"
+#include "app/server/openai/custom_tools.h"
 #include "app/server/openai/responses_request.h"
 #include "app/server/report.h"
 #include "app/server/routes.h"
@@ -22,6 +23,8 @@ constexpr ItemKind kMessage{"message", "msg_", "output_text", "text", true};
 constexpr ItemKind kReasoning{"reasoning", "rs_", "reasoning_text", "text", true};
 constexpr ItemKind kFunctionCall{"function_call", "fc_", "function_call_arguments", "arguments", false};
 constexpr ItemKind kCustomCall{"custom_tool_call", "ctc_", "custom_tool_call_input", "input", false};
+/// It has no events of its own, and its finished arguments are an object.
+constexpr ItemKind kSearchCall{"tool_search_call", "ts_", "", "arguments", false};
 
 class ResponsesReply : public Reply {
  public:
@@ -93,7 +96,8 @@ class ResponsesReply : public Reply {
     const ResponsesTools::Origin tool = tools_.origin(event.name);
     Json fields{{"call_id", random_id("call_")}, {"name", tool.name}};
     if (!tool.space.empty()) fields["namespace"] = tool.space;
-    open_item(tool.is_custom ? kCustomCall : kFunctionCall, fields);
+    if (tool.is_search) fields["execution"] = "client";
+    open_item(tool.is_search ? kSearchCall : tool.is_custom ? kCustomCall : kFunctionCall, fields);
     custom_input_ = {};
   }
 
@@ -144,12 +148,17 @@ class ResponsesReply : public Reply {
     if (open_ == &kFunctionCall) event["name"] = holder()["name"];
     send_in_item(fmt::format("{}.done", open_->event), std::move(event));
     if (open_->has_part) send_in_item("content_part.done", {{"part", holder()}});
+    if (open_ == &kSearchCall && is_whole) {
+      Json arguments = Json::parse(holder()["arguments"].get<std::string>(), nullptr, false);
+      if (arguments.is_object()) holder()["arguments"] = std::move(arguments);
+    }
     items_.back()["status"] = is_whole ? "completed" : "incomplete";
     send("output_item.done", {{"output_index", items_.size() - 1}, {"item", items_.back()}});
     open_ = nullptr;
   }
 
   void send_in_item(std::string_view type, Json event) {
+    if (open_ == &kSearchCall) return;
     event["item_id"] = items_.back()["id"];
     event["output_index"] = items_.size() - 1;
     if (open_->has_part) event["content_index"] = 0;

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "app/server/chat_fields.h"
+#include "app/server/openai/custom_tools.h"
 #include "base/text.h"
 
 namespace tandem::server {
@@ -22,6 +23,23 @@ void append_paragraph(std::string& text, std::string_view more) {
 chat::Message& assistant_turn(std::vector<chat::Message>& messages) {
   if (messages.empty() || messages.back().role != "assistant") messages.push_back({"assistant", std::string()});
   return messages.back();
+}
+
+/// Shows an item that templates have no place for, such as a hosted tool's call or output, as its JSON.
+void add_foreign_item(Call& call, const Field& item, const std::string& type, std::vector<chat::Message>& messages) {
+  if (item["encrypted_content"]) {
+    call.warn(
+        fmt::format("the encrypted content of {} items is left out, since only its vendor can read it", quote(type)));
+  }
+  Json shown = item.json();
+  shown.erase("id");
+  if (type == "image_generation_call" || type == "computer_call_output") {
+    shown[type.ends_with("output") ? "output" : "result"] = chat::placeholder_for({chat::Part::Kind::Media, "image"});
+  }
+  if (shown.size() == 1) return;  // Only its type is left.
+  std::string text = readable_json(std::move(shown));
+  if (type.ends_with("_call")) return append_paragraph(std::get<std::string>(assistant_turn(messages).content), text);
+  messages.push_back({"user", std::move(text)});
 }
 
 void add_item(Call& call, const Field& item, const ResponsesTools& tools, std::vector<chat::Message>& messages) {
@@ -44,10 +62,21 @@ void add_item(Call& call, const Field& item, const ResponsesTools& tools, std::v
     messages.push_back({.role = "tool",
                         .content = output.is_object() ? to_text(output.json()) : simplified(read_content(output)),
                         .tool_call_id = item["call_id"].string_or("")});
+  } else if (type == "tool_search_call") {
+    assistant_turn(messages).tool_calls.push_back(
+        {item["call_id"].string_or(""), tools.model_name(kToolSearchName, ""), read_arguments(item["arguments"])});
+  } else if (type == "tool_search_output") {
+    std::string text = tools.definitions_in(item);
+    if (text.empty())
+      text = item["tools"].size() == 0 ? "No tools were found." : "The tools that were found are defined above.";
+    messages.push_back({.role = "tool", .content = std::move(text), .tool_call_id = item["call_id"].string_or("")});
+  } else if (type == "additional_tools") {
+    if (std::string text = tools.definitions_in(item); !text.empty())
+      messages.push_back({"developer", std::move(text)});
   } else if (type == "item_reference") {
     item.reject(kNothingIsStored);
   } else {
-    call.warn(fmt::format("input items of type {} are left out of the prompt", quote(type)));
+    add_foreign_item(call, item, type, messages);
   }
 }
 

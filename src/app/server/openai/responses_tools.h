@@ -9,6 +9,8 @@
 
 namespace tandem::server {
 
+inline constexpr const char* kToolSearchName = "tool_search";
+
 /// The tools of a call to /v1/responses, as the flat list of functions that templates know.
 class ResponsesTools {
  public:
@@ -17,6 +19,7 @@ class ResponsesTools {
     std::string name;
     std::string space;       ///< Its namespace, if it has one.
     bool is_custom = false;  ///< It takes free text, which the model passes as the argument "input".
+    bool is_search = false;  ///< It is the tool_search that the client runs.
   };
 
   explicit ResponsesTools(Call& call);
@@ -27,28 +30,17 @@ class ResponsesTools {
   std::string model_name(const std::string& name, const std::string& space) const;
   Origin origin(const std::string& function) const;
 
+  /// The text that defines the tools which an input item adds to a conversation under way. Empty if it adds none.
+  std::string definitions_in(const Field& item) const;
+
  private:
+  void add_entry(Call& call, const Field& entry, std::vector<Origin>& origins);
+  void name_functions(const std::vector<Origin>& origins);
+
   std::vector<chat::Tool> functions_;
+  std::map<const Json*, std::vector<size_t>> loaded_by_;  ///< Indices of `functions_`, by input item.
   std::map<std::string, Origin> origins_;
   std::map<std::pair<std::string, std::string>, std::string> model_names_;
-};
-
-/// The arguments with which the model would have passed `input` to a custom tool.
-std::string wrap_custom_input(const std::string& input);
-
-/// Takes a custom tool's input out of its arguments while they arrive.
-class CustomInput {
- public:
-  /// Takes the next piece of the arguments, and returns the part of the input that it completes.
-  std::string add(std::string_view fragment);
-  /// Returns the whole input if add() found none, because the arguments had another shape.
-  std::string finish() const;
-
- private:
-  bool find_start();
-
-  std::string arguments_;
-  size_t read_ = 0;  ///< How much of `arguments_` is decoded. 0 until the input's string has opened.
 };
 
 }  // namespace tandem::server
