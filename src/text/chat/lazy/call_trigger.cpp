@@ -90,7 +90,7 @@ class CallScanner {
     if (byte == '{' && starts_line) object_.emplace();
     if (object_ && object_->size() == kCallHeadBytes) object_.reset();
     if (object_ && !is_space(byte)) *object_ += byte == '\'' ? '"' : byte;
-    if (byte != '>' && byte != '"' && byte != '\'') return std::nullopt;
+    if ((byte != '>' && byte != '"' && byte != '\'') || !code_.context().is_prose()) return std::nullopt;
 
     for (const CallNotation& notation : format_->notations) {
       const bool is_json = !notation.framing.parameters;
