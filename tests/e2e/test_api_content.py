@@ -128,3 +128,29 @@ def test_a_lazy_grammar_waits_for_its_trigger(serve, tmp_path):
         assert server.call("/completion", lazy | {"prompt": "a"})["content"] == "Hello there?"
         assert server.call(CHAT, question(CHAT, **lazy))["choices"][0]["message"]["content"] == "Hello there?"
     assert "grammar_triggers" in server.refusal("/completion", request | {"prompt": "a"})[1]
+
+
+def test_a_gap_in_too_much_text_is_reported_or_refused(serve, tmp_path):
+    server = serve_script(serve, tmp_path, HELLO, "-c", 256)
+    assert not server.call("/infill", {"input_prefix": "a", "input_suffix": "z"})["truncated"]
+    for long in ({"input_prefix": "a" * 500}, {"input_suffix": "a" * 500}, {"input_extra": [{"text": "a" * 500}]}):
+        assert server.call("/infill", {"input_prefix": "a"} | long)["truncated"]
+    short, full = (server.call("/v1/completions", {"prompt": "a" * size, "suffix": "z"})["usage"] for size in (1, 240))
+    assert full["prompt_tokens"] - short["prompt_tokens"] == 239
+    status, message = server.refusal("/v1/completions", {"prompt": "a", "suffix": "z" * 500})
+    assert status == 400 and "prompt is too long" in message
+
+
+def test_embeddings_are_normalised_as_asked(serve, dense_model):
+    server = serve(dense_model, "--embeddings")
+
+    def embed(norm):
+        values = server.call("/v1/embeddings", {"input": "abc", "embd_normalize": norm})["data"][0]["embedding"]
+        assert server.call("/embedding", {"content": "abc", "embd_normalize": norm})[0]["embedding"] == [values]
+        return values
+
+    raw = embed(-1)
+    lengths = {p: sum(abs(x) ** p for x in raw) ** (1 / p) for p in (1, 2, 3)} | {0: max(map(abs, raw)) / 32760}
+    assert lengths[2] != pytest.approx(1)
+    for norm, length in lengths.items():
+        assert embed(norm) == pytest.approx([x / length for x in raw], rel=1e-5)

@@ -71,7 +71,7 @@ std::vector<Tokens> read_prompts(const Field& field, const session::Session& ses
   return prompts;
 }
 
-Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max_tokens) {
+InfillPrompt infill_prompt(const session::Session& session, const Gap& gap, std::optional<size_t> max_tokens) {
   const tokenizer::Tokenizer& tokenizer = session.tokenizer();
   const tokenizer::FimTokens& fim = tokenizer.fim();
   if (!fim.prefix || !fim.suffix || !fim.middle) {
@@ -91,7 +91,11 @@ Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max
 
   constexpr size_t kMarkers = 3;
   const size_t context = session.engine().context();
-  size_t room = context - std::min(context, std::clamp<size_t>(max_tokens, 1, context / 4) + prompt.size() + kMarkers);
+  const size_t fixed = prompt.size() + kMarkers;
+  const size_t text = prefix.size() + suffix.size() + files.size();
+  size_t room =
+      max_tokens ? context - std::min(context, std::clamp<size_t>(*max_tokens, 1, context / 4) + fixed) : text;
+  const bool truncated = room < text;
   suffix.resize(std::min(suffix.size(), std::max(room / 4, room - std::min(room, prefix.size()))));
   room -= suffix.size();
   const auto kept_prefix = last(prefix, room);
@@ -102,7 +106,7 @@ Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max
   prompt.push_back(*fim.suffix);
   append(prompt, suffix);
   prompt.push_back(*fim.middle);
-  return prompt;
+  return {std::move(prompt), truncated};
 }
 
 std::vector<engine::Request> raw_requests(const session::Session& session, Call& call, const Settings& settings,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "app/server/request_limits.h"
@@ -25,8 +26,14 @@ struct Gap {
   Field files;  ///< Other files of the project: [{filename, text}].
 };
 
-/// A fill-in-the-middle prompt. What does not fit beside `max_tokens` is dropped, furthest from the gap first.
-Tokens infill_prompt(const session::Session& session, const Gap& gap, size_t max_tokens);
+struct InfillPrompt {
+  Tokens tokens;
+  bool truncated = false;
+};
+
+/// A fill-in-the-middle prompt. What does not fit beside `max_tokens` is dropped, furthest from the gap first. Without
+/// `max_tokens`, nothing is.
+InfillPrompt infill_prompt(const session::Session& session, const Gap& gap, std::optional<size_t> max_tokens);
 
 /// One request for each choice of each prompt, constrained by the call's grammar or schema.
 std::vector<engine::Request> raw_requests(const session::Session& session, Call& call, const Settings& settings,

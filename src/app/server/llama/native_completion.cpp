@@ -34,11 +34,13 @@ Json select(const Json& result, std::span<const std::string> paths) {
 
 class NativeReply : public Reply {
  public:
-  NativeReply(const session::Session& session, Call& call, const Settings& settings, std::span<const Tokens> prompts)
+  NativeReply(const session::Session& session, Call& call, const Settings& settings, std::span<const Tokens> prompts,
+              bool truncated)
       : session_(session),
         call_(call),
         settings_(settings),
         prompts_(prompts),
+        truncated_(truncated),
         return_tokens_(call.body()["return_tokens"].boolean_or(false)),
         choices_(prompts.size() * settings.choices) {
     for (const Field& path : call.body()["response_fields"].items(kMaxResponseFields)) fields_.push_back(path.string());
@@ -114,7 +116,7 @@ class NativeReply : public Reply {
     body["model"] = session_.id();
     body["prompt"] = session_.tokenizer().decode(prompts_[index / settings_.choices], true);
     body["has_new_line"] = choice.has_new_line;
-    body["truncated"] = progress.finish == engine::Finish::ContextFull || progress.shifts > 0;
+    body["truncated"] = truncated_ || progress.finish == engine::Finish::ContextFull || progress.shifts > 0;
     body["stop_type"] = stop_type(progress);
     body["stopping_word"] = progress.stop_string;
     body["tokens_cached"] = progress.reused_tokens;
@@ -128,15 +130,17 @@ class NativeReply : public Reply {
   Call& call_;
   const Settings& settings_;
   std::span<const Tokens> prompts_;
+  const bool truncated_;  ///< Part of the prompt was dropped to fit the context.
   const bool return_tokens_;
   std::vector<std::string> fields_;
   std::vector<Choice> choices_;
 };
 
-void complete(const session::Session& session, Call& call, Settings settings, std::span<const Tokens> prompts) {
+void complete(const session::Session& session, Call& call, Settings settings, std::span<const Tokens> prompts,
+              bool truncated = false) {
   if (const size_t count = read_top_logprobs(call.body()["n_probs"]); count > 0) settings.top_logprobs = count;
   auto requests = raw_requests(session, call, settings, prompts);
-  NativeReply reply(session, call, settings, prompts);
+  NativeReply reply(session, call, settings, prompts, truncated);
   generate(session.engine(), call, std::move(requests), reply);
 }
 
@@ -151,8 +155,8 @@ void post_infill(const session::Session& session, Call& call) {
   const Settings settings(session, call);
   const Gap gap{body["input_prefix"], body["input_suffix"], body["prompt"], body["input_extra"]};
   if (!gap.prefix && !gap.suffix) gap.prefix.reject("is missing; give the text before the gap");
-  const Tokens prompt = infill_prompt(session, gap, settings.max_tokens);
-  complete(session, call, settings, {&prompt, 1});
+  const InfillPrompt prompt = infill_prompt(session, gap, settings.max_tokens);
+  complete(session, call, settings, {&prompt.tokens, 1}, prompt.truncated);
 }
 
 }  // namespace tandem::server

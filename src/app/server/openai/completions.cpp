@@ -112,11 +112,12 @@ void post_completions(const session::Session& session, Call& call) {
   if (body["best_of"] && body["best_of"].limit() > settings.choices) {
     call.warn("best_of is not implemented, and is ignored");
   }
+  // This API cannot report a truncated prompt, so one with a suffix is kept whole, and refused if it is too long.
   const std::vector<Tokens> prompts =
       body["suffix"].string_or("").empty()
           ? read_prompts(body["prompt"], session)
           : std::vector<Tokens>{
-                infill_prompt(session, {body["prompt"], body["suffix"], Field(), Field()}, settings.max_tokens)};
+                infill_prompt(session, {body["prompt"], body["suffix"], Field(), Field()}, std::nullopt).tokens};
   auto requests = raw_requests(session, call, settings, prompts);
   CompletionReply reply(session, call, settings, prompts);
   generate(session.engine(), call, std::move(requests), reply);

@@ -1,5 +1,6 @@
 // /v1/embeddings, and llama-server's /embedding.
 
+#include <algorithm>
 #include <cmath>
 #include <deque>
 
@@ -49,13 +50,30 @@ std::vector<Tokens> read_inputs(const session::Session& session, const Field& bo
   return inputs;
 }
 
-void scale_to_unit_length(Embedding& values) {
-  double squares = 0;
-  for (const double value : values) squares += value * value;
-  if (!std::isfinite(squares))
-    throw Refusal(500,
-                  "the model gave NaN or infinity; its weights may be damaged, so fetch or convert the file again");
-  for (float& value : values) value = squares > 0 ? static_cast<float>(value / std::sqrt(squares)) : 0;
+/// llama-server's embd_normalize: -1 for none, 0 for the range of int16, and otherwise the p of a p-norm.
+int64_t read_norm(const Field& body) { return body["embd_normalize"].integer_or(2, -1, INT32_MAX); }
+
+void normalize(Embedding& values, int64_t norm) {
+  double largest = 0;
+  for (const double value : values) {
+    if (!std::isfinite(value)) {
+      throw Refusal(500,
+                    "the model gave NaN or infinity; its weights may be damaged, so fetch or convert the file again");
+    }
+    largest = std::max(largest, std::abs(value));
+  }
+  if (norm < 0 || largest == 0) return;
+  constexpr double kInt16Range = 32760;
+  double length = largest / kInt16Range;
+  if (norm > 0) {
+    // A high power would overflow unless the values were scaled first.
+    const double scale = norm > 2 ? largest : 1;
+    const auto power = static_cast<double>(norm);
+    double sum = 0;
+    for (const double value : values) sum += std::pow(std::abs(value) / scale, power);
+    length = scale * (norm == 2 ? std::sqrt(sum) : std::pow(sum, 1 / power));
+  }
+  for (float& value : values) value = static_cast<float>(value / length);
 }
 
 }  // namespace
@@ -68,12 +86,13 @@ void post_embeddings(const session::Session& session, Call& call) {
   const ops::Program& program = session.engine().runner().program();
   const auto width = static_cast<int64_t>(program.buffer_widths[program.hidden_output->buffer]);
   const auto dimensions = static_cast<size_t>(body["dimensions"] ? body["dimensions"].integer(1, width) : width);
+  const int64_t norm = read_norm(body);
 
   Json data = Json::array();
   size_t tokens = 0;
   for (Embedding& values : embed_all(session, call, inputs)) {
     values.resize(dimensions);
-    scale_to_unit_length(values);
+    normalize(values, norm);
     tokens += inputs[data.size()].size();
     data.push_back(
         {{"object", "embedding"},
@@ -87,9 +106,10 @@ void post_embeddings(const session::Session& session, Call& call) {
 }
 
 void post_native_embeddings(const session::Session& session, Call& call) {
+  const int64_t norm = read_norm(call.body());
   Json list = Json::array();
   for (Embedding& values : embed_all(session, call, read_inputs(session, call.body()))) {
-    scale_to_unit_length(values);
+    normalize(values, norm);
     list.push_back({{"index", list.size()}, {"embedding", Json::array({values})}});
   }
   call.reply(list);
