@@ -102,6 +102,24 @@ TEST_F(Scheduling, ASmallRequestPassesAnyNumberThatDoNotFitYet) {
   EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1), Pair(11, 1)));
 }
 
+TEST_F(Scheduling, ThoseThatPassedGiveWayAsSoonAsTheLargeRequestWouldFit) {
+  budget.record(1e6, 1, false);  // Every prompt is prefilled in one step.
+  for (const size_t slots : {3U, 8U}) {
+    last_id = 0;
+    Scheduler scheduler = make_scheduler(12, slots, 512);
+    add(scheduler, 1, 1, 30);
+    add(scheduler, 2, 100, 5);
+    add(scheduler, 3, 330, 1);
+    for (int i = 0; i < 5; ++i) {
+      add(scheduler, 4 + i, 40, 200);
+      EXPECT_THAT(step(scheduler), testing::Not(testing::Contains(testing::Key(3))));
+    }
+    EXPECT_THAT(step(scheduler), ElementsAre(Pair(1, 1), testing::Key(3)));
+    while (!scheduler.idle()) step(scheduler);
+    EXPECT_EQ(finished.back().generated_tokens, 200U);
+  }
+}
+
 TEST_F(Scheduling, AnUnreadStreamPausesGivesWayAndResumes) {
   Scheduler scheduler = make_scheduler(32, 1, 512);
   top_logprobs = 200;
