@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from api_kit import ask
+from api_kit import APIS, ask, question
 
 
 def test_a_get_from_another_site_loads_no_model(serve, tmp_path, dense_model):
@@ -45,5 +45,9 @@ def test_a_huge_prompt_is_refused_by_its_start(serve, dense_model):
     text = "<|im_end|>" * 7000 + "q" * 1_000_000
     for path, body in [("/completion", {"prompt": text}), ("/v1/embeddings", {"input": ["a", text]})]:
         status, message = server.refusal(path, body)
+        assert status == 400
+        assert 512 < int(re.search(r"prompt is too long: (\d+) tokens > 511", message)[1]) < 200_000
+    for api in APIS:
+        status, message = server.refusal(api, question(api, text, max_tokens=1))
         assert status == 400
         assert 512 < int(re.search(r"prompt is too long: (\d+) tokens > 511", message)[1]) < 200_000

@@ -76,26 +76,6 @@ class ControlRoom {
   std::vector<ByteRange> ranges_;
 };
 
-/// Encoding a word takes some 40 bytes of memory for each of its own, so a large text is first counted in parts.
-void refuse_if_over_limit(const Tokenizer& tokenizer, std::string_view text, const EncodeOptions& options) {
-  constexpr size_t kPartBytes = 64 * kKiB;
-  constexpr size_t kTokensPerCut = 32;  // A generous allowance for the word or special token that a cut divides.
-  if (text.size() <= std::max<size_t>(kMiB, options.limit)) return;
-  std::string_view previous;
-  size_t in_part = 0;
-  size_t counted = 0;
-  size_t allowed = options.limit;
-  for (size_t offset = 0; offset < text.size(); offset += previous.size()) {
-    const std::string_view part = text.substr(offset, kPartBytes);
-    if (part != previous)
-      in_part = tokenizer.encode(part, {.add_special = false, .parse_special = options.parse_special}).size();
-    previous = part;
-    counted += in_part;
-    allowed += kTokensPerCut;
-    if (counted > allowed) throw TooManyTokens(counted * text.size() / (offset + part.size()), options.limit);
-  }
-}
-
 }  // namespace
 
 TooManyTokens::TooManyTokens(size_t estimate, size_t limit)
@@ -155,7 +135,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
     fail("cannot tokenize a text of {}; cut it into parts of at most {}", format_bytes(text.size()),
          format_bytes(kMaxTextSize));
   }
-  refuse_if_over_limit(*this, text, options);
+  check_limit(text, options);
   std::vector<Token> tokens;
   if (options.add_special && impl_->adds_bos) tokens.push_back(*bos());
 
@@ -178,6 +158,25 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
 
   if (options.add_special && impl_->adds_eos) tokens.push_back(*eos());
   return tokens;
+}
+
+// Encoding a word takes some 40 bytes of memory for each of its own, so a large text is first counted in parts.
+void Tokenizer::check_limit(std::string_view text, const EncodeOptions& options) const {
+  constexpr size_t kPartBytes = 64 * kKiB;
+  constexpr size_t kTokensPerCut = 32;  // A generous allowance for the word or special token that a cut divides.
+  if (text.size() <= std::max(kLargeTextBytes, options.limit)) return;
+  std::string_view previous;
+  size_t in_part = 0;
+  size_t counted = 0;
+  size_t allowed = options.limit;
+  for (size_t offset = 0; offset < text.size(); offset += previous.size()) {
+    const std::string_view part = text.substr(offset, kPartBytes);
+    if (part != previous) in_part = encode(part, {.add_special = false, .parse_special = options.parse_special}).size();
+    previous = part;
+    counted += in_part;
+    allowed += kTokensPerCut;
+    if (counted > allowed) throw TooManyTokens(counted * text.size() / (offset + part.size()), options.limit);
+  }
 }
 
 std::string_view Tokenizer::piece(Token token, bool show_control) const {

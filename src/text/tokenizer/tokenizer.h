@@ -14,6 +14,9 @@
 
 namespace tandem::tokenizer {
 
+/// A text up to this size is cheap enough to encode whole, whatever the limit.
+inline constexpr size_t kLargeTextBytes = size_t{1} << 20U;
+
 struct EncodeOptions {
   bool add_special = true;    ///< Add the BOS and EOS tokens that the vocabulary asks for.
   bool parse_special = true;  ///< Read the spelling of a control token as that token.
@@ -22,7 +25,7 @@ struct EncodeOptions {
   /// words, so text that spells no control token there gets the same ids as without them.
   std::span<const ByteRange> literal = {};
 
-  /// A text of over 1 MiB that has clearly more tokens than this is refused with TooManyTokens, after work in
+  /// A large text that has clearly more tokens than this is refused with TooManyTokens, after work in
   /// proportion to the limit. Any other text is encoded whole, so the caller must still check the result's size.
   size_t limit = SIZE_MAX;
 };
@@ -53,6 +56,8 @@ class Tokenizer {
 
   /// Tokenizes up to 1 GiB of text, which need not be valid UTF-8.
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
+  /// Throws TooManyTokens where encode() would.
+  void check_limit(std::string_view text, const EncodeOptions& options) const;
 
   /// The bytes that `token` adds to a text. A control token's are empty unless `show_control` is set. An id outside
   /// the vocabulary is an Error.

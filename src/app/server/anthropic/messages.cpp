@@ -3,6 +3,7 @@
 #include "app/server/anthropic/messages_request.h"
 #include "app/server/generate.h"
 #include "app/server/report.h"
+#include "app/server/request_limits.h"
 #include "app/server/routes.h"
 #include "app/server/settings.h"
 
@@ -163,7 +164,9 @@ void post_messages(const session::Session& session, Call& call) {
 }
 
 void post_count_tokens(const session::Session& session, Call& call) {
-  call.reply({{"input_tokens", session.chat().tokenize(read_messages_request(session, call)).size()}});
+  const chat::Conversation conversation = read_messages_request(session, call);
+  check_prompt_limit(session, call, conversation, kMaxTokenized);
+  call.reply({{"input_tokens", session.chat().tokenize(conversation).size()}});
 }
 
 }  // namespace tandem::server
