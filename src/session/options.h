@@ -89,6 +89,7 @@ struct ChatOptions {
   std::optional<std::string> system_prompt;
   std::optional<bool> thinking;  ///< Empty: left to the template.
   std::optional<size_t> thinking_budget;
+  std::string thinking_budget_message;
   std::string thinking_effort;
   std::optional<bool> preserves_thinking;  ///< Whether earlier turns keep their reasoning. Empty: left to the template.
   std::string reasoning_format = "auto";

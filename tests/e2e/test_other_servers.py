@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from conftest import DIRECT, PATIENCE_SECONDS
-from random_model import WIDTH, write_model
+from random_model import CHATML, WIDTH, write_model
 
 
 def states(server):
@@ -41,6 +41,20 @@ def test_reasoning_preserve_sets_the_templates_variable(serve, dense_model):
         "--reasoning-preserve",
     )
     assert server.call("/apply-template", {"messages": [{"role": "user", "content": "a"}]})["prompt"] == "True False a"
+
+
+def test_a_budget_ends_the_reasoning_with_its_message(serve, dense_model):
+    flags = [
+        "--chat-template",
+        CHATML + "<think>\n",
+        "--reasoning-budget",
+        0,
+        "--reasoning-budget-message",
+        "So be it.",
+    ]
+    body = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 24}
+    message = serve(dense_model, *flags).call("/v1/chat/completions", body)["choices"][0]["message"]
+    assert message["reasoning_content"] == "So be it."
 
 
 def test_draft_heads_are_not_models(serve, tandem, dense_model, tmp_path):

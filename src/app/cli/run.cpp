@@ -60,7 +60,8 @@ class TerminalChat {
       : config_(config),
         session_(config, {.cache = {.bytes = std::nullopt, .checkpoints = 4, .keeps_pages = false}, .generates = true},
                  link) {
-    conversation_.thinking = {config.chat.thinking, config.chat.thinking_budget};
+    conversation_.thinking = {config.chat.thinking, config.chat.thinking_budget, "",
+                              config.chat.thinking_budget_message};
     if (config.chat.system_prompt) conversation_.messages.push_back({"system", *config.chat.system_prompt});
     kept_messages_ = conversation_.messages.size();
   }

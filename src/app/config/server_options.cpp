@@ -167,6 +167,8 @@ constexpr Option kChatOptions[] = {
      [](Config& c, const Argument& a) {
        c.chat.thinking_budget = a.integer(-1) < 0 ? std::nullopt : std::optional(a.count(0));
      }},
+    {"--reasoning-budget-message", "TEXT", kGenerating, "write this at the end of thinking that a budget cuts short",
+     [](Config& c, const Argument& a) { c.chat.thinking_budget_message = valid_utf8(unescape(a.text)); }},
     {"--reasoning-format", "NAME", kServe, "auto or deepseek: reasoning apart; none or deepseek-legacy: in the content",
      set_reasoning_format},
 };

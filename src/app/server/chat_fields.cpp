@@ -34,7 +34,7 @@ void read_thinking_switch(const Field& field, chat::Thinking& thinking) {
 }
 
 chat::Thinking read_thinking(const session::ChatOptions& options, const Field& body) {
-  chat::Thinking thinking{.budget = options.thinking_budget};
+  chat::Thinking thinking{.budget = options.thinking_budget, .budget_message = options.thinking_budget_message};
   for (const char* name : {"think", "reasoning", "thinking"}) read_thinking_switch(body[name], thinking);
   if (const Field enabled = body["enable_thinking"]) thinking.enabled = enabled.boolean_or(false);
   thinking.effort = body["reasoning_effort"].string_or(thinking.effort);

@@ -193,6 +193,7 @@ Prepared Chat::prepare(const Conversation& conversation) const {
 
   ReplyRules rules{.start = built.start,
                    .thinking_budget = built.thinking_off ? 0 : conversation.thinking.budget,
+                   .budget_message = built.thinking_off ? "" : conversation.thinking.budget_message,
                    .answer = answer_grammar(conversation, syntax),
                    .answer_prefill = std::move(built.answer_prefill),
                    .code = code};

@@ -59,7 +59,7 @@ class ReplyConstraint : public sampling::Constraint {
 
   bool allows(Token token) override {
     if (tracker_.phase() == Phase::Answer) return !matcher_ || matcher_->allows(token);
-    if (forced_.empty() && is_over_budget()) forced_ = spell(tracker_.closing_text(), tokenizer_);
+    if (forced_.empty() && is_over_budget()) forced_ = budget_ending();
     if (!forced_.empty()) return token == forced_.front();
     if (!matcher_) return true;
 
@@ -101,6 +101,15 @@ class ReplyConstraint : public sampling::Constraint {
 
   bool may_start(std::string_view answer) const {
     return grammar::Matcher(*rules_.answer, *vocabulary_).accept_text(answer);
+  }
+
+  std::vector<Token> budget_ending() const {
+    std::vector<Token> tokens =
+        tokenizer_.encode(rules_.budget_message, {.add_special = false, .parse_special = false});
+    ReasoningTracker after = tracker_;
+    after.feed(rules_.budget_message);
+    for (const Token token : spell(after.closing_text(), tokenizer_)) tokens.push_back(token);
+    return tokens;
   }
 
   bool is_over_budget() const {

@@ -23,6 +23,7 @@ struct ReplyRules {
   ReplyStart start = ReplyStart::MidAnswer;
   ReasoningTracker::Calls calls = ReasoningTracker::Calls::AreText;
   std::optional<size_t> thinking_budget = {};
+  std::string budget_message = {};  ///< Forced before the closing tag when the budget runs out.
   std::optional<grammar::Grammar> answer = {};
   std::string answer_prefill = {};  ///< The client's start of the answer, which `answer` must allow.
   CodeTracker code = {};            ///< Has read the part of the reply that the client wrote.

@@ -35,6 +35,7 @@ struct Thinking {
   std::optional<size_t> budget = {};  ///< In tokens. With 0, thinking is closed at once.
   /// Sets the variable reasoning_effort. Where `enabled` is unset, "none" means off and any other effort means on.
   std::string effort = {};
+  std::string budget_message = {};  ///< Ends the reasoning when `budget` runs out.
 };
 
 /// Where reasoning goes, under llama.cpp's names.
