@@ -57,6 +57,13 @@ def test_a_budget_ends_the_reasoning_with_its_message(serve, dense_model):
     assert message["reasoning_content"] == "So be it."
 
 
+def test_embd_normalize_is_the_default_of_requests(serve, dense_model):
+    server = serve(dense_model, "-c", 256, "--embeddings", "--embd-normalize", 1)
+    for fields, norm in (({}, 1), ({"embd_normalize": 2}, 2)):
+        values = server.call("/v1/embeddings", {"input": "abc"} | fields)["data"][0]["embedding"]
+        assert np.linalg.norm(values, norm) == pytest.approx(1)
+
+
 def test_draft_heads_are_not_models(serve, tandem, dense_model, tmp_path):
     folder = tmp_path / "models"
     (folder / "coder").mkdir(parents=True)

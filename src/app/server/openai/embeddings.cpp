@@ -51,7 +51,9 @@ std::vector<Tokens> read_inputs(const session::Session& session, const Field& bo
 }
 
 /// llama-server's embd_normalize: -1 for none, 0 for the range of int16, and otherwise the p of a p-norm.
-int64_t read_norm(const Field& body) { return body["embd_normalize"].integer_or(2, -1, INT32_MAX); }
+int64_t read_norm(const session::Session& session, const Field& body) {
+  return body["embd_normalize"].integer_or(session.options().serving.embedding_norm, -1, INT32_MAX);
+}
 
 void normalize(Embedding& values, int64_t norm) {
   double largest = 0;
@@ -86,7 +88,7 @@ void post_embeddings(const session::Session& session, Call& call) {
   const ops::Program& program = session.engine().runner().program();
   const auto width = static_cast<int64_t>(program.buffer_widths[program.hidden_output->buffer]);
   const auto dimensions = static_cast<size_t>(body["dimensions"] ? body["dimensions"].integer(1, width) : width);
-  const int64_t norm = read_norm(body);
+  const int64_t norm = read_norm(session, body);
 
   Json data = Json::array();
   size_t tokens = 0;
@@ -106,7 +108,7 @@ void post_embeddings(const session::Session& session, Call& call) {
 }
 
 void post_native_embeddings(const session::Session& session, Call& call) {
-  const int64_t norm = read_norm(call.body());
+  const int64_t norm = read_norm(session, call.body());
   Json list = Json::array();
   for (Embedding& values : embed_all(session, call, read_inputs(session, call.body()))) {
     normalize(values, norm);
