@@ -23,7 +23,7 @@ def save(request, tmp_path):
 
 
 def test_a_server_reads_them_as_plain_ones(serve, dense_model, save):
-    flags = ["--api-key-file", save("keys", "green\nblue\n"), "--grammar-file", save("g.gbnf", GRAMMAR)]
+    flags = ["--api-key-file", save("keys", "# keys\rgreen\nblue\n"), "--grammar-file", save("g.gbnf", GRAMMAR)]
     flags += ["--chat-template-file", save("t.jinja", TEMPLATE), "-spf", save("system", "one\ntwo\n")]
     server = serve(dense_model, "-c", 256, *flags)
 

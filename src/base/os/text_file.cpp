@@ -31,7 +31,8 @@ std::string read_text_file(const std::filesystem::path& path, uint64_t limit) {
     fail("{} holds NUL bytes, as UTF-16, UTF-32 and binary files do; save it as UTF-8 text", path.string());
   size_t kept = 0;
   for (size_t at = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < text.size(); ++at) {
-    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at];
+    if (text[at] == '\r' && text[at + 1] == '\n') continue;
+    text[kept++] = text[at] == '\r' ? '\n' : text[at];
   }
   text.resize(kept);
   return text;
