@@ -96,7 +96,7 @@ std::unique_ptr<session::Registry> open_registry(const config::Config& config, c
     }
   }
   if (catalog.names_models())
-    log::info("{} model(s) on offer; each loads on first use",
+    log::info("{} model(s) available; each loads on first use",
               std::ranges::count_if(entries, &session::ModelEntry::is_listed));
   return registry;
 }

@@ -5,7 +5,6 @@
 #include <thread>
 
 #include <curl/curl.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/os/process.h"
