@@ -215,6 +215,11 @@ def test_a_file_too_large_for_the_disk_is_not_begun(hub, pull):
     assert hub.downloads == []
 
 
+def test_a_damaged_listing_names_the_repository_and_the_field(hub, pull):
+    hub.listed_sizes[MODEL] = -1
+    assert_error(pull(), REPOSITORY, "size", "-1")
+
+
 def test_the_token_goes_only_to_the_hub(hub, pull):
     hub.token = TOKEN
     assert_error(pull(), "401", "set HF_TOKEN")

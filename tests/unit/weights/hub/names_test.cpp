@@ -119,7 +119,7 @@ TEST(Listing, TakesTheChecksumOfTheContents) {
   EXPECT_EQ(listing.files["large"].checksum, sha256);
   EXPECT_EQ(listing.files["large"].size, 9);
   EXPECT_EQ(listing.files["masked"].checksum, "");
-  EXPECT_THAT(error_of([&] { add_page(R"([{"path": "x", "size": -1}])", listing); }), mentions("a/b", "size"));
+  EXPECT_THAT(error_of([&] { add_page(R"([{"path": "x", "size": -1}])", listing); }), mentions("size", "-1"));
 }
 
 TEST(Cache, NamesFoldersByAStableDigest) { EXPECT_EQ(short_digest("abc"), "ba7816bf8f01cfea"); }
