@@ -46,8 +46,10 @@ PORTABLE = re.compile(
 )
 SYSTEM = {"cerrno", "csignal", "ctime"}
 
+
 def is_under(path: str, folder: str) -> bool:
     return PurePosixPath(path).is_relative_to(folder)
+
 
 def faults_of(name: str, text: str) -> Iterator[str]:
     folder = max((folder for folder in MAY_INCLUDE if is_under(name, folder)), key=len, default=None)
@@ -66,12 +68,14 @@ def faults_of(name: str, text: str) -> Iterator[str]:
     if "fmt::join" in text and "#include <fmt/ranges.h>" not in text:
         yield f"{name}: from fmt 11 on, fmt::join needs <fmt/ranges.h>"
 
+
 def main() -> None:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1] / "src"
     files = sorted([*root.rglob("*.h"), *root.rglob("*.cpp")])
     faults = [fault for file in files for fault in faults_of(file.relative_to(root).as_posix(), file.read_text())]
     print(*faults, f"layers: {len(faults)} faults in {len(files)} files", sep="\n")
     sys.exit(1 if faults or not files else 0)
+
 
 if __name__ == "__main__":
     main()
