@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <fstream>
 #include <thread>
 
 #include <curl/curl.h>
@@ -34,7 +35,7 @@ AccessToken find_token(const std::string& given) {
     if (const auto text = environment_variable(variable)) return {*text, variable};
   }
   const auto file = token_file();
-  if (!file || is_variable_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") || access(file->c_str(), R_OK) != 0) return {};
+  if (!file || is_variable_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") || !std::ifstream(*file)) return {};
   return {read_text_file(*file, kMaxTokenFileBytes), file->string()};
 }
 
