@@ -1,3 +1,3 @@
 tandem_library(base FOLDERS base base/os LINK PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-               PRIVATE spdlog::spdlog OpenSSL::Crypto PkgConfig::hwloc PkgConfig::utf8proc PkgConfig::yaml)
+               PRIVATE Iconv::Iconv spdlog::spdlog OpenSSL::Crypto PkgConfig::hwloc PkgConfig::utf8proc PkgConfig::yaml)
 add_subdirectory(version)
