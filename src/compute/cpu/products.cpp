@@ -22,6 +22,20 @@ void write_panels(const float* sums, const Panel& panel, size_t tokens, float* o
   }
 }
 
+/// Fetches the cache lines that write_panels() will write, which another core often holds. Stores complete in order, so
+/// in decoding a late one would hold up the next panel's.
+void prefetch_outputs(const Panel& panel, size_t tokens, const float* out, size_t stride) {
+  if (tokens > kFewTokens) return;
+  for (size_t t = 0; t < tokens; ++t) {
+    const float* place = out + t * stride + panel.index * kPanelRows;
+#if defined(__x86_64__)
+    asm volatile("prefetchw %0" : : "m"(*place));  // For the baseline processor, the builtin only fetches for reading.
+#else
+    __builtin_prefetch(place, 1);
+#endif
+  }
+}
+
 /// Cuts rows into chunks of nearly equal size, so that no chunk is left with too few to pay for its unpacking.
 struct Chunks {
   size_t count;
@@ -129,12 +143,14 @@ float* Products::multiply(const Panel& panel, const Activations& chunk, size_t t
 
 void Products::multiply_into(const Panel& panel, const Activations& chunk, size_t thread, const Buffer& out,
                              size_t first_row, bool accumulate) const {
+  prefetch_outputs(panel, chunk.rows, out.row(first_row), out.stride);
   write_panels(multiply(panel, chunk, thread), panel, chunk.rows, out.row(first_row), out.stride, accumulate);
 }
 
 void Products::multiply_gated(ops::Glu glu, const Panel& gate, const Panel& up,
                               const std::array<Activations, 2>& chunks, size_t thread, const Buffer& out,
                               size_t first_row) const {
+  prefetch_outputs(gate, chunks[0].rows, out.row(first_row), out.stride);
   Panel first = gate;
   Panel second = up;
   first.upcoming.panel = up.matrix->address(up.expert, up.index);
