@@ -84,6 +84,8 @@ def test_several_lines_make_one_message(chat):
             ('"""\r/bye\r@\r"""\r', "/bye\n@"),
             ('"""/clear @"""\r', "/clear @"),
             ("@a\\\rb\r", "@a\nb"),
+            (pasted("@ in C:\\src\\") + "\r", "@ in C:\\src\\"),
+            (pasted("@a") + "\\\rb\r", "@a\nb"),
             ("@a\x1b\rb\r", "@a\nb"),
             ("/etc/hosts @\r", "/etc/hosts @"),
             (pasted("@" + "long é line\n" * 2000) + "\r", "@" + "long é line\n" * 2000),

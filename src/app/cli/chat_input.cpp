@@ -125,7 +125,8 @@ std::optional<ChatInput::Entry> ChatInput::read() {
       is_in_quotes = line.text.starts_with(kTripleQuote) && line.text.find(kTripleQuote, 3) == std::string::npos;
     typed += line.text;
     const std::optional<Entry> quoted = quoted_entry(typed);
-    if (quoted || (!is_in_quotes && !line.text.ends_with('\\'))) {
+    const bool goes_on = is_in_quotes || (line.text.ends_with('\\') && !line.ends_with_paste);
+    if (quoted || !goes_on) {
       remember(typed);
       return quoted.value_or(Entry{typed});
     }

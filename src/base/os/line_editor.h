@@ -21,6 +21,7 @@ class LineEditor {
   struct Line {
     Ending ending = Ending::Closed;
     std::string text;  ///< Without the newline of Enter. It holds any newlines that were pasted.
+    bool ends_with_paste = false;
   };
 
   /// Whether stdin is a terminal, and stderr or else stdout is one on which to show the line.

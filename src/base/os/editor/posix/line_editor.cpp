@@ -200,6 +200,7 @@ struct LineEditor::State {
     }
     text.resize(text.size() - kPasteEnd.size());
     el_winsertstr(editor, text.c_str());
+    state.last_paste = text;
     return CC_REFRESH;
   }
 
@@ -215,6 +216,7 @@ struct LineEditor::State {
   EditLine* handle = nullptr;
   std::string prompt;
   std::string undecoded;
+  std::wstring last_paste;
   unsigned short columns = 0;
   bool is_cancelled = false;
   int newlines_sent = 0;
@@ -265,6 +267,7 @@ LineEditor::Line LineEditor::read(std::string_view prompt) {
   state_->prompt = prompt;
   state_->is_cancelled = false;
   state_->newlines_sent = 0;
+  state_->last_paste.clear();
   // Before the prompt shows, or the terminal would take an early Ctrl-C for a signal.
   el_set(state_->handle, EL_PREP_TERM, 1);
   int length = 0;
@@ -274,9 +277,10 @@ LineEditor::Line LineEditor::read(std::string_view prompt) {
 
   Line line{state_->is_cancelled ? Ending::Cancelled : characters != nullptr ? Ending::Entered : Ending::Closed, ""};
   if (characters == nullptr) return line;
-  for (const wchar_t character : std::wstring_view(characters))
-    append_utf8(line.text, static_cast<char32_t>(character));
-  if (line.text.ends_with('\n')) line.text.pop_back();
+  std::wstring_view text = characters;
+  if (text.ends_with(L'\n')) text.remove_suffix(1);
+  for (const wchar_t character : text) append_utf8(line.text, static_cast<char32_t>(character));
+  line.ends_with_paste = !state_->last_paste.empty() && text.ends_with(state_->last_paste);
   return line;
 }
 

@@ -271,13 +271,15 @@ LineEditor::Line LineEditor::read(std::string_view prompt) {
   Keyboard keyboard;
   Display display;
   Draft draft(state_->history);
+  bool ends_with_paste = false;
   const auto finish = [&](Ending ending) {
     display.show(std::string(prompt) + draft.text(), SIZE_MAX);
     display.write("\r\n");
-    return Line{ending, ending == Ending::Entered ? draft.text() : ""};
+    return Line{ending, ending == Ending::Entered ? draft.text() : "", ends_with_paste};
   };
   for (char32_t previous = 0;;) {
-    if (!keyboard.has_more()) display.show(std::string(prompt) + draft.text(), prompt.size() + draft.cursor());
+    const bool is_in_paste = keyboard.has_more();
+    if (!is_in_paste) display.show(std::string(prompt) + draft.text(), prompt.size() + draft.cursor());
     const std::optional<Key> key = keyboard.next();
     if (!key) return finish(Ending::Closed);
     const char32_t character = key->character;
@@ -285,6 +287,7 @@ LineEditor::Line LineEditor::read(std::string_view prompt) {
     if ((character == control('D') || character == control('Z')) && draft.text().empty()) return finish(Ending::Closed);
     if (character != '\r' && character != '\n') {
       draft.apply(*key);
+      ends_with_paste = is_in_paste;
     } else if (character == '\r' || previous != '\r') {
       if (!key->has_shift_or_alt && !keyboard.has_more()) return finish(Ending::Entered);
       draft.insert('\n');
