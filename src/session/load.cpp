@@ -58,14 +58,19 @@ bool should_load_in_background(const Options& options, const Workload& workload,
 
 }  // namespace
 
+hub::ModelSource source_of(const Options& options) {
+  hub::ModelSource source = options.source;
+  if (!options.vision.is_off && !options.vision.names_projector())
+    source.projector_types = model::projector_type_names();
+  return source;
+}
+
 formats::Gguf open_model(const Options& options) {
   if (!options.names_model()) {
     fail<UsageError>("no model is named; give -m FILE.gguf or -hf USER/REPO");
   }
   const bool is_renamed = std::ranges::count(options.overrides, "general.architecture", &formats::Override::key) > 0;
-  hub::ModelSource source = options.source;
-  if (!options.vision.is_off && !options.vision.names_projector())
-    source.projector_types = model::projector_type_names();
+  const hub::ModelSource source = source_of(options);
   const std::filesystem::path path =
       hub::resolve_model(source, is_renamed ? std::vector<std::string_view>() : model::architecture_names());
   formats::Gguf gguf = formats::Gguf::open(path, options.overrides, options.extra_shards);

@@ -15,6 +15,9 @@
 /// the other ranks of a cluster, and null outside one.
 namespace tandem::session {
 
+/// The options' source, which asks for a projector too if they leave that to the repository.
+hub::ModelSource source_of(const Options& options);
+
 /// Finds, downloads or converts the model, and reads its headers.
 formats::Gguf open_model(const Options& options);
 

@@ -7,7 +7,6 @@
 #include "base/log_setup.h"
 #include "base/text.h"
 #include "model/architectures.h"
-#include "model/vision/projector.h"
 #include "weights/formats/gguf_header.h"
 #include "weights/hub/cache.h"
 #include "weights/hub/stand_ins.h"
@@ -95,16 +94,15 @@ std::optional<size_t> pick_quant(const std::vector<QuantRow>& rows) {
   return static_cast<size_t>(smallest - rows.begin());
 }
 
-QuantSurvey survey_with(Options options, const AssumedSpeeds& assumed, hub::Patience patience) {
-  hub::ModelSource source = options.source;
-  if (!options.vision.is_off && !options.vision.names_projector())
-    source.projector_types = model::projector_type_names();
-  hub::StandIns stand_ins(source, patience);
+QuantSurvey survey_with(Options options, const AssumedSpeeds& assumed, hub::Patience patience,
+                        const std::function<bool()>& is_cancelled) {
+  const hub::ModelSource source = source_of(options);
+  hub::StandIns stand_ins(source, patience, is_cancelled);
   std::optional<hub::StandIns> of_draft;
   if (hub::ModelSource& draft = options.speculation.draft; !draft.repository.empty()) {
     draft.token = source.token;
     draft.is_draft = true;
-    of_draft.emplace(draft, hub::Patience::Full);
+    of_draft.emplace(draft, hub::Patience::Full, is_cancelled);
     draft = {.path = of_draft->make(of_draft->models()[of_draft->chosen()]).model.string()};
   }
   const std::vector<hub::RemoteModel>& models = stand_ins.models();
@@ -128,6 +126,8 @@ QuantSurvey survey_with(Options options, const AssumedSpeeds& assumed, hub::Pati
       fill_row(with_stand_ins(options, files), estimator, row);
     } catch (const hub::HubError&) {
       throw;
+    } catch (const hub::Cancelled&) {
+      throw;
     } catch (const UsageError&) {
       throw;
     } catch (const Error& error) {
@@ -147,13 +147,14 @@ QuantSurvey survey_with(Options options, const AssumedSpeeds& assumed, hub::Pati
 
 }  // namespace
 
-std::optional<QuantSurvey> survey_quants(const Options& options, const AssumedSpeeds& assumed) {
+std::optional<QuantSurvey> survey_quants(const Options& options, const AssumedSpeeds& assumed,
+                                         const std::function<bool()>& is_cancelled) {
   const hub::ModelSource& source = options.source;
   if (source.repository.empty() || !source.path.empty() || source.offline || hub::is_variable_on("HF_HUB_OFFLINE"))
     return std::nullopt;
   const bool is_cached = hub::CachedModels(hub::parse_reference(source.repository)).find(source.file).has_value();
   try {
-    return survey_with(options, assumed, is_cached ? hub::Patience::Brief : hub::Patience::Full);
+    return survey_with(options, assumed, is_cached ? hub::Patience::Brief : hub::Patience::Full, is_cancelled);
   } catch (const hub::HubError&) {
     if (!is_cached) throw;
     return std::nullopt;

@@ -24,7 +24,8 @@ struct QuantSurvey {
 };
 
 /// Plans every model of the options' repository from its headers alone. Returns nothing if the hub is not to be asked,
-/// or if it fails and the model is cached.
-std::optional<QuantSurvey> survey_quants(const Options& options, const AssumedSpeeds& assumed);
+/// or if it fails and the model is cached. Once `is_cancelled` is true, its next fetch throws hub::Cancelled.
+std::optional<QuantSurvey> survey_quants(const Options& options, const AssumedSpeeds& assumed,
+                                         const std::function<bool()>& is_cancelled);
 
 }  // namespace tandem::session

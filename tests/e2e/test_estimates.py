@@ -5,12 +5,16 @@ import json
 import os
 import re
 import shlex
+import signal
+import subprocess
 
 import numpy as np
 import pytest
 
 import random_model
 import shapes
+from api_kit import wait_until
+from conftest import BINARY, PATIENCE_SECONDS
 from mock_hub import REPOSITORY, Fault, MockHub
 from trained import CHAT_MODEL, trained
 
@@ -210,6 +214,22 @@ def test_a_cluster_fits_only_if_every_rank_does(plan, repository):
 def test_naming_a_quant_does_not_move_the_pick(plan, repository):
     del repository.files["model-Q4_K_M.gguf"]
     assert plan("-hf", f"{REPOSITORY}:Q8_0", *machine(bandwidth=10))["pick"] == "Q2_K"
+
+
+@pytest.mark.parametrize("stalled", ["m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-F16.gguf"])
+def test_ctrl_c_leaves_no_temporary_files(environment, hub, dense_model, tmp_path, stalled):
+    hub.files = dict.fromkeys(["m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-F16.gguf"], dense_model.read_bytes())
+    if "mmproj" not in stalled:
+        del hub.files["mmproj-F16.gguf"]
+    hub.faults[stalled] = [Fault(cut_after=10, stall=True)]
+    command = [BINARY, "plan", "-hf", REPOSITORY, *map(str, machine())]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: stalled in hub.downloads)
+        assert list((tmp_path / "temporary").iterdir())
+        process.send_signal(signal.SIGINT)
+        output, log = process.communicate(timeout=PATIENCE_SECONDS)
+    assert (process.returncode, output) == (130, b"") and b"warning" not in log
+    assert not list((tmp_path / "temporary").iterdir())
 
 
 def test_an_unsupported_architecture_costs_one_header(tandem, hub, tmp_path):

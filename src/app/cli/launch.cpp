@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <iostream>
-#include <random>
 #include <thread>
 
 #include <fmt/ranges.h>
@@ -23,24 +22,6 @@ constexpr std::chrono::milliseconds kPollTime{50};
 
 /// Agents' first prompts take up to 20,000 tokens.
 constexpr size_t kLeastAgentContext = 32768;
-
-/// A private folder, which is removed with its contents.
-struct ScratchFolder {
-  ScratchFolder() { make_private_folder(path); }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-
-  static std::string random_name() {
-    std::random_device random;
-    return fmt::format("tandem-{:08x}{:08x}", random(), random());
-  }
-
-  const std::filesystem::path path = std::filesystem::absolute(std::filesystem::temp_directory_path() / random_name());
-};
 
 const std::string& only_choice(const std::vector<std::string>& names, std::string_view holder) {
   if (names.empty()) fail<UsageError>("{} has no model; name one with -hf USER/REPO or -m FILE.gguf", holder);
@@ -106,7 +87,7 @@ class Launcher {
   const std::filesystem::path& scratch() {
     if (!trap_) trap_.emplace();
     if (!folder_) folder_.emplace();
-    return folder_->path;
+    return folder_->path();
   }
 
   std::filesystem::path log_file() { return scratch() / "server.log"; }

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include <nlohmann/json.hpp>
 
 #include "app/cli/commands.h"
+#include "app/cli/table.h"
 #include "base/error.h"
 #include "base/os/process.h"
 #include "base/text.h"
@@ -25,24 +27,22 @@ constexpr std::array<FitName, 5> kFitNames{
 const FitName& fit_name(const QuantRow& row) { return kFitNames.at(static_cast<size_t>(row.summary.fit)); }
 
 std::string quant_table(const session::QuantSurvey& survey) {
-  size_t width = 5;
-  for (const QuantRow& row : survey.rows) width = std::max(width, printable(row.quant).size());
-  const auto line = [&](const auto&... cells) {
-    return fmt::format("{1} {2:{0}}  {3:>10}  {4:9}  {5:>15}  {6:>8}  {7:>9}\n", width, cells...);
-  };
-  std::string text = line(" ", "Quant", "Size", "Fits", "Longest context", "Decode/s", "Prefill/s");
+  std::vector<std::vector<std::string>> cells{{"  Quant", "Size", "Fits", "Longest context", "Decode/s", "Prefill/s"}};
   std::string faults;
   for (const QuantRow& row : survey.rows) {
     const std::optional<session::Estimate>& estimate = row.summary.estimate;
     const session::Rates rates = estimate ? estimate->at_start : session::Rates{};
-    text += line(
-        survey.pick && &row == &survey.rows[*survey.pick] ? "*" : " ", printable(row.quant), format_bytes(row.bytes),
-        fit_name(row).words, row.longest_context > 0 ? fmt::to_string(row.longest_context) : "-",
-        rates.decode ? session::format_rate(*rates.decode) : "-", estimate ? session::format_rate(rates.prefill) : "-");
+    const bool is_pick = survey.pick && &row == &survey.rows[*survey.pick];
+    cells.push_back({(is_pick ? "* " : "  ") + printable(row.quant), format_bytes(row.bytes),
+                     std::string(fit_name(row).words),
+                     row.longest_context > 0 ? fmt::to_string(row.longest_context) : "-",
+                     rates.decode ? session::format_rate(*rates.decode) : "-",
+                     estimate ? session::format_rate(rates.prefill) : "-"});
     if (!row.fault.empty()) faults += printable(fmt::format("{}: {}", row.quant, row.fault)) + "\n";
   }
   const bool uses_gpu = std::ranges::any_of(
       survey.rows, [](const QuantRow& row) { return row.summary.estimate && row.summary.estimate->uses_gpu; });
+  std::string text = as_table(cells, "<><>>>");
   text += fmt::format("\nSpeeds are estimates, in tokens a second{}.\n{}", uses_gpu ? ", and unverified on a GPU" : "",
                       faults);
   if (!survey.pick) return text + "None fits in memory; choose a smaller model.\n";
@@ -69,6 +69,18 @@ Json survey_as_json(const session::QuantSurvey& survey) {
   return json;
 }
 
+/// Ctrl-C must unwind the survey, or its temporary files would stay.
+std::optional<session::QuantSurvey> survey_until_interrupted(const config::Config& config) {
+  const InterruptTrap interrupt;
+  try {
+    auto survey = session::survey_quants(config, config.assumed_speeds, [&] { return interrupt.caught(); });
+    if (!interrupt.caught()) return survey;
+  } catch (const Error&) {
+    if (!interrupt.caught()) throw;
+  }
+  throw ExitStatus{128 + SIGINT};
+}
+
 void write_lines(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) write_stdout(line + "\n");
 }
@@ -76,7 +88,7 @@ void write_lines(const std::vector<std::string>& lines) {
 }  // namespace
 
 void plan(const config::Config& config, cluster::Link* link) {
-  const auto survey = link == nullptr ? session::survey_quants(config, config.assumed_speeds) : std::nullopt;
+  const auto survey = link == nullptr ? survey_until_interrupted(config) : std::nullopt;
   if (!survey) {
     const session::PlanSummary summary = session::summarize_plan(config, config.assumed_speeds, link);
     return config.plans_in_json ? write_stdout(session::to_indented_text(summary.json)) : write_lines(summary.lines);

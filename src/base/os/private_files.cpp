@@ -1,6 +1,7 @@
 #include "base/os/private_files.h"
 
 #include <array>
+#include <random>
 #include <thread>
 
 #include "base/error.h"
@@ -33,6 +34,17 @@ void make_private_folder(const fs::path& path) {
   make_folders(path);
   if (!os::claim_folder(path))
     fail("{} is not a folder of this user's own; remove it, or choose another place", path.string());
+}
+
+ScratchFolder::ScratchFolder() {
+  std::random_device random;
+  path_ = fs::absolute(fs::temp_directory_path() / fmt::format("tandem-{:08x}{:08x}", random(), random()));
+  make_private_folder(path_);
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 void write_private_file(const fs::path& path, std::initializer_list<std::span<const std::byte>> parts) {

@@ -16,6 +16,20 @@ namespace tandem {
 /// Creates the folder and any missing parents. Refuses a folder that is a link or belongs to another user.
 void make_private_folder(const std::filesystem::path& path);
 
+/// A new private folder among the system's temporary files. It is removed with its contents.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 /// Replaces the file's contents in place. On failure it is removed.
 void write_private_file(const std::filesystem::path& path, std::initializer_list<std::span<const std::byte>> parts);
 

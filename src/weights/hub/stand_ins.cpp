@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <random>
 #include <set>
 
 #include "base/log.h"
-#include "base/os/private_files.h"
 #include "base/os/sparse_file.h"
 #include "base/sizes.h"
 #include "base/text.h"
@@ -55,8 +53,8 @@ void write_at(const fs::path& path, uint64_t offset, const std::string& bytes) {
 
 }  // namespace
 
-StandIns::StandIns(const ModelSource& source, Patience patience)
-    : client_(source.token), wants_projector_(!source.projector_types.empty()) {
+StandIns::StandIns(const ModelSource& source, Patience patience, const std::function<bool()>& is_cancelled)
+    : client_(source.token, {.is_cancelled = is_cancelled}), wants_projector_(!source.projector_types.empty()) {
   Reference reference = parse_reference(source.repository);
   if (source.is_draft) reference.role = Role::Draft;
   listing_ = list_repository(client_, reference.repository, patience);
@@ -65,33 +63,19 @@ StandIns::StandIns(const ModelSource& source, Patience patience)
   for (const GgufSet& set : sets_) {
     if (!is_named_as_head(set.paths.front())) models_.push_back({set});
   }
-  std::random_device random;
-  folder_ = fs::temp_directory_path() / fmt::format("tandem-headers-{:08x}{:08x}", random(), random());
-  make_private_folder(folder_);
-  try {
-    if (chosen.gguf.paths.empty()) {
-      const quant::Type own = convert::own_type(checkpoint());
-      chosen.converted = chosen.converted.value_or(own);
-      for (const quant::Type type : std::set{quant::Type::Q4_K, quant::Type::Q8_0, own}) {
-        // A quant's name picks a GGUF before a conversion.
-        if (!choose_by_quant(sets_, convert::output_type_name(type))) models_.push_back({.converted = type});
-      }
+  if (chosen.gguf.paths.empty()) {
+    const quant::Type own = convert::own_type(checkpoint());
+    chosen.converted = chosen.converted.value_or(own);
+    for (const quant::Type type : std::set{quant::Type::Q4_K, quant::Type::Q8_0, own}) {
+      // A quant's name picks a GGUF before a conversion.
+      if (!choose_by_quant(sets_, convert::output_type_name(type))) models_.push_back({.converted = type});
     }
-  } catch (const std::exception&) {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-    throw;
   }
   const auto is_chosen = [&](const RemoteModel& model) {
     return model.gguf.paths == chosen.gguf.paths && model.converted == chosen.converted;
   };
   chosen_ = static_cast<size_t>(std::ranges::find_if(models_, is_chosen) - models_.begin());
   if (chosen_ == models_.size()) models_.push_back(std::move(chosen));
-}
-
-StandIns::~StandIns() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
 }
 
 bool StandIns::is_picked_by_label(const RemoteModel& model) const {
@@ -112,7 +96,7 @@ std::string StandIns::flags_for(const RemoteModel& model) const {
 
 std::string StandIns::without_folders(std::string message) const {
   for (const char* name : {"model", "projectors", "checkpoint"}) {
-    const std::string prefix = (folder_ / name / "").string();
+    const std::string prefix = (folder_.path() / name / "").string();
     for (size_t at = message.find(prefix); at != std::string::npos; at = message.find(prefix, at))
       message.erase(at, prefix.size());
   }
@@ -150,7 +134,7 @@ void StandIns::make_file(const std::string& path, const fs::path& folder, uint64
 
 const fs::path& StandIns::checkpoint() {
   if (!checkpoint_.empty()) return checkpoint_;
-  const fs::path folder = folder_ / "checkpoint" / Reference{repository()}.name();
+  const fs::path folder = folder_.path() / "checkpoint" / Reference{repository()}.name();
   for (const std::string& path : download_descriptions(client_, listing_, folder)) {
     uint64_t head_bytes = 0;
     make_file(path, folder, head_bytes);
@@ -159,7 +143,7 @@ const fs::path& StandIns::checkpoint() {
 }
 
 StandIns::Files StandIns::make(const RemoteModel& model) {
-  const fs::path folder = folder_ / "model";
+  const fs::path folder = folder_.path() / "model";
   std::error_code ignored;
   fs::remove_all(folder, ignored);
   if (model.converted) {
@@ -181,12 +165,14 @@ StandIns::Files StandIns::make(const RemoteModel& model) {
 fs::path StandIns::make_projector(const std::string& model) {
   const std::optional<std::string> path = choose_projector(listing_.paths(), model);
   if (!path) return {};
-  fs::path local = folder_ / "projectors" / *path;
+  fs::path local = folder_.path() / "projectors" / *path;
   std::error_code ignored;
   try {
     uint64_t head_bytes = 0;
-    if (!fs::exists(local, ignored)) make_file(*path, folder_ / "projectors", head_bytes);
+    if (!fs::exists(local, ignored)) make_file(*path, folder_.path() / "projectors", head_bytes);
   } catch (const HubError&) {
+    throw;
+  } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
     log::warn("the model takes no images: {}", without_folders(error.what()));

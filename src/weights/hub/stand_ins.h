@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/os/private_files.h"
 #include "weights/hub/hub.h"
 #include "weights/hub/repository.h"
 
@@ -15,10 +16,8 @@ class StandIns {
   };
 
   /// Lists the repository. Throws what resolve_model() would for a quant or file that it lacks.
-  StandIns(const ModelSource& source, Patience patience);
-  StandIns(const StandIns&) = delete;
-  StandIns& operator=(const StandIns&) = delete;
-  ~StandIns();
+  /// Once `is_cancelled` is true, fetching throws Cancelled.
+  StandIns(const ModelSource& source, Patience patience, const std::function<bool()>& is_cancelled);
 
   const std::string& repository() const { return listing_.repository; }
   /// The repository's GGUF models, and if the chosen one is a conversion of its checkpoint, the other conversions.
@@ -49,7 +48,7 @@ class StandIns {
   std::vector<GgufSet> sets_;  ///< Draft heads too.
   std::vector<RemoteModel> models_;
   size_t chosen_ = 0;
-  std::filesystem::path folder_;
+  ScratchFolder folder_;
   std::filesystem::path checkpoint_;  ///< Empty until it is fetched.
   uint64_t model_head_bytes_ = 0;     ///< What held the last model's header. The quants' headers are alike.
 };
