@@ -5,7 +5,7 @@ target_include_directories(gmock SYSTEM PRIVATE ${google}/googletest ${google}/g
                            PUBLIC ${google}/googletest/include ${google}/googlemock/include)
 target_compile_options(gmock PUBLIC -O0 PRIVATE -w)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../unit/base/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../unit/base/*.cpp *_test.cpp)
 add_executable(base_test ${sources} ../unit/support/main.cpp)
 target_include_directories(base_test PRIVATE ../unit)
 target_link_libraries(base_test PRIVATE gmock tandem_image PkgConfig::hwloc PkgConfig::jpeg PkgConfig::webp)

@@ -19,6 +19,11 @@ constexpr std::chrono::seconds kDrainTime{8};
 /// mpirun sends SIGKILL a second after SIGTERM.
 constexpr std::chrono::milliseconds kDrainTimeOfRank{600};
 
+/// When the system is about to end the process, most of the time left is for saving the disk cache.
+constexpr int kDrainShareOfTimeLeft = 5;
+
+using TimeLeft = std::optional<std::chrono::milliseconds>;
+
 /// Receives SIGINT and SIGTERM. Loading cannot be interrupted and leaves nothing to save, so a signal that comes before
 /// wait() ends the process at once, as does a second one.
 class Termination {
@@ -27,9 +32,9 @@ class Termination {
   Termination() {
     defer_termination_signals();
     std::thread([state = state_] {
-      wait_for_termination();
+      const TimeLeft time_left = wait_for_termination();
       if (state->awaited) {
-        state->wake();
+        state->wake(time_left);
         wait_for_termination();
       }
       std::_Exit(0);
@@ -37,25 +42,25 @@ class Termination {
   }
 
   /// Blocks until a signal arrives. `announce` is called first, once a signal no longer ends the process at once.
-  void wait(const std::function<void()>& announce) {
-    const std::future<void> signalled = state_->signalled.get_future();
+  TimeLeft wait(const std::function<void()>& announce) {
+    std::future<TimeLeft> signalled = state_->signalled.get_future();
     state_->awaited = true;
     announce();
-    signalled.wait();
+    return signalled.get();
   }
 
   /// Ends wait(), as a signal would.
-  void request() { state_->wake(); }
+  void request() { state_->wake(std::nullopt); }
 
  private:
   struct State {
-    void wake() {
-      if (!is_woken.exchange(true)) signalled.set_value();
+    void wake(TimeLeft time_left) {
+      if (!is_woken.exchange(true)) signalled.set_value(time_left);
     }
 
     std::atomic<bool> is_woken = false;
     std::atomic<bool> awaited = false;
-    std::promise<void> signalled;
+    std::promise<TimeLeft> signalled;
   };
 
   std::shared_ptr<State> state_ = std::make_shared<State>();
@@ -143,12 +148,13 @@ void serve(const config::Config& config, cluster::Link* link) {
   }
 
   const std::unique_ptr<session::Registry> registry = open_registry(config, link);
-  termination.wait([&] {
+  const TimeLeft time_left = termination.wait([&] {
     ready = registry.get();
     log::info("listening on {}{}", listener.address(), options.prefix);
     if (link != nullptr) link->on_fault([&] { termination.request(); });
   });
-  const std::chrono::milliseconds grace = link != nullptr ? kDrainTimeOfRank : kDrainTime;
+  std::chrono::milliseconds grace = link != nullptr ? kDrainTimeOfRank : kDrainTime;
+  if (time_left) grace = std::min(grace, *time_left / kDrainShareOfTimeLeft);
   log::info("stopping; running requests have {:g} s to finish", std::chrono::duration<double>(grace).count());
   listener.drain(grace);
   if (link == nullptr) return;

@@ -96,10 +96,14 @@ bool InputFile::is_replaced() const {
   return !status || status->identity != device_and_inode_;
 }
 
-// The system updates a file's times before its bytes, so a check after the read catches a write during it.
 void InputFile::read(uint64_t offset, std::span<std::byte> out) const {
+  check_after([&] { read_unchecked(offset, out); });
+}
+
+// The system updates a file's times before its bytes, so a check after the reads catches a write during them.
+void InputFile::check_after(const std::function<void()>& reads) const {
   try {
-    read_unchecked(offset, out);
+    reads();
   } catch (const Error&) {
     require_unchanged();
     throw;
@@ -117,7 +121,12 @@ void InputFile::read_unchecked(uint64_t offset, std::span<std::byte> out) const 
   }
 }
 
-void InputFile::prefetch(uint64_t offset, uint64_t bytes) const { os::prefetch(descriptor_.get(), offset, bytes); }
+void InputFile::prefetch(std::span<const uint64_t> offsets, uint64_t bytes) const {
+  std::unique_lock lock(mutex_);
+  const ReadAhead& read_ahead = read_ahead_ ? *read_ahead_ : read_ahead_.emplace(descriptor_.get());
+  lock.unlock();
+  read_ahead.request(offsets, bytes);
+}
 
 std::span<const std::byte> InputFile::mapping() const {
   if (size_ == 0) return {};

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/os/mapping.h"
+#include "base/os/read_ahead.h"
 
 namespace tandem {
 
@@ -57,11 +59,16 @@ class InputFile {
   /// Fills `out` from `offset` with the bytes that the file was opened with, or throws FileChanged. Unlike the mapping,
   /// this adds nothing to the process's resident memory.
   void read(uint64_t offset, std::span<std::byte> out) const;
-  /// Reads without checking for changes, for files that carry a checksum and whose times are updated while in use.
+  /// Reads without checking for changes: within check_after(), or from a file that carries a checksum and whose times
+  /// are updated while it is in use.
   void read_unchecked(uint64_t offset, std::span<std::byte> out) const;
+  /// Calls `reads`, and then throws FileChanged if any of them may have got other bytes. A check costs more than a
+  /// small read, so many should share one.
+  void check_after(const std::function<void()>& reads) const;
 
-  /// Has the system start to read some bytes into its cache, so that many small reads do not each wait for the disk.
-  void prefetch(uint64_t offset, uint64_t bytes) const;
+  /// Has the system start to read `bytes` at each offset into its cache, so that many small reads do not each wait for
+  /// the disk.
+  void prefetch(std::span<const uint64_t> offsets, uint64_t bytes) const;
 
   /// The whole file, mapped on first use and for as long as this object lives. It shows any later write, so call
   /// require_unchanged() after reading from it and before using the results.
@@ -86,6 +93,7 @@ class InputFile {
   mutable Stamp stamp_;  ///< As of the last check.
   mutable bool has_changed_ = false;
   mutable std::optional<Mapping> mapping_;
+  mutable std::optional<ReadAhead> read_ahead_;
 };
 
 /// The revision() of the file that `path` names now, or else the reason why it cannot be opened.

@@ -39,7 +39,6 @@ int64_t read_some(int file, std::span<std::byte> out);
 int64_t read_at(int file, uint64_t offset, std::span<std::byte> out);
 /// `offset` must be the end of a file that is open to Append.
 int64_t write_at(int file, uint64_t offset, std::span<const std::byte> bytes);
-void prefetch(int file, uint64_t offset, uint64_t bytes);
 bool make_empty(int file);
 bool flush_to_disk(int file);
 /// The free bytes on the disk of the open file, whose name is `path`.

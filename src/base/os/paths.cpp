@@ -19,4 +19,8 @@ std::error_code replace_file(const std::filesystem::path& from, const std::files
   return os::rename_file(from, to) ? std::error_code() : last_os_error();
 }
 
+std::error_code delete_file(const std::filesystem::path& path) {
+  return os::remove_file(path) ? std::error_code() : last_os_error();
+}
+
 }  // namespace tandem

@@ -34,11 +34,15 @@ std::error_code link_file(const std::filesystem::path& target, const std::filesy
 
 /// Whether `path` itself is a symbolic link, or on Windows a junction.
 bool is_link(const std::filesystem::path& path);
+/// Whether `path` itself is a Unix socket.
+bool is_socket_file(const std::filesystem::path& path);
 /// How many hard links a file has, or 0 if that is unknown.
 uint64_t count_names(const std::filesystem::path& path);
 
 /// Renames over any file at `to`, even if that is open.
 std::error_code replace_file(const std::filesystem::path& from, const std::filesystem::path& to);
+/// Deletes a file or a link, even if it is open or mapped. One that is not there is an error.
+std::error_code delete_file(const std::filesystem::path& path);
 
 /// For a file or a folder, and as fine as the file system keeps it. On failure it is the earliest time.
 std::filesystem::file_time_type modification_time(const std::filesystem::path& path, std::error_code& error);

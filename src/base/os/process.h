@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,7 +49,9 @@ class InterruptTrap {
 
 /// Blocks SIGINT and SIGTERM in this thread and those it starts, for wait_for_termination() to receive.
 void defer_termination_signals();
-void wait_for_termination();
+/// Returns the time until the system ends the process anyway, if that is known: Windows does so when the console
+/// closes.
+std::optional<std::chrono::seconds> wait_for_termination();
 /// Unblocks SIGINT and SIGTERM in this thread.
 void accept_termination_signals();
 

@@ -178,13 +178,15 @@ void Executor::embed(const ops::Embed& step) {
   const ops::Matrix& table = step.table;
   for (const ops::Row& row : batch_->rows)
     TANDEM_CHECK(row.token == ops::Row::kFromInputs || static_cast<size_t>(row.token) < table.rows);
-  threads_.for_each(active_.size(), [&](size_t row, size_t thread) {
-    const Token token = batch_->rows[active_[row]].token;
-    if (token == ops::Row::kFromInputs) return;
-    const std::span bytes(workspace_.embedding_rows + thread * table.row_bytes(), table.row_bytes());
-    table.tensor.file->read(table.file_offset(0, static_cast<size_t>(token)), bytes);
-    quant::decode(table.tensor.type, bytes.data(), {workspace_.buffers[step.out].row(row), table.columns});
-    if (step.scale != 1) kernels_.scale(workspace_.buffers[step.out].row(row), step.scale, table.columns);
+  table.tensor.file->check_after([&] {
+    threads_.for_each(active_.size(), [&](size_t row, size_t thread) {
+      const Token token = batch_->rows[active_[row]].token;
+      if (token == ops::Row::kFromInputs) return;
+      const std::span bytes(workspace_.embedding_rows + thread * table.row_bytes(), table.row_bytes());
+      table.tensor.file->read_unchecked(table.file_offset(0, static_cast<size_t>(token)), bytes);
+      quant::decode(table.tensor.type, bytes.data(), {workspace_.buffers[step.out].row(row), table.columns});
+      if (step.scale != 1) kernels_.scale(workspace_.buffers[step.out].row(row), step.scale, table.columns);
+    });
   });
 }
 

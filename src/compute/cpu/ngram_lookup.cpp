@@ -15,7 +15,7 @@ NgramLookup::NgramLookup(const ops::Program& program, size_t max_rows, ThreadPoo
     tokens = std::max(tokens, step->hash.multipliers.size());
     row_bytes = std::max<size_t>(row_bytes, step->table.row_bytes());
   }
-  table_rows_ = arena.take<uint64_t>(max_rows * heads);
+  file_offsets_ = arena.take<uint64_t>(max_rows * heads);
   for (size_t thread = 0; thread < threads.size(); ++thread)
     scratch_.push_back({arena.take<Token>(tokens), arena.take<std::byte>(row_bytes)});
 }
@@ -37,23 +37,27 @@ void NgramLookup::run(const ops::EmbedNgrams& step, const Buffer& out, std::span
     token_at(offset, *places[row].span, places[row].slot) =
         token == ops::Row::kFromInputs ? step.hash.separator : token;
   }
+  const InputFile& file = *table.tensor.file;
   threads_.for_each(rows.size(), [&](size_t row, size_t thread) {
     const ops::RowPlace& place = places[row];
     const std::span latest(scratch_[thread].latest, std::min(step.hash.multipliers.size(), place.index + 1));
     for (size_t back = 0; back < latest.size(); ++back)
       latest[back] = token_at(offset, *place.span, ops::slot_of(places, row, place.index - back));
-    const std::span own(table_rows_ + row * heads, heads);
+    const std::span own(file_offsets_ + row * heads, heads);
     step.hash.find_rows(latest, own);
-    for (const uint64_t index : own) table.tensor.file->prefetch(table.file_offset(0, index), table.row_bytes());
+    for (uint64_t& index : own) index = table.file_offset(0, index);
+    file.prefetch(own, table.row_bytes());
   });
-  threads_.for_each(rows.size(), [&](size_t row, size_t thread) {
-    const std::span bytes(scratch_[thread].row, table.row_bytes());
-    for (size_t head = 0; head < heads; ++head) {
-      const std::span values(out.row(row) + head * table.columns, table.columns);
-      table.tensor.file->read(table.file_offset(0, table_rows_[row * heads + head]), bytes);
-      quant::decode(table.tensor.type, bytes.data(), values);
-      for (float& value : values) value *= step.scale;
-    }
+  file.check_after([&] {
+    threads_.for_each(rows.size(), [&](size_t row, size_t thread) {
+      const std::span bytes(scratch_[thread].row, table.row_bytes());
+      for (size_t head = 0; head < heads; ++head) {
+        const std::span values(out.row(row) + head * table.columns, table.columns);
+        file.read_unchecked(file_offsets_[row * heads + head], bytes);
+        quant::decode(table.tensor.type, bytes.data(), values);
+        for (float& value : values) value *= step.scale;
+      }
+    });
   });
 }
 

@@ -39,7 +39,7 @@ class NgramLookup {
   ThreadPool& threads_;
   std::map<ops::CacheId, uint64_t> offsets_;  ///< Within a page.
   PagePool pool_;
-  uint64_t* table_rows_ = nullptr;  ///< For each row of the batch and each head.
+  uint64_t* file_offsets_ = nullptr;  ///< Of the table's row, for each row of the batch and each head.
   std::vector<ThreadScratch> scratch_;
 };
 

@@ -43,14 +43,16 @@ void PackedMatrix::load(ThreadPool& threads, LoadMeter& meter, const std::functi
   std::vector<std::vector<std::byte>> buffers(threads.size());
   for (const Part& part : parts_) {
     const size_t pieces = ceil_div(part.count, piece_panels);
-    threads.for_each(source_->experts * pieces, [&](size_t task, size_t thread) {
-      if (proceeds && !proceeds()) return;
-      const size_t expert = task / pieces;
-      const size_t panel = task % pieces * piece_panels;
-      const size_t panels = std::min(piece_panels, part.count - panel);
-      source_->read_panels(expert, part.first + panel, panels, buffers[thread],
-                           part.memory + (expert * part.count + panel) * panel_bytes_);
-      meter.done += panels * panel_bytes_;
+    source_->tensor.file->check_after([&] {
+      threads.for_each(source_->experts * pieces, [&](size_t task, size_t thread) {
+        if (proceeds && !proceeds()) return;
+        const size_t expert = task / pieces;
+        const size_t panel = task % pieces * piece_panels;
+        const size_t panels = std::min(piece_panels, part.count - panel);
+        source_->read_panels(expert, part.first + panel, panels, buffers[thread],
+                             part.memory + (expert * part.count + panel) * panel_bytes_);
+        meter.done += panels * panel_bytes_;
+      });
     });
   }
 }

@@ -53,10 +53,12 @@ void upload(Gpu& gpu, const ops::Matrix& matrix, std::byte* out, ThreadPool& thr
     const size_t count = std::min(round, tasks - first);
     const uint64_t bytes = offset_of(first + count) - offset_of(first);
     packed.resize(std::max(packed.size(), bytes));
-    threads.for_each(count, [&](size_t index, size_t thread) {
-      const size_t task = first + index;
-      matrix.read_panels(task / expert_tasks, task % expert_tasks * task_panels, task_panels, scratch[thread],
-                         &packed[offset_of(task) - offset_of(first)]);
+    matrix.tensor.file->check_after([&] {
+      threads.for_each(count, [&](size_t index, size_t thread) {
+        const size_t task = first + index;
+        matrix.read_panels(task / expert_tasks, task % expert_tasks * task_panels, task_panels, scratch[thread],
+                           &packed[offset_of(task) - offset_of(first)]);
+      });
     });
     gpu.copy(Stream::Compute, out + offset_of(first), packed.data(), bytes);
     meter->done += bytes;

@@ -21,7 +21,7 @@ void Matrix::read_panels(size_t expert, size_t first, size_t count, std::vector<
   const size_t row_count = std::min(count * quant::kPanelRows, rows - first * quant::kPanelRows);
   const uint64_t size = row_bytes();
   scratch.resize(row_count * size);
-  tensor.file->read(file_offset(expert, first * quant::kPanelRows), scratch);
+  tensor.file->read_unchecked(file_offset(expert, first * quant::kPanelRows), scratch);
   for (size_t row = 0; row < row_count; row += quant::kPanelRows) {
     quant::pack_panel(tensor.type, &scratch[row * size], std::min(quant::kPanelRows, row_count - row), columns,
                       out + row * size);

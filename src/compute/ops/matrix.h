@@ -38,7 +38,7 @@ struct Matrix {
   uint64_t bytes() const { return row_bytes() * rows * experts; }
   uint64_t file_offset(size_t expert, size_t row) const;
   /// Reads `count` of an expert's panels and packs them into `out`. The file is not mapped, so that weights are never
-  /// in memory twice.
+  /// in memory twice. Call it within the file's check_after().
   void read_panels(size_t expert, size_t first, size_t count, std::vector<std::byte>& scratch, std::byte* out) const;
   /// How many panels stay in the L2 cache between being read and being packed.
   size_t panels_to_read_at_once() const;

@@ -43,9 +43,10 @@ uint64_t remove_files(const StoredModel& model) {
   for (const fs::path& file : model.files) {
     const bool frees = !is_link(file) && count_names(file) == 1;
     const uint64_t bytes = frees ? size_of_file(file).value_or(0) : 0;
-    if (fs::remove(file, error)) freed += bytes;
-    if (error) fail_io("delete", file, error);
-    fs::remove(use_record(file), error);
+    error = delete_file(file);
+    if (error && error != std::errc::no_such_file_or_directory) fail_io("delete", file, error);
+    if (!error) freed += bytes;
+    delete_file(use_record(file));
   }
   for (const auto& [folder, time] : folders) {
     // A version's time ranks it, so one that still holds another model must not become the newest.

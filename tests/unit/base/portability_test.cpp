@@ -4,6 +4,7 @@
 #include <atomic>
 #include <fstream>
 #include <limits>
+#include <numeric>
 #include <thread>
 #include <utility>
 
@@ -18,6 +19,7 @@
 #include "base/os/search.h"
 #include "base/os/shared_library.h"
 #include "base/sizes.h"
+#include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/temp_dir.h"
 
@@ -57,6 +59,46 @@ TEST(Portability, AMappedFileCanBeReplacedAndKeepsItsBytes) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
+TEST(Portability, AFileInUseCanBeDeletedAndItsNameUsedAgain) {
+  const TempDir folder;
+  {
+    const InputFile file(folder.write("model", "old"));
+    const std::span<const std::byte> bytes = file.mapping();
+    file.prefetch(std::array<uint64_t, 1>{0}, 3);
+    EXPECT_FALSE(is_socket_file(file.path()));
+    EXPECT_FALSE(delete_file(file.path()));
+    EXPECT_EQ(delete_file(file.path()), std::errc::no_such_file_or_directory);
+    EXPECT_EQ(read_file(folder.write("model", "newer"), 100), "newer");
+    EXPECT_EQ(bytes[0], std::byte{'o'});
+  }
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Portability, ThreadsReadOneFileAtOnce) {
+  const TempDir folder;
+  std::vector<uint32_t> numbers(2000);
+  std::iota(numbers.begin(), numbers.end(), 0U);
+  write_private_file(folder / "numbers", {std::as_bytes(std::span(numbers))});
+  const InputFile file(folder / "numbers");
+  std::vector<uint32_t> found(numbers.size());
+  ThreadPool(4).for_each(found.size(), [&](size_t index, size_t /*thread*/) {
+    file.prefetch(std::array<uint64_t, 1>{4 * index}, 4);
+    file.read_unchecked(4 * index, std::as_writable_bytes(std::span(&found[index], 1)));
+  });
+  EXPECT_EQ(found, numbers);
+}
+
+TEST(Portability, AScratchFolderGoesWithItsContents) {
+  std::filesystem::path path;
+  {
+    const ScratchFolder folder;
+    path = folder.path();
+    EXPECT_NE(ScratchFolder().path(), path);
+    write_whole(path / "sub/file", "text");
+  }
+  EXPECT_FALSE(std::filesystem::exists(path));
+}
+
 TEST(Portability, AWriteToAMappedFileIsRefusedOrNoticed) {
   const TempDir folder;
   const InputFile file(folder.write("model", "old"));
@@ -71,7 +113,7 @@ TEST(Portability, ReadsReachPastFourGibibytes) {
   std::fstream(folder.write("big", ""), std::ios::in | std::ios::out | std::ios::binary).seekp(5 * kGiB) << "end";
   const InputFile file(folder / "big");
   std::array<char, 3> end{};
-  file.prefetch(5 * kGiB, end.size());
+  file.prefetch(std::array<uint64_t, 2>{5 * kGiB, 1}, end.size());
   file.read(5 * kGiB, std::as_writable_bytes(std::span(end)));
   EXPECT_EQ(std::string_view(end.data(), end.size()), "end");
   EXPECT_EQ(file.mapping().back(), std::byte{'d'});

@@ -111,6 +111,21 @@ TEST(Files, AWriteInPlaceFailsEveryLaterRead) {
   }
 }
 
+TEST(Files, ReadsThatShareACheckFailIfTheFileChangesAmongThem) {
+  const TempDir folder;
+  for (const char* later : {"54321", ""}) {
+    const InputFile file(folder.write("model", "12345"));
+    wait_for_a_later_time(folder);
+    std::array<std::byte, 4> buffer{};
+    const auto reads = [&] {
+      file.read_unchecked(0, buffer);
+      std::ofstream(file.path()) << later;
+      file.read_unchecked(1, buffer);
+    };
+    EXPECT_THROW(file.check_after(reads), FileChanged);
+  }
+}
+
 TEST(Files, AChangeOfNamesLeavesAnOpenFileReadable) {
   const TempDir folder;
   const InputFile file(folder.write("model", "12345"));

@@ -21,6 +21,7 @@
 #include "app/server/http/listen_errors.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/paths.h"
 #include "base/os/platform.h"
 #include "base/sizes.h"
 #include "base/text.h"
@@ -224,8 +225,7 @@ class Network::Impl {
 
   void stop_accepting() {
     for (Listener& listener : listeners_) attempt([&] { listener.acceptor.close(); });
-    std::error_code ignored;
-    if (!socket_path_.empty()) std::filesystem::remove(std::exchange(socket_path_, {}), ignored);
+    if (!socket_path_.empty()) delete_file(std::exchange(socket_path_, {}));
   }
 
   asio::io_context context{1};
@@ -251,14 +251,12 @@ class Network::Impl {
 
   void bind_path(const std::string& path) {
     const Local::endpoint endpoint(path);
-    std::error_code ignored;
-    const std::filesystem::file_status status = std::filesystem::symlink_status(path, ignored);
-    if (std::filesystem::is_socket(status)) {
+    if (is_socket_file(path)) {
       // A socket file that refuses connections was left by a server that died.
       error_code error;
       Local::socket(context).connect(endpoint, error);  // NOLINT(bugprone-unused-return-value)
-      if (error == asio::error::connection_refused) std::filesystem::remove(path, ignored);
-    } else if (std::filesystem::exists(status)) {
+      if (error == asio::error::connection_refused) delete_file(path);
+    } else if (std::error_code ignored; std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) {
       fail_to_listen(path, 0, make_error_code(std::errc::file_exists));
     }
     listeners_.push_back({Local::acceptor(context, endpoint), asio::steady_timer(context)});

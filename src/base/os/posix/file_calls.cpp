@@ -69,10 +69,6 @@ int64_t write_at(int file, uint64_t offset, std::span<const std::byte> bytes) {
   return despite_signals([&] { return pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(offset)); });
 }
 
-void prefetch(int file, uint64_t offset, uint64_t bytes) {
-  posix_fadvise(file, static_cast<off_t>(offset), static_cast<off_t>(bytes), POSIX_FADV_WILLNEED);
-}
-
 bool make_empty(int file) { return ftruncate(file, 0) == 0; }
 bool flush_to_disk(int file) { return fsync(file) == 0; }
 

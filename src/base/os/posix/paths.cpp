@@ -34,6 +34,11 @@ bool is_link(const fs::path& path) {
   return fs::is_symlink(path, ignored);
 }
 
+bool is_socket_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_socket(fs::symlink_status(path, ignored));
+}
+
 fs::file_time_type modification_time(const fs::path& path, std::error_code& error) {
   return fs::last_write_time(path, error);
 }

@@ -98,10 +98,11 @@ void defer_termination_signals() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-void wait_for_termination() {
+std::optional<std::chrono::seconds> wait_for_termination() {
   const sigset_t signals = termination_signals();
   int received = 0;
   sigwait(&signals, &received);
+  return std::nullopt;
 }
 
 void accept_termination_signals() {

@@ -68,11 +68,14 @@ bool lock_byte(HANDLE file, DWORD flags) {
 }
 
 // OneDrive's files are reparse points too, but not ones that stand for another name.
-bool is_link(HANDLE file) {
+DWORD reparse_tag(HANDLE file) {
   FILE_ATTRIBUTE_TAG_INFO kind{};
-  return GetFileInformationByHandleEx(file, FileAttributeTagInfo, &kind, sizeof kind) != 0 &&
-         (kind.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) != 0 && IsReparseTagNameSurrogate(kind.ReparseTag);
+  const bool has_tag = GetFileInformationByHandleEx(file, FileAttributeTagInfo, &kind, sizeof kind) != 0 &&
+                       (kind.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) != 0;
+  return has_tag ? kind.ReparseTag : 0;
 }
+
+bool is_link(HANDLE file) { return IsReparseTagNameSurrogate(reparse_tag(file)) != 0; }
 
 bool is_console(HANDLE handle) {
   DWORD mode = 0;

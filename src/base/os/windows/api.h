@@ -43,7 +43,9 @@ Handle open_existing(const std::filesystem::path& path, DWORD access, DWORD flag
 /// Locks or tests the byte that stands for a whole file. It lies past any end, since locks here bar reads and writes.
 bool lock_byte(HANDLE file, DWORD flags);
 
-/// Whether what was opened with FILE_FLAG_OPEN_REPARSE_POINT is a symbolic link or a junction.
+/// The kind of special file that was opened with FILE_FLAG_OPEN_REPARSE_POINT, or 0 for an ordinary one.
+DWORD reparse_tag(HANDLE file);
+/// Whether what was opened so is a symbolic link or a junction.
 bool is_link(HANDLE file);
 
 bool is_console(HANDLE handle);

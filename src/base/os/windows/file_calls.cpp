@@ -43,7 +43,7 @@ int64_t read_console(HANDLE console, std::span<std::byte> out) {
 }
 
 /// DeleteFile refuses a file that is mapped, but one that is to be deleted on closing goes with its last handle.
-bool delete_file(const std::wstring& name) {
+bool delete_name(const std::wstring& name) {
   if (DeleteFileW(name.c_str()) != 0) return true;
   return GetLastError() == ERROR_ACCESS_DENIED &&
          win::own(CreateFileW(name.c_str(), DELETE, win::kShareAll, nullptr, OPEN_EXISTING,
@@ -146,10 +146,12 @@ int64_t read_some(int file, std::span<std::byte> out) {
 }
 
 int64_t read_at(int file, uint64_t offset, std::span<std::byte> out) {
-  const win::Handle finished(CreateEventW(nullptr, TRUE, FALSE, nullptr));
+  thread_local win::Handle finished;
+  if (!finished) finished.reset(CreateEventW(nullptr, TRUE, FALSE, nullptr));
   if (!finished) return -1;
   OVERLAPPED position = position_at(offset);
-  position.hEvent = finished.get();
+  // The low bit says that no completion port is to be told.
+  position.hEvent = win::handle_of(HandleToLong(finished.get()) | 1);
   DWORD count = 0;
   BOOL succeeded = ReadFile(handle_of(file), out.data(), one_transfer(out.size()), nullptr, &position);
   if (succeeded != 0 || GetLastError() == ERROR_IO_PENDING)
@@ -162,20 +164,6 @@ int64_t write_at(int file, uint64_t offset, std::span<const std::byte> bytes) {
   DWORD count = 0;
   return WriteFile(handle_of(file), bytes.data(), one_transfer(bytes.size()), &count, &position) != 0 ? int64_t{count}
                                                                                                       : -1;
-}
-
-// Windows reads ahead only for a view, but finishes the reads after the view has gone.
-void prefetch(int file, uint64_t offset, uint64_t bytes) {
-  constexpr uint64_t kViewAlignment = 64 * kKiB;
-  const win::Handle section(CreateFileMappingW(handle_of(file), nullptr, PAGE_READONLY, 0, 0, nullptr));
-  const uint64_t lead = offset % kViewAlignment;
-  const OVERLAPPED start = position_at(offset - lead);
-  void* view =
-      section ? MapViewOfFile(section.get(), FILE_MAP_READ, start.OffsetHigh, start.Offset, lead + bytes) : nullptr;
-  if (view == nullptr) return;
-  WIN32_MEMORY_RANGE_ENTRY range{static_cast<std::byte*>(view) + lead, bytes};
-  PrefetchVirtualMemory(GetCurrentProcess(), 1, &range, 0);
-  UnmapViewOfFile(view);
 }
 
 bool make_empty(int file) {
@@ -209,7 +197,7 @@ bool rename_file(const fs::path& from, const fs::path& to) {
   std::optional<std::wstring> aside;
   if (!despite_scanners([&] { return (aside = move_aside(to)).has_value(); })) return move();
   if (move()) {
-    delete_file(*aside);
+    delete_name(*aside);
     return true;
   }
   const DWORD cause = GetLastError();
@@ -221,7 +209,7 @@ bool rename_file(const fs::path& from, const fs::path& to) {
 bool remove_file(const fs::path& path) {
   const std::wstring name = win::long_path(path);
   const std::wstring doomed = move_aside(path).value_or(name);
-  if (despite_scanners([&] { return delete_file(doomed); })) return true;
+  if (despite_scanners([&] { return delete_name(doomed); })) return true;
   const DWORD cause = GetLastError();
   if (doomed != name) MoveFileExW(doomed.c_str(), name.c_str(), 0);
   SetLastError(cause);

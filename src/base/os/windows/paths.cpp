@@ -69,6 +69,11 @@ bool is_link(const fs::path& path) {
   return file && win::is_link(file.get());
 }
 
+bool is_socket_file(const fs::path& path) {
+  const win::Handle file = win::open_existing(path, FILE_READ_ATTRIBUTES, FILE_FLAG_OPEN_REPARSE_POINT);
+  return file && win::reparse_tag(file.get()) == IO_REPARSE_TAG_AF_UNIX;
+}
+
 fs::file_time_type modification_time(const fs::path& path, std::error_code& error) {
   const std::optional<os::FileStatus> status = os::status_of(path);
   error = status ? std::error_code() : last_os_error();

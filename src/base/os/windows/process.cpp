@@ -81,6 +81,8 @@ std::atomic<bool> interrupted = false;
 
 BOOL WINAPI note_interrupt(DWORD event) { return event == CTRL_C_EVENT && !interrupted.exchange(true) ? TRUE : FALSE; }
 
+std::atomic<bool> is_closing = false;
+
 HANDLE termination_requests() {
   static HANDLE semaphore = CreateSemaphoreW(nullptr, 0, LONG_MAX, nullptr);
   return semaphore;
@@ -88,9 +90,11 @@ HANDLE termination_requests() {
 
 BOOL WINAPI note_termination(DWORD event) {
   if (event == CTRL_LOGOFF_EVENT) return TRUE;  // Only a service gets it, and for another's session.
+  const bool is_key = event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT;
+  if (!is_key) is_closing = true;
   ReleaseSemaphore(termination_requests(), 1, nullptr);
   // When the window closes, the process ends as soon as this returns, or else some seconds later.
-  if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT) Sleep(INFINITE);
+  if (!is_key) Sleep(INFINITE);
   return TRUE;
 }
 
@@ -173,7 +177,13 @@ InterruptTrap::~InterruptTrap() {
 bool InterruptTrap::caught() const { return interrupted; }
 
 void defer_termination_signals() { SetConsoleCtrlHandler(note_termination, TRUE); }
-void wait_for_termination() { WaitForSingleObject(termination_requests(), INFINITE); }
+
+std::optional<std::chrono::seconds> wait_for_termination() {
+  constexpr std::chrono::seconds kTimeToClose{5};
+  WaitForSingleObject(termination_requests(), INFINITE);
+  return is_closing ? std::optional(kTimeToClose) : std::nullopt;
+}
+
 void accept_termination_signals() { SetConsoleCtrlHandler(note_termination, FALSE); }
 
 size_t times_resumed() { return 0; }
