@@ -54,6 +54,7 @@ CASES = {
     **USUAL_CASES,
     **FAMILY_CASES,
     "full": Case("qwen3-30b-a3b", 48),
+    "flash-next": Case("qwen3.8-flash-next", 4, experts=128),
     **{t: Case("qwen3-8b", 2, 64, only_type=t) for t in TYPES},
     **{f"{t}-experts": Case("qwen3-30b-a3b", 6, 64, expert_type=t) for t in TYPES},
 }

@@ -5,15 +5,19 @@
 #include <memory>
 
 #include <spdlog/logger.h>
+#include <spdlog/sinks/ansicolor_sink.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
 #include "base/error.h"
 #include "base/log_setup.h"
+#include "base/os/process.h"
 #include "base/text.h"
 
 namespace tandem::log {
 namespace {
+
+constexpr const char* kStderrPattern = "%^%l%$: %v";
 
 thread_local size_t silences = 0;
 std::string line_prefix;
@@ -22,7 +26,7 @@ std::atomic<void (*)(Level, const std::string&)> diversion = nullptr;
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
     spdlog::logger made("tandem", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-    made.set_pattern("%^%l%$: %v");
+    made.set_pattern(kStderrPattern);
     return made;
   }();
   return instance;
@@ -38,8 +42,15 @@ spdlog::level::level_enum to_spdlog(Level level) {
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
 void set_colours(bool uses_colours) {
-  auto& sink = dynamic_cast<spdlog::sinks::stderr_color_sink_mt&>(*logger().sinks().front());
-  sink.set_color_mode(uses_colours ? spdlog::color_mode::always : spdlog::color_mode::never);
+  const auto mode = uses_colours ? spdlog::color_mode::always : spdlog::color_mode::never;
+  spdlog::sink_ptr& sink = logger().sinks().front();
+  // On Windows the usual sink colours by calls to the console, and loses the lines if stderr is a file or a pipe.
+  if (stderr_is_terminal()) {
+    sink = std::make_shared<spdlog::sinks::stderr_color_sink_mt>(mode);
+  } else {
+    sink = std::make_shared<spdlog::sinks::ansicolor_stderr_sink_mt>(mode);
+  }
+  sink->set_pattern(kStderrPattern);
 }
 
 void copy_to(const std::filesystem::path& path) {

@@ -15,8 +15,10 @@ import pytest
 from conftest import BINARY
 from mock_hub import REPOSITORY, Fault, MockHub
 from random_model import write_model
+from terminal import Terminal
 from test_prompt_cache import LONG, chat, entries
 from test_setups import LINE_D
+from test_terminal import TELLTALE
 from trained import CHAT_MODEL, trained
 from vision_model import write_seeing_model
 
@@ -112,6 +114,45 @@ def test_paths_in_configs_and_the_environment(serve, folder, dense_model):
     server = serve(None, "--log-file", windows(folder / "日志.log"), env={"MODELS_PATH": windows(folder)})
     assert server.call("/v1/completions", {"model": "名", "prompt": "a", "max_tokens": 2})["choices"]
     assert "listening" in (folder / "日志.log").read_text()
+
+
+def test_a_coloured_log_can_be_redirected(tandem, dense_model):
+    log = tandem("run", "-m", dense_model, "-p", "a", "-n", 1, "--log-colors").stderr
+    assert "\x1b[32minfo\x1b[m: loaded" in log
+
+
+def test_the_line_editor(environment, dense_model):
+    command = ["wine", PROGRAM, "run", "-m", dense_model, "--chat-template", TELLTALE, "--no-history"]
+    with Terminal(command, environment) as terminal:
+        terminal.expect("/bye leaves[^>]*>")
+        # Each key waits for the last to show, since keys that come together are taken for a paste.
+        for keys, message in [
+            (["@é模", "型"], "@é模型"),
+            (["@x\ry"], "@x\ny"),
+            (["@C:\\src\\"], "@C:\\src\\"),
+            (["@a", "\\", "\r", "b"], "@a\nb"),
+            (["dropped", "\x03", "@z"], "@z"),
+        ]:
+            for key in keys:
+                terminal.send(key)
+                terminal.expect({"\r": r"\.", "\x03": r"\n[^>]*>"}.get(key, re.escape(key[-3:].split("\r")[-1])))
+            terminal.send("\r")
+            assert json.loads(terminal.expect("GOT(.*)END[^>]*>")[1]) == message
+        assert b"Ctrl-D leaves" not in terminal.seen
+        terminal.send("\x04")
+        assert terminal.wait() == 0
+
+
+def test_a_model_that_is_being_served_can_be_removed(tandem, serve, hub, folder, dense_model):
+    hub.files["m-Q4_K_M.gguf"] = dense_model.read_bytes()
+    env = {"HF_ENDPOINT": hub.url, "TANDEM_CACHE": windows(folder), "no_proxy": "*"}
+    server = serve(succeeded(tandem("pull", REPOSITORY, env=env)).strip())
+    before = chat(server, LONG)[1]
+    succeeded(tandem("rm", REPOSITORY, env=env))
+    assert REPOSITORY not in succeeded(tandem("list", env=env)) and not list(folder.rglob("*.gguf"))
+    assert chat(server, LONG)[1] == before
+    server.stop()
+    assert not [path for path in folder.rglob("*") if path.is_file()]
 
 
 def test_a_long_path(tandem, folder, dense_model):

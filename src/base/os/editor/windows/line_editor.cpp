@@ -275,7 +275,7 @@ LineEditor::Line LineEditor::read(std::string_view prompt) {
   const auto finish = [&](Ending ending) {
     display.show(std::string(prompt) + draft.text(), SIZE_MAX);
     display.write("\r\n");
-    return Line{ending, ending == Ending::Entered ? draft.text() : "", ends_with_paste};
+    return Line{ending, draft.text(), ends_with_paste};
   };
   for (char32_t previous = 0;;) {
     const bool is_in_paste = keyboard.has_more();
