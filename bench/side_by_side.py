@@ -85,7 +85,8 @@ def measure(command: list[str]) -> dict[str, Any]:
         _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
             log.seek(0)
-            raise SystemExit(f"{shlex.join(command)} failed:\n{log.read()[-1000:]}")
+            code = os.waitstatus_to_exitcode(status)
+            raise SystemExit(f"{shlex.join(command)} failed with status {code}:\n{log.read()[-1000:]}")
     start = output.rindex("{")  # Some peers log to stdout.
     report: dict[str, Any] = json.JSONDecoder().raw_decode(output, start)[0]
     return report | {"peak_gib": usage.ru_maxrss / 2**20, "seconds": time.monotonic() - started}
