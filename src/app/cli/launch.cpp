@@ -66,7 +66,7 @@ class Launcher {
     } catch (const Error&) {
       if (!is_stopped()) throw;
     }
-    if (is_stopped()) return was_terminated_ ? 143 : 130;
+    if (is_stopped()) return was_terminated_ ? kStatusOfTermination : kStatusOfInterrupt;
     if (client_.is_loopback()) bypass_proxies(command);
 
     ChildProcess agent(command);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <csignal>
 
 #include <nlohmann/json.hpp>
 
@@ -78,7 +77,7 @@ std::optional<session::QuantSurvey> survey_until_interrupted(const config::Confi
   } catch (const Error&) {
     if (!interrupt.caught()) throw;
   }
-  throw ExitStatus{128 + SIGINT};
+  throw ExitStatus{kStatusOfInterrupt};
 }
 
 void write_lines(const std::vector<std::string>& lines) {

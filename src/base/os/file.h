@@ -62,7 +62,7 @@ class InputFile {
   /// Reads without checking for changes: within check_after(), or from a file that carries a checksum and whose times
   /// are updated while it is in use.
   void read_unchecked(uint64_t offset, std::span<std::byte> out) const;
-  /// Calls `reads`, and then throws FileChanged if any of them may have got other bytes. A check costs more than a
+  /// Calls `reads`, and then throws FileChanged if any of them may have got other bytes. A check costs as much as a
   /// small read, so many should share one.
   void check_after(const std::function<void()>& reads) const;
 

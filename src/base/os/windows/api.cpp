@@ -67,7 +67,6 @@ bool lock_byte(HANDLE file, DWORD flags) {
   return LockFileEx(file, flags, 0, 1, 0, &position) != 0;
 }
 
-// OneDrive's files are reparse points too, but not ones that stand for another name.
 DWORD reparse_tag(HANDLE file) {
   FILE_ATTRIBUTE_TAG_INFO kind{};
   const bool has_tag = GetFileInformationByHandleEx(file, FileAttributeTagInfo, &kind, sizeof kind) != 0 &&
@@ -75,6 +74,7 @@ DWORD reparse_tag(HANDLE file) {
   return has_tag ? kind.ReparseTag : 0;
 }
 
+// OneDrive's files are reparse points too, but not ones that stand for another name.
 bool is_link(HANDLE file) { return IsReparseTagNameSurrogate(reparse_tag(file)) != 0; }
 
 bool is_console(HANDLE handle) {

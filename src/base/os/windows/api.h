@@ -45,7 +45,7 @@ bool lock_byte(HANDLE file, DWORD flags);
 
 /// The kind of special file that was opened with FILE_FLAG_OPEN_REPARSE_POINT, or 0 for an ordinary one.
 DWORD reparse_tag(HANDLE file);
-/// Whether what was opened so is a symbolic link or a junction.
+/// Whether what was opened with FILE_FLAG_OPEN_REPARSE_POINT is a symbolic link or a junction.
 bool is_link(HANDLE file);
 
 bool is_console(HANDLE handle);
