@@ -49,7 +49,7 @@ void link_to_shared_copy(const Listing& listing, const RemoteFile& file, const f
   if (!copy) return;
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
-  delete_file(path);
+  std::ignore = delete_file(path);
   if (!link_file(*copy, path)) log::info("using {} from Hugging Face's cache, at {}", quote(file.path), copy->string());
 }
 

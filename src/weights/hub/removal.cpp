@@ -46,7 +46,7 @@ uint64_t remove_files(const StoredModel& model) {
     error = delete_file(file);
     if (error && error != std::errc::no_such_file_or_directory) fail_io("delete", file, error);
     if (!error) freed += bytes;
-    delete_file(use_record(file));
+    std::ignore = delete_file(use_record(file));
   }
   for (const auto& [folder, time] : folders) {
     // A version's time ranks it, so one that still holds another model must not become the newest.

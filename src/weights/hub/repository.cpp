@@ -174,7 +174,7 @@ void fetch_projector(Client& client, const Listing& listing, const fs::path& mod
   }
   const fs::path link = convert::projector_path(model);
   if (fs::equivalent(link, version / *chosen, error)) return;
-  delete_file(link);
+  std::ignore = delete_file(link);
   error = link_file((version / *chosen).lexically_relative(link.parent_path()), link);
   // Another process may have made the same link.
   if (error && error != std::errc::file_exists) copy_whole(version / *chosen, link);

@@ -225,7 +225,7 @@ class Network::Impl {
 
   void stop_accepting() {
     for (Listener& listener : listeners_) attempt([&] { listener.acceptor.close(); });
-    if (!socket_path_.empty()) delete_file(std::exchange(socket_path_, {}));
+    if (!socket_path_.empty()) std::ignore = delete_file(std::exchange(socket_path_, {}));
   }
 
   asio::io_context context{1};
@@ -255,7 +255,7 @@ class Network::Impl {
       // A socket file that refuses connections was left by a server that died.
       error_code error;
       Local::socket(context).connect(endpoint, error);  // NOLINT(bugprone-unused-return-value)
-      if (error == asio::error::connection_refused) delete_file(path);
+      if (error == asio::error::connection_refused) std::ignore = delete_file(path);
     } else if (std::error_code ignored; std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) {
       fail_to_listen(path, 0, make_error_code(std::errc::file_exists));
     }
