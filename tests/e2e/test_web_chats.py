@@ -103,6 +103,7 @@ def test_chats_are_listed_renamed_searched_and_deleted(page, server):
     expect(prompts(page)).to_have_text(["About tea"])
 
     choose(page, "Birds", "Delete")
+    expect(page.locator("#question")).to_be_visible()  # It opens only once the menu has closed.
     page.keyboard.press("Escape")
     delete(page, "About tea")
     expect(page.get_by_text("Start a conversation")).to_be_visible()
