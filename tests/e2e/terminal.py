@@ -15,7 +15,7 @@ class Terminal:
         self.modes_at_start = self.modes()
         self.seen, self.matched = b"", 0
         streams = {"stdin": self.slave, "stdout": self.slave, "stderr": self.slave}
-        command = ["setsid", "--ctty", *map(str, command)]
+        command = ["env", "--default-signal", "setsid", "--ctty", *map(str, command)]  # Under nohup too.
         self.process = subprocess.Popen(command, env={"TERM": "xterm"} | env, **streams | options)
 
     def __enter__(self):

@@ -217,18 +217,20 @@ def test_naming_a_quant_does_not_move_the_pick(plan, repository):
 
 
 @pytest.mark.parametrize("stalled", ["m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-F16.gguf"])
-def test_ctrl_c_leaves_no_temporary_files(environment, hub, dense_model, tmp_path, stalled):
+@pytest.mark.parametrize(("sent", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 143)])
+def test_stopping_leaves_no_temporary_files(environment, hub, dense_model, tmp_path, stalled, sent, status):
     hub.files = dict.fromkeys(["m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-F16.gguf"], dense_model.read_bytes())
     if "mmproj" not in stalled:
         del hub.files["mmproj-F16.gguf"]
     hub.faults[stalled] = [Fault(cut_after=10, stall=True)]
     command = [BINARY, "plan", "-hf", REPOSITORY, *map(str, machine())]
+    command = ["env", "--default-signal", *command]  # A signal that is ignored, as under nohup, would stay so.
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         wait_until(lambda: stalled in hub.downloads)
         assert list((tmp_path / "temporary").iterdir())
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.Signals[sent])
         output, log = process.communicate(timeout=PATIENCE_SECONDS)
-    assert (process.returncode, output) == (130, b"") and b"warning" not in log
+    assert (process.returncode, output) == (status, b"") and b"warning" not in log
     assert not list((tmp_path / "temporary").iterdir())
 
 

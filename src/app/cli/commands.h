@@ -34,9 +34,6 @@ struct ExitStatus : std::exception {
   int status;
 };
 
-/// What a shell reports of a program that Ctrl-C or SIGTERM has ended.
-inline constexpr int kStatusOfInterrupt = 130, kStatusOfTermination = 143;
-
 // For the commands that take a text.
 
 /// What becomes of the newline that editors put at the end of a file. A model would continue on a new line after it.

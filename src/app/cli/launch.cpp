@@ -8,6 +8,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/server_client.h"
 #include "app/config/option_groups.h"
+#include "base/os/child_process.h"
 #include "base/os/private_files.h"
 #include "base/os/process.h"
 #include "base/sizes.h"

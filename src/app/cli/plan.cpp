@@ -6,6 +6,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/table.h"
 #include "base/error.h"
+#include "base/os/child_process.h"
 #include "base/os/process.h"
 #include "base/text.h"
 #include "session/plan_json.h"
@@ -68,16 +69,21 @@ Json survey_as_json(const session::QuantSurvey& survey) {
   return json;
 }
 
-/// Ctrl-C must unwind the survey, or its temporary files would stay.
-std::optional<session::QuantSurvey> survey_until_interrupted(const config::Config& config) {
-  const InterruptTrap interrupt;
+/// Ctrl-C, SIGTERM or a closed terminal must unwind the survey, or its temporary files would stay.
+std::optional<session::QuantSurvey> survey_until_stopped(const config::Config& config) {
+  StopTrap trap;
+  bool was_terminated = false;
+  const auto is_stopped = [&] {
+    was_terminated |= trap.take_termination();
+    return was_terminated || trap.was_interrupted();
+  };
   try {
-    auto survey = session::survey_quants(config, config.assumed_speeds, [&] { return interrupt.caught(); });
-    if (!interrupt.caught()) return survey;
+    auto survey = session::survey_quants(config, config.assumed_speeds, is_stopped);
+    if (!is_stopped()) return survey;
   } catch (const Error&) {
-    if (!interrupt.caught()) throw;
+    if (!is_stopped()) throw;
   }
-  throw ExitStatus{kStatusOfInterrupt};
+  throw ExitStatus{was_terminated ? kStatusOfTermination : kStatusOfInterrupt};
 }
 
 void write_lines(const std::vector<std::string>& lines) {
@@ -87,7 +93,7 @@ void write_lines(const std::vector<std::string>& lines) {
 }  // namespace
 
 void plan(const config::Config& config, cluster::Link* link) {
-  const auto survey = link == nullptr ? survey_until_interrupted(config) : std::nullopt;
+  const auto survey = link == nullptr ? survey_until_stopped(config) : std::nullopt;
   if (!survey) {
     const session::PlanSummary summary = session::summarize_plan(config, config.assumed_speeds, link);
     return config.plans_in_json ? write_stdout(session::to_indented_text(summary.json)) : write_lines(summary.lines);

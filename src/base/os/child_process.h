@@ -12,6 +12,9 @@
 /// Running other programs. Arguments and variables are UTF-8, and no shell reads them.
 namespace tandem {
 
+/// What a shell reports of a program that Ctrl-C or SIGTERM has ended.
+inline constexpr int kStatusOfInterrupt = 130, kStatusOfTermination = 143;
+
 /// The program of that name in the folders of PATH, if there is one.
 std::optional<std::filesystem::path> find_program(std::string_view name);
 /// This process's own program.

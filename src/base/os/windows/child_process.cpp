@@ -13,8 +13,6 @@
 namespace tandem {
 namespace {
 
-constexpr UINT kStatusOfTermination = 128 + 15;
-
 std::atomic<bool> is_trapping_stops = false;
 std::atomic<bool> has_stop_key = false;
 std::atomic<bool> has_stop_signal = false;
