@@ -40,6 +40,9 @@ extern const std::array<uint64_t, 2048> kIq1Grid;
 template <size_t kEntries>
 struct NibbleGrid {
   uint32_t entries[kEntries];
+  /// The entries in 16 bits: the high word is shifted into the low one's spare bits, by 2 for eight magnitudes and by 4
+  /// for four.
+  alignas(64) uint16_t folded[kEntries];
 };
 
 extern const NibbleGrid<2048> kIq1Nibbles;

@@ -35,6 +35,7 @@ constexpr NibbleGrid<kEntries> to_nibbles(const uint8_t (&levels)[kLevels], cons
       entry |= uint32_t{index_of[rest & 0xFF]} << (byte % 4 * 8 + byte / 4 * 4);
     }
     nibbles.entries[i] = entry;
+    nibbles.folded[i] = static_cast<uint16_t>(entry | entry >> 16 << (sizeof(Entry) == 8 ? 2 : 4));
   }
   return nibbles;
 }

@@ -47,7 +47,7 @@ class AmxSlab {
   TANDEM_INLINE AmxSlab(const UnpackedCodes<Scheme::kPasses>& unpacked, const typename Scheme::Scales& scales,
                         size_t /*groups*/) {
     constexpr Passes kPasses = Scheme::kPasses;
-    constexpr uint16_t kCentre = kPasses == Passes::CentredHalves ? 32 : kPasses == Passes::WideHalves ? 64 : 0;
+    constexpr uint16_t kCentre = kCentreOf<kPasses>;
     for (size_t group = 0; group < kSlabGroups; ++group) {
 #pragma GCC unroll 8
       for (size_t step = 0; step < kGroupSteps; ++step) {

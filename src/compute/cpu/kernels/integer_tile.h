@@ -30,6 +30,12 @@ inline constexpr Passes kFiveBitPasses = kHasDots ? Passes::Whole : Passes::Halv
 inline constexpr Passes kEightBitPasses = kHasDots ? Passes::Whole : Passes::Planes;
 inline constexpr int kEightBitCentre = kHasSignedDots ? 0 : 128;
 
+/// What a pass's first sums subtract from each code.
+template <Passes P>
+inline constexpr uint16_t kCentreOf = P == Passes::CentredHalves ? 32
+                                      : P == Passes::WideHalves  ? 64
+                                                                 : 0;
+
 template <Passes P>
 struct PassShape {
   static constexpr size_t kCount = P == Passes::Whole || P == Passes::Signed ? 1 : 2;

@@ -2,7 +2,7 @@
 // the same fields one row at a time.
 //
 // Eight columns become a word of nibbles, each a level's index in three bits with a sign above them. A format has
-//   kBytes, kPasses, kCodebook (for those nibbles), kGrid, kEntryColumns, step(slab, vector),
+//   kBytes, kPasses, kCodebook (for those nibbles), kGrid, kEntryColumns, kScaleColumns, step(slab, vector),
 //   the stored scale(slab, half, vector), indices(slab, entry, vector) and signs(slab, eight, vector).
 // indices() gives the entry's index in the low word, and in the high one that of the entry kPairGap later.
 
@@ -58,8 +58,18 @@ TANDEM_INLINE Bits eight_equal_signs(Bits word, size_t bit) {
   return Bits(Ints(word << static_cast<uint32_t>(31 - bit)) >> 31) & 0x88888888;
 }
 
-/// Marks a format that needs no indices(): a group's indices are whole bytes, from word 2 * group on.
-struct ByteIndices {};
+/// For a format whose indices are whole bytes: a group's `GroupEntries` are from word 2 * group on.
+template <size_t GroupEntries>
+struct ByteIndices {
+  static constexpr size_t kPairGap = 2;
+  TANDEM_INLINE static Bits indices(const std::byte* slab, size_t entry, size_t v) {
+    const Bits word = packed_word(slab, entry / GroupEntries * 2 + entry % GroupEntries / 4, v);
+    return word >> static_cast<uint32_t>(entry % 2 * 8) & 0x00FF00FF;
+  }
+};
+
+/// The bits of `ones` where `mask` is set, and elsewhere those of `zeros`.
+TANDEM_INLINE Bits select_bits(uint32_t mask, Bits ones, Bits zeros) { return ((ones ^ zeros) & mask) ^ zeros; }
 
 struct NibbleValues {
   int values[16] = {};
@@ -79,14 +89,15 @@ consteval NibbleValues signed_levels(const uint8_t (&levels)[Levels], int diviso
 /// The weights are -1, 0 and 1, shifted up or down by an eighth, and counted in eighths.
 struct Iq1 {
   static constexpr Passes kPasses = Passes::CentredHalves;
-  static constexpr Codebook<kPasses, 32> kCodebook{NibbleValues{{-7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7}}};
-  static constexpr const uint32_t* kGrid = quant::kIq1Nibbles.entries;
+  static constexpr Codebook<kPasses, kCentreOf<kPasses>> kCodebook{NibbleValues{{-7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7}}};
+  static constexpr const auto& kGrid = quant::kIq1Nibbles;
   static constexpr size_t kEntryColumns = 8;
 };
 
 struct Iq1S : Iq1 {
   static constexpr size_t kBytes = 50;
   TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, 12, v) / 8; }
+  static constexpr size_t kScaleColumns = 32;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
     return field<16>(slab, 8, half / 2, v) >> 12 & 7;
   }
@@ -108,6 +119,7 @@ struct Iq1M : Iq1 {
     for (uint32_t i = 0; i < 4; ++i) half |= field<16>(slab, 12, i, v) >> 12 << 4 * i;
     return low_half(half) / 8;
   }
+  static constexpr size_t kScaleColumns = 16;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
     return field<16>(slab, 12, half / 4, v) >> static_cast<uint32_t>(half % 4 * 3) & 7;
   }
@@ -125,13 +137,14 @@ template <size_t Words>
 struct Iq2 {
   static constexpr size_t kBytes = 4 * Words + 2;
   static constexpr Passes kPasses = Passes::WideHalves;
-  static constexpr Codebook<kPasses, 64> kCodebook{signed_levels(quant::kIq2Levels)};
+  static constexpr Codebook<kPasses, kCentreOf<kPasses>> kCodebook{signed_levels(quant::kIq2Levels)};
   static constexpr size_t kEntryColumns = 8;
   TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, Words, v) / 8; }
 };
 
-struct Iq2Xxs : Iq2<16>, ByteIndices {
-  static constexpr const uint32_t* kGrid = quant::kIq2XxsNibbles.entries;
+struct Iq2Xxs : Iq2<16>, ByteIndices<4> {
+  static constexpr const auto& kGrid = quant::kIq2XxsNibbles;
+  static constexpr size_t kScaleColumns = 32;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
     return packed_word(slab, half | 1, v) >> 28;
   }
@@ -141,7 +154,8 @@ struct Iq2Xxs : Iq2<16>, ByteIndices {
 };
 
 struct Iq2Xs : Iq2<18> {
-  static constexpr const uint32_t* kGrid = quant::kIq2XsNibbles.entries;
+  static constexpr const auto& kGrid = quant::kIq2XsNibbles;
+  static constexpr size_t kScaleColumns = 16;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) { return field<4>(slab, 16, half, v); }
   static constexpr size_t kPairGap = 1;
   TANDEM_INLINE static Bits indices(const std::byte* slab, size_t entry, size_t v) {
@@ -153,7 +167,8 @@ struct Iq2Xs : Iq2<18> {
 };
 
 struct Iq2S : Iq2<20> {
-  static constexpr const uint32_t* kGrid = quant::kIq2SNibbles.entries;
+  static constexpr const auto& kGrid = quant::kIq2SNibbles;
+  static constexpr size_t kScaleColumns = 16;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) { return field<4>(slab, 18, half, v); }
   static constexpr size_t kPairGap = 2;
   TANDEM_INLINE static Bits indices(const std::byte* slab, size_t entry, size_t v) {
@@ -165,13 +180,14 @@ struct Iq2S : Iq2<20> {
 };
 
 /// The levels are all even, and halving them lets 16 bits hold their sums.
-struct Iq3Xxs : ByteIndices {
+struct Iq3Xxs : ByteIndices<8> {
   static constexpr size_t kBytes = 98;
   static constexpr Passes kPasses = Passes::CentredHalves;
-  static constexpr Codebook<kPasses, 32> kCodebook{signed_levels(quant::kIq3XxsLevels, 2)};
-  static constexpr const uint32_t* kGrid = quant::kIq3XxsNibbles.entries;
+  static constexpr Codebook<kPasses, kCentreOf<kPasses>> kCodebook{signed_levels(quant::kIq3XxsLevels, 2)};
+  static constexpr const auto& kGrid = quant::kIq3XxsNibbles;
   static constexpr size_t kEntryColumns = 4;
   TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, 24, v) / 2; }
+  static constexpr size_t kScaleColumns = 32;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
     return packed_word(slab, 16 + half / 2, v) >> 28;
   }
@@ -183,10 +199,11 @@ struct Iq3Xxs : ByteIndices {
 struct Iq3S {
   static constexpr size_t kBytes = 110;
   static constexpr Passes kPasses = Passes::CentredHalves;
-  static constexpr Codebook<kPasses, 32> kCodebook{signed_levels(quant::kIq3SLevels)};
-  static constexpr const uint32_t* kGrid = quant::kIq3SNibbles.entries;
+  static constexpr Codebook<kPasses, kCentreOf<kPasses>> kCodebook{signed_levels(quant::kIq3SLevels)};
+  static constexpr const auto& kGrid = quant::kIq3SNibbles;
   static constexpr size_t kEntryColumns = 4;
   TANDEM_INLINE static Floats step(const std::byte* slab, size_t v) { return packed_half(slab, 27, v); }
+  static constexpr size_t kScaleColumns = 32;
   TANDEM_INLINE static Bits scale(const std::byte* slab, size_t half, size_t v) {
     return field<4>(slab, 26, half / 2, v);
   }
@@ -202,27 +219,30 @@ struct Iq3S {
 /// Takes codes from a packed slab, as PackedCodes does for the other types.
 template <class Format>
 class GridCodes {
+  /// Dot products cannot overflow, so a group with one scale takes one pass, and its codes are centred afterwards.
+  static constexpr bool kTakesOnePass = kHasDots && Format::kScaleColumns == kGroupColumns;
+
  public:
+  using Scheme = std::conditional_t<kTakesOnePass, SlabScheme<Passes::Whole, Minima::Centres>,
+                                    SlabScheme<Format::kPasses, Minima::None>>;
   static constexpr size_t kPeriod = 1;
   static constexpr size_t kVectors = kPanelVectors;
 
-  /// All indices are stored before any is used, since they are slow to pass from vector to scalar registers.
+  /// All pairs are stored before any is used. Indices are slow to pass from vector to scalar registers, and
+  /// permutations would lengthen each step's chain beyond what the core overlaps.
   TANDEM_INLINE GridCodes(const std::byte* __restrict slab, const std::byte* ahead, SlabScales& __restrict scales)
       : slab_(slab), ahead_(ahead) {
 #pragma GCC unroll 1
     for (size_t v = 0; v < kPanelVectors; ++v) {
-      if constexpr (!kHasByteIndices) {
+      if constexpr (kPermutes || !kHasByteIndices) {
 #pragma GCC unroll 64
         for (size_t pair = 0; pair < kSlabGroups * kGroupEntries / 2; ++pair) {
-          const size_t entry = pair / Format::kPairGap * 2 * Format::kPairGap + pair % Format::kPairGap;
-          store(indices_[pair][v], Format::indices(slab, entry, v));
+          Bits words = Format::indices(slab, pair / kGap * 2 * kGap + pair % kGap, v);
+          if constexpr (kPermutes) words = look_up_words<kGridEntries>(Format::kGrid.folded, words);
+          store(pairs_[pair][v], words);
         }
       }
-      scales.step[v] = Format::step(slab, v);
-#pragma GCC unroll 16
-      for (size_t half = 0; half < 2 * kSlabGroups; ++half) {
-        scales.scale[half][v] = (Format::scale(slab, half, v) * 0x20002) | 0x10001;  // n stands for 2n + 1.
-      }
+      read_scales(v, scales);
     }
   }
 
@@ -236,7 +256,7 @@ class GridCodes {
     prefetch<kGroupBytes>(ahead_ + group * kGroupBytes);
   }
 
-  TANDEM_INLINE void unpack(UnpackedCodes<Format::kPasses>& __restrict out) const {
+  TANDEM_INLINE void unpack(UnpackedCodes<Scheme::kPasses>& __restrict out) const {
 #pragma GCC unroll 1
     for (size_t v = 0; v < kPanelVectors; ++v) {
 #pragma GCC unroll 1
@@ -252,10 +272,33 @@ class GridCodes {
   }
 
  private:
+  static constexpr size_t kGap = Format::kPairGap;
   static constexpr size_t kGroupEntries = kGroupColumns / Format::kEntryColumns;
-  static constexpr bool kHasByteIndices = std::is_base_of_v<ByteIndices, Format>;
+  static constexpr bool kHasByteIndices = std::is_base_of_v<ByteIndices<kGroupEntries>, Format>;
+  static constexpr size_t kGridEntries = sizeof(Format::kGrid.folded) / sizeof(uint16_t);
+  /// Permutations take time in proportion to the grid's size. On Zen 5, loads are faster from 1,024 entries up.
+  static constexpr bool kPermutes = kLanes == 16 && kGridEntries <= 512;
 
-  TANDEM_INLINE Bits entries(size_t group, size_t entry, size_t v) const {
+  TANDEM_INLINE void read_scales(size_t v, SlabScales& __restrict scales) const {
+    constexpr size_t kSlabPasses = kSlabGroups * PassShape<Scheme::kPasses>::kCount;
+    scales.step[v] = Format::step(slab_, v);
+#pragma GCC unroll 16
+    for (size_t pass = 0; pass < kSlabPasses; ++pass) {
+      const Bits stored = Format::scale(slab_, kTakesOnePass ? 2 * pass : pass, v);
+      scales.scale[pass][v] = (stored * 0x20002) | 0x10001;  // n stands for 2n + 1.
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kSlabGroups / 2 && kTakesOnePass; ++i) {
+      const Bits both = select_bits(0xFFFF, scales.scale[2 * i][v], scales.scale[2 * i + 1][v]);
+      scales.minimum[i][v] = both * kCentreOf<Format::kPasses>;
+    }
+  }
+
+  TANDEM_INLINE const auto& pair_with(size_t group, size_t entry, size_t v) const {
+    return pairs_[group * kGroupEntries / 2 + entry / (2 * kGap) * kGap + entry % kGap][v];
+  }
+
+  TANDEM_INLINE Bits gathered(size_t group, size_t entry, size_t v) const {
     uint32_t indices[kLanes];
 #pragma GCC unroll 16
     for (size_t lane = 0; lane < kLanes; ++lane) {
@@ -263,18 +306,33 @@ class GridCodes {
         const std::byte* words = slab_ + ((2 * group + entry / 4) * kPanelVectors + v) * sizeof(Bits);
         indices[lane] = load<uint8_t>(words + 4 * lane + entry % 4);
       } else {
-        constexpr size_t kGap = Format::kPairGap;
-        const size_t pair = group * kGroupEntries / 2 + entry / (2 * kGap) * kGap + entry % kGap;
-        indices[lane] = indices_[pair][v][lane][entry / kGap % 2];
+        indices[lane] = pair_with(group, entry, v)[lane][entry / kGap % 2];
       }
     }
-    return gather(Format::kGrid, indices);
+    return gather(Format::kGrid.entries, indices);
+  }
+
+  /// Unfolds the two eights that share their pairs, and takes one. The compiler keeps what the other needs.
+  TANDEM_INLINE Bits unfolded(size_t group, size_t eight, size_t v) const {
+    const auto pair = [&](size_t entry) TANDEM_INLINE_LAMBDA { return load<Bits>(pair_with(group, entry, v)); };
+    const size_t first = eight & ~(kGap * Format::kEntryColumns / 8);
+    Bits low_words, high_words;
+    if constexpr (Format::kEntryColumns == 8) {
+      low_words = pair(first) & 0x33333333;
+      high_words = pair(first) >> 2 & 0x33333333;
+    } else {
+      low_words = select_bits(0x0F0F0F0F, pair(2 * first), pair(2 * first + 1) << 4);
+      high_words = select_bits(0x0F0F0F0F, pair(2 * first) >> 4, pair(2 * first + 1));
+    }
+    return eight == first ? select_bits(0xFFFF, low_words, high_words << 16)
+                          : select_bits(0xFFFF, low_words >> 16, high_words);
   }
 
   TANDEM_INLINE Bits nibbles(size_t group, size_t eight, size_t v) const {
     const Bits signs = Format::signs(slab_, group * kGroupEights + eight, v);
-    if constexpr (Format::kEntryColumns == 8) return signs | entries(group, eight, v);
-    return signs | entries(group, 2 * eight, v) | entries(group, 2 * eight + 1, v) << 4;
+    if constexpr (kPermutes) return signs | unfolded(group, eight, v);
+    if constexpr (Format::kEntryColumns == 8) return signs | gathered(group, eight, v);
+    return signs | gathered(group, 2 * eight, v) | gathered(group, 2 * eight + 1, v) << 4;
   }
 
   TANDEM_INLINE static Bits codes_of(Bits eight_nibbles, size_t half) {
@@ -283,14 +341,16 @@ class GridCodes {
 
   const std::byte* slab_;
   const std::byte* ahead_;
-  uint16_t indices_[kSlabGroups * kGroupEntries / 2][kPanelVectors][kLanes][2];
+  /// Two indices in each lane, or if kPermutes their folded entries.
+  alignas(sizeof(Bits)) uint16_t pairs_[kSlabGroups * kGroupEntries / 2][kPanelVectors][kLanes][2];
 };
 
-/// One token takes its codes in registers. More share them through the first-level cache.
+/// One token, or with 32 registers two, take their codes in registers. More share them through the first-level cache.
 template <class Format>
 [[gnu::noinline]] bool multiply_grid(const PanelProduct& product, Units units) {
-  using Scheme = SlabScheme<Format::kPasses, Minima::None>;
-  if (product.tokens > 1) {
+  using Scheme = typename GridCodes<Format>::Scheme;
+  constexpr size_t kMostInRegisters = kLanes == 16 ? 2 : 1;
+  if (product.tokens > kMostInRegisters) {
     multiply_many<Scheme, Format::kBytes>(
         product, units,
         [](const std::byte* slab, size_t /*groups*/, auto& codes, SlabScales& scales)
@@ -303,8 +363,10 @@ template <class Format>
   for (size_t index = 0; index < slabs; ++index) {
     const std::byte* ahead = slab_ahead(product, index * kSlabBytes, kSlabBytes, slabs * kSlabBytes);
     const GridCodes<Format> codes(product.panel + index * kSlabBytes, ahead, scales);
-    Scheme::template tile<1>(codes, &scales, kSlabGroups,
-                             {activations_at<SlabScaled>(product, index), product.sums, 0});
+    with_count<kMostInRegisters>(product.tokens, [&]<size_t N>(Count<N>) TANDEM_INLINE_LAMBDA {
+      Scheme::template tile<N>(codes, &scales, kSlabGroups,
+                               {activations_at<SlabScaled>(product, index), product.sums, 0});
+    });
   }
   return true;
 }

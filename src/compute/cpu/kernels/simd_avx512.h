@@ -79,6 +79,24 @@ TANDEM_INLINE Bits gather(const uint32_t* table, const uint32_t* indices) {
       _mm512_inserti64x4(_mm512_castsi256_si512(gather_eight(table, indices)), gather_eight(table, indices + 8), 1));
 }
 
+/// A permutation chooses among 64 entries, and leaves the indices that its mask skips for the next one.
+template <size_t Entries>
+TANDEM_INLINE Bits look_up_words(const uint16_t* table, Bits indices) {
+  const auto all = __m512i(indices);
+  const __m512i half = _mm512_set1_epi16(Entries / 2);
+  if constexpr (Entries == 128) {
+    const auto permute = [](const uint16_t* entries, __m512i words, __mmask32 mask) TANDEM_INLINE_LAMBDA {
+      return _mm512_mask2_permutex2var_epi16(load<__m512i>(entries), words, mask, load<__m512i>(entries + 32));
+    };
+    const __m512i lower_done = permute(table, all, _mm512_testn_epi16_mask(all, half));
+    return Bits(permute(table + 64, lower_done, _mm512_test_epi16_mask(all, half)));
+  } else {
+    return Bits(_mm512_mask_blend_epi16(_mm512_test_epi16_mask(all, half),
+                                        __m512i(look_up_words<Entries / 2>(table, indices)),
+                                        __m512i(look_up_words<Entries / 2>(table + Entries / 2, indices))));
+  }
+}
+
 TANDEM_INLINE Bits load_bytes(const void* source) { return Bits(_mm512_cvtepu8_epi32(load<__m128i>(source))); }
 TANDEM_INLINE Bits load_words(const void* source) { return Bits(_mm512_cvtepu16_epi32(load<__m256i>(source))); }
 TANDEM_INLINE Floats load_halves(const void* source) { return _mm512_cvtph_ps(load<__m256i>(source)); }

@@ -87,6 +87,14 @@ inline Bits gather(const uint32_t* table, const uint32_t* indices) {
   return entries;
 }
 
+/// Each word is the entry that its index names. Only sets of 16 lanes need it.
+template <size_t Entries>
+inline Bits look_up_words(const uint16_t* table, Bits indices) {
+  auto words = Words(indices);
+  for (size_t i = 0; i < 2 * kLanes; ++i) words[i] = table[words[i]];
+  return Bits(words);
+}
+
 /// Packs four vectors of values that fit signed bytes, in order. Only eight_lanes/ needs it.
 inline Bits pack_bytes(const Ints (&values)[4]) {
   int8_t bytes[sizeof(Bits)];

@@ -10,6 +10,7 @@ enum class Minima {
   None,
   PerGroup,  ///< Paired with SlabScaled::group_sums.
   PerHalf,   ///< Paired with SlabScaled::centring.
+  Centres,   ///< As PerGroup, but in the scales' own units, and so subtracted in integers.
 };
 
 /// weight = step * scale * code - minimum_step * minimum
@@ -28,11 +29,11 @@ struct SlabScheme {
   static constexpr size_t kAmxColumns = 64;
 
   TANDEM_INLINE static Ints sum_minima(const Scales& scales, const Slab& x, size_t vector) {
-    constexpr size_t kTerms = M == Minima::PerGroup ? kSlabGroups / 2 : 2 * kSlabGroups;
+    constexpr size_t kTerms = M == Minima::PerHalf ? 2 * kSlabGroups : kSlabGroups / 2;
     Bits total{};
 #pragma GCC unroll 16
     for (size_t i = 0; i < kTerms; ++i) {
-      const Bits sums = broadcast_four_bytes(M == Minima::PerGroup ? x.group_sums + 2 * i : x.centring[i]);
+      const Bits sums = broadcast_four_bytes(M == Minima::PerHalf ? x.centring[i] : x.group_sums + 2 * i);
       total = add_word_dots(total, scales.minimum[i][vector], sums);
     }
     return Ints(total);
@@ -40,8 +41,9 @@ struct SlabScheme {
 
   /// Adds a slab's integer total, with all its float scales, to a token's sum.
   TANDEM_INLINE static Floats add_slab(Floats sum, Ints total, const Scales& scales, const Slab& x, size_t vector) {
+    if constexpr (M == Minima::Centres) total -= sum_minima(scales, x, vector);
     Floats product = to_floats(total) * scales.step[vector];
-    if constexpr (M != Minima::None) {
+    if constexpr (M == Minima::PerGroup || M == Minima::PerHalf) {
       product = multiply_add(to_floats(sum_minima(scales, x, vector)), -scales.minimum_step[vector], product);
     }
     return multiply_add(product, splat(x.scale), sum);

@@ -1,5 +1,7 @@
 #include "compute/cpu/products.h"
 
+#include <bit>
+
 #include <gtest/gtest.h>
 
 #include "compute/cpu/tested_kernels.h"
@@ -153,6 +155,17 @@ TEST_P(Products, GiveATokenTheSameBitsInAnyTile) {
 }
 
 #if defined(__x86_64__)
+// Disk caches depend on these bits. No sum crosses lanes, so all sets that fuse multiply-adds give the same. If this
+// fails, raise kArithmeticVersion, and then pin the new sums.
+TEST_P(Products, KeepTheirBitsForEveryType) {
+  uint64_t sum = 0;
+  for (const quant::TypeInfo& type : quant::all_types()) {
+    for (const float value : multiply(*GetParam(), random_problem(type, kPanelRows, 1024, 2), 0, 2))
+      sum = sum * 1'000'003 + std::bit_cast<uint32_t>(value);
+  }
+  EXPECT_EQ(sum, GetParam() == cpu::runnable_kernels().back() ? 474318415023876341U : 11652628489800707459U);
+}
+
 /// Each panel's sums from products of as many panels as the kernels take.
 std::vector<float> multiply_panels(const cpu::Kernels& kernels, const Problem& p) {
   const size_t row_bytes = quant::bytes_for(p.type, p.columns), count = p.rows / kPanelRows;
