@@ -45,6 +45,12 @@ struct GroupScheme {
   template <size_t Tokens, class Codes>
   TANDEM_INLINE static void tile(const Codes& codes, const Scales* scales, size_t groups, TileTokens<Slab> tokens) {
     constexpr size_t kVectors = Codes::kVectors;
+    // Only with dot products and 32 registers is there room to keep the float sums in them for a whole slab.
+    constexpr bool kKeepsSums = kHasDots && kLanes == 16;
+    Floats kept[Tokens * kVectors];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < Tokens * kVectors && kKeepsSums; ++i)
+      kept[i] = load<Floats>(tokens.out(i / kVectors, i % kVectors));
     for (size_t group = 0; group < groups; ++group) {
       codes.begin_group(group);
       Ints totals[Tokens][kVectors] = {};
@@ -63,10 +69,13 @@ struct GroupScheme {
         const size_t t = i / kVectors;
         const size_t v = i % kVectors;
         float* out = tokens.out(t, v);
-        store(out, add_group(load<Floats>(out), totals[t][v], scales[v / kPanelVectors], tokens.x[t], group,
-                             v % kPanelVectors));
+        kept[i] = add_group(kKeepsSums ? kept[i] : load<Floats>(out), totals[t][v], scales[v / kPanelVectors],
+                            tokens.x[t], group, v % kPanelVectors);
+        if constexpr (!kKeepsSums) store(out, kept[i]);
       }
     }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < Tokens * kVectors && kKeepsSums; ++i) store(tokens.out(i / kVectors, i % kVectors), kept[i]);
   }
 };
 
