@@ -201,6 +201,8 @@ void Mixture::project_down(const PackedMatrix& down, const Buffer& out) {
                                                : PanelWalk::Visit{groups_[0].expert, slice.end};
       for (size_t position = slice.first; position < slice.end; ++position) {
         const Panel panel = walk.at({group.expert, position}, slice.end, then);
+        for (const uint32_t row : std::span(pair_rows_ + group.first_pair, group.pairs))
+          panel.prefetch_output(out.row(row));
         const float* sums = products_.multiply(panel, chunk, thread);
         for (size_t p = 0; p < panel.count; ++p, sums += group.pairs * kPanelRows) {
           kernels_.scatter_add(sums, pair_rows_ + group.first_pair, pair_weights_ + group.first_pair, group.pairs,

@@ -15,6 +15,19 @@ struct Panel {
   size_t count;
   Upcoming upcoming;
   std::span<const float> bias = {};  ///< The bias of the whole matrix. May be empty.
+
+  /// Fetches its cache lines of a token's output, which another core or a distant cache often holds. Stores complete in
+  /// order, so a late one would hold up the next panel's.
+  void prefetch_output(const float* row) const {
+    for (size_t p = index; p < index + count; ++p) {
+#if defined(__x86_64__)
+      // For the baseline processor, the builtin only fetches for reading.
+      asm volatile("prefetchw %0" : : "m"(row[p * kPanelRows]));
+#else
+      __builtin_prefetch(row + p * kPanelRows, 1);
+#endif
+    }
+  }
 };
 
 /// The order in which a team (the threads of one NUMA node) visits its panels of a matrix, and what each visit

@@ -22,18 +22,8 @@ void write_panels(const float* sums, const Panel& panel, size_t tokens, float* o
   }
 }
 
-/// Fetches the cache lines that write_panels() will write, which another core often holds. Stores complete in order, so
-/// in decoding a late one would hold up the next panel's.
 void prefetch_outputs(const Panel& panel, size_t tokens, const float* out, size_t stride) {
-  if (tokens > kFewTokens) return;
-  for (size_t t = 0; t < tokens; ++t) {
-    const float* place = out + t * stride + panel.index * kPanelRows;
-#if defined(__x86_64__)
-    asm volatile("prefetchw %0" : : "m"(*place));  // For the baseline processor, the builtin only fetches for reading.
-#else
-    __builtin_prefetch(place, 1);
-#endif
-  }
+  for (size_t t = 0; t < tokens; ++t) panel.prefetch_output(out + t * stride);
 }
 
 /// Cuts rows into chunks of nearly equal size, so that no chunk is left with too few to pay for its unpacking.
