@@ -305,12 +305,12 @@ void Attention::merge(const Group& group, size_t first_key, const PartialAttenti
     if (group.keys_of(group.row_of(query)) <= first_key) continue;
     if (later.total[query] == 0) continue;  // These keys precede the window. Two such peaks would give NaN.
     const float peak = std::max(sum.peak[query], later.peak[query]);
-    const float old_share = std::exp(sum.peak[query] - peak);
-    const float new_share = std::exp(later.peak[query] - peak);
+    const auto share_of = [peak](float own) { return own - peak == 0 ? 1 : std::exp(own - peak); };
+    const float old_share = share_of(sum.peak[query]);
+    const float new_share = share_of(later.peak[query]);
     sum.peak[query] = peak;
     sum.total[query] = sum.total[query] * old_share + later.total[query] * new_share;
-    for (size_t i = query * size; i < (query + 1) * size; ++i)
-      sum.out[i] = sum.out[i] * old_share + later.out[i] * new_share;
+    kernels_.blend(sum.out + query * size, old_share, later.out + query * size, new_share, size);
   }
 }
 
@@ -325,7 +325,8 @@ void Attention::finish(const Group& group, const PartialAttention& whole) const 
     float* out = group.buffers[group.step.out].row(row) + column;
     const float sunk = sinks.empty() ? 0 : std::exp(sinks[group.head_of(query)] - whole.peak[query]);
     const float share = 1 / (whole.total[query] + sunk);
-    for (size_t i = 0; i < size; ++i) out[i] = sums[i] * share;
+    kernels_.scale(sums, share, size);
+    std::copy_n(sums, size, out);
     if (!group.step.gated) continue;
     kernels_.scale_by_sigmoid(out, group.buffers[group.step.queries].row(row) + 2 * column + size, size);
   }

@@ -110,6 +110,13 @@ static bool has_amx() {
   return has_avx512() && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 &&
          (edx & kTilesAndBytes) == kTilesAndBytes && request_amx();
 }
+
+/// 0 for another maker's processor.
+static unsigned int amd_family() {
+  unsigned int eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (!__builtin_cpu_is("amd") || __get_cpuid(1, &eax, &ebx, &ecx, &edx) == 0) return 0;
+  return (eax >> 8 & 0xF) + (eax >> 20 & 0xFF);
+}
 #elif defined(__aarch64__)
 namespace neon {
 extern const Kernels kKernels;
@@ -149,13 +156,11 @@ bool gains_from_streams() {
 #if defined(__x86_64__)
   // Zen 5 decodes 7% to 17% faster with one stream, whichever kernels it runs.
   constexpr unsigned int kZen5Family = 0x1A;
-  unsigned int eax = 0, ebx = 0, ecx = 0, edx = 0;
-  if (__builtin_cpu_is("amd") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0) {
-    const unsigned int family = (eax >> 8 & 0xF) + (eax >> 20 & 0xFF);
-    return family < kZen5Family;
-  }
-#endif
+  static const bool gains = amd_family() < kZen5Family;  // A virtual machine traps each CPUID.
+  return gains;
+#else
   return true;
+#endif
 }
 
 }  // namespace tandem::cpu

@@ -141,6 +141,8 @@ struct Kernels {
   /// The unscaled Walsh-Hadamard transform of each `block` values, a power of two from kPanelRows up.
   void (*hadamard)(float* values, size_t count, size_t block);
   void (*attend)(const AttentionChunk& chunk);
+  /// sums = sums * kept + values * added, with both products rounded. `count` is a multiple of kPanelRows.
+  void (*blend)(float* sums, float kept, const float* values, float added, size_t count);
   /// values *= sigmoid(gates)
   void (*scale_by_sigmoid)(float* values, const float* gates, size_t count);
 
@@ -160,8 +162,9 @@ struct Kernels {
   void (*convolve)(float* values, float* history, const float* taps, size_t tap_count, size_t count);
   void (*apply_delta_rule)(const DeltaRun& run);
 
-  /// For measuring peak rates. multiply_in_registers returns how many 8-bit multiply-adds it did.
-  uint32_t (*read_memory)(const std::byte* bytes, size_t count);
+  /// Reads in kStreams pieces at once, or else from start to end.
+  uint32_t (*read_memory)(const std::byte* bytes, size_t count, bool in_streams);
+  /// For measuring the peak rate. Returns how many 8-bit multiply-adds it did.
   uint64_t (*multiply_in_registers)(uint64_t rounds);
 };
 

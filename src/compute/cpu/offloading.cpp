@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/cpu/isa.h"
+
 namespace tandem::cpu {
 namespace {
 
@@ -112,7 +114,7 @@ uint64_t Offloading::prefetch_experts(const ops::Experts& step, std::span<const 
     while (!is_stopped && !(thread == 0 && stop())) {
       const ops::Bytes piece = prefetch_piece(step, experts, team, next_piece_[team]++);
       if (piece.empty()) break;
-      kernels_.read_memory(piece.data(), piece.size());
+      kernels_.read_memory(piece.data(), piece.size(), gains_from_streams());
       bytes += piece.size();
     }
     if (thread == 0) is_stopped = true;  // Nobody polls from here on.

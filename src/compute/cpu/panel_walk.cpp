@@ -16,9 +16,8 @@ constexpr size_t kFewestPanels = 8 * kStreams;
 }  // namespace
 
 bool PanelWalk::wants_streams(const PackedMatrix& matrix, size_t tokens, size_t panels, const Team& team) {
-  static const bool gains = gains_from_streams();  // A virtual machine traps each CPUID.
-  return gains && tokens <= kMostTokens && panels >= kFewestPanels * team.threads && matrix.is_resident() &&
-         matrix.encoding() != Encoding::Float;
+  return gains_from_streams() && tokens <= kMostTokens && panels >= kFewestPanels * team.threads &&
+         matrix.is_resident() && matrix.encoding() != Encoding::Float;
 }
 
 PanelWalk::PanelWalk(const PackedMatrix& matrix, size_t team, size_t width, bool in_streams)

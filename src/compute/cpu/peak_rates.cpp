@@ -6,6 +6,7 @@
 
 #include "base/stopwatch.h"
 #include "compute/cpu/device.h"
+#include "compute/cpu/isa.h"
 #include "compute/cpu/products.h"
 #include "weights/quant/random.h"
 
@@ -31,7 +32,9 @@ double Device::measure_bandwidth(uint64_t bytes) {
   const Region memory(pieces * kMiB, "measuring memory bandwidth");
   threads_->for_each(pieces, [&](size_t piece, size_t) { std::memset(memory.data() + piece * kMiB, 1, kMiB); });
   return best_rate(8, [&] {
-    threads_->for_each(pieces, [&](size_t piece, size_t) { kernels_.read_memory(memory.data() + piece * kMiB, kMiB); });
+    threads_->for_each(pieces, [&](size_t piece, size_t) {
+      kernels_.read_memory(memory.data() + piece * kMiB, kMiB, gains_from_streams());
+    });
     return memory.size();
   });
 }

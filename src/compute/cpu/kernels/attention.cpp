@@ -19,10 +19,6 @@ void with_element(ops::KvType type, const Action& action) {
 /// Scores whole strips. What lies past a query's visible keys may be anything, and is overwritten later.
 template <class Element>
 void score(const AttentionChunk& chunk, size_t keys) {
-  for (size_t query = 0; query < chunk.query_count; ++query) {
-    __builtin_memset(chunk.scores + query * kChunkKeys, 0,
-                     (keys + kPanelRows - 1) / kPanelRows * kPanelRows * sizeof(float));
-  }
   const size_t strip_bytes = chunk.head_size * kPanelRows * Element::kBytes;
   for (size_t key = 0; key < keys; key += kTilePanels * kPanelRows) {
     const size_t page = key / kPageTokens;
@@ -37,7 +33,8 @@ void score(const AttentionChunk& chunk, size_t keys) {
                               .prefetch = (is_last_page ? chunk.pages[0].values : chunk.pages[page + 1].keys) + offset,
                               .strips = smaller(kTilePanels, (keys - key + kPanelRows - 1) / kPanelRows),
                               .strip_gap = strip_bytes,
-                              .sums_gap = kPanelRows},
+                              .sums_gap = kPanelRows,
+                              .starts_sums = true},
                              chunk.query_count);
   }
 }
@@ -83,6 +80,26 @@ void score_latent(const AttentionChunk& chunk, size_t keys) {
   }
 }
 
+/// All peaks are found first, since exponentials that waited for their own would keep the core from the next query.
+void exponentiate_scores(const AttentionChunk& chunk, size_t keys) {
+  const auto hidden_of = [&](size_t query) -> size_t { return chunk.hidden != nullptr ? chunk.hidden[query] : 0; };
+  const auto visible_of = [&](size_t query) -> size_t {
+    return chunk.visible[query] > hidden_of(query) ? chunk.visible[query] : 0;
+  };
+  for (size_t query = 0; query < chunk.query_count; ++query) {
+    float* scores = chunk.scores + query * kChunkKeys;
+    const size_t visible = visible_of(query);
+    for (size_t key = 0; key < smaller(hidden_of(query), visible); ++key) scores[key] = -kInfinity;
+    chunk.result.peak[query] = peak_of(scores, visible);
+  }
+  for (size_t query = 0; query < chunk.query_count; ++query) {
+    float* scores = chunk.scores + query * kChunkKeys;
+    const size_t visible = visible_of(query);
+    chunk.result.total[query] = exponentiate_from(chunk.result.peak[query], scores, visible);
+    if (visible < keys) __builtin_memset(scores + visible, 0, (keys - visible) * sizeof(float));
+  }
+}
+
 /// A key that a query does not see has weight zero, which leaves its sums as they were.
 template <class Element>
 void mix_values(const AttentionChunk& chunk, size_t keys) {
@@ -118,18 +135,7 @@ void attend(const AttentionChunk& chunk) {
   } else {
     with_element(chunk.key_format->type, [&]<class Element>(Element) { score<Element>(chunk, keys); });
   }
-
-  for (size_t query = 0; query < chunk.query_count; ++query) {
-    float* scores = chunk.scores + query * kChunkKeys;
-    const size_t hidden = chunk.hidden != nullptr ? chunk.hidden[query] : 0;
-    const size_t visible = chunk.visible[query] > hidden ? chunk.visible[query] : 0;
-    for (size_t key = 0; key < smaller(hidden, visible); ++key) scores[key] = -kInfinity;
-    const Exponentiated weights = exponentiate_from_peak(scores, visible);
-    __builtin_memset(scores + visible, 0, (keys - visible) * sizeof(float));
-    chunk.result.peak[query] = weights.peak;
-    chunk.result.total[query] = weights.total;
-  }
-
+  exponentiate_scores(chunk, keys);
   if (chunk.value_format->bits > 0) return mix_coded(chunk, keys);
   with_element(chunk.value_format->type, [&]<class Element>(Element) { mix_values<Element>(chunk, keys); });
 }

@@ -2,18 +2,26 @@
 #include "compute/cpu/kernels/integer_tile.h"
 
 namespace tandem::cpu::TANDEM_ISA {
+namespace {
 
-uint32_t read_memory(const std::byte* bytes, size_t count) {
+template <size_t Streams>
+uint32_t read_streams(const std::byte* bytes, size_t count) {
   Bits seen{};
-  const size_t gap = count / kStreams;
+  const size_t gap = count / Streams;
   for (size_t i = 0; i + kCacheLine <= gap; i += kCacheLine) {
-    prefetch<kCacheLine, kStreams>(bytes + i + kPrefetchDistance / kStreams, gap);
+    prefetch<kCacheLine, Streams>(bytes + i + kPrefetchDistance / Streams, gap);
 #pragma GCC unroll 8
-    for (size_t part = 0; part < kStreams * kCacheLine; part += sizeof(Bits)) {
+    for (size_t part = 0; part < Streams * kCacheLine; part += sizeof(Bits)) {
       seen |= load<Bits>(bytes + part / kCacheLine * gap + i + part % kCacheLine);
     }
   }
   return largest_lane(seen);
+}
+
+}  // namespace
+
+uint32_t read_memory(const std::byte* bytes, size_t count, bool in_streams) {
+  return in_streams ? read_streams<kStreams>(bytes, count) : read_streams<1>(bytes, count);
 }
 
 uint64_t multiply_in_registers(uint64_t rounds) {

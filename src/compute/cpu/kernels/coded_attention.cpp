@@ -22,9 +22,9 @@ static_assert(kPageTokens % kTileLanes == 0 && kGroupColumns % kTileLanes == 0);
 /// A fine scale of 1 in both words' high bytes.
 constexpr uint32_t kNoFineScale = 0x01000100;
 
-/// Rounds to integers that are as large as they can be without overflowing a sum of their products with unpacked codes.
-/// Returns their unit. `count` is a multiple of kLanes.
-float round_to_words(const float* values, size_t count, int16_t* words) {
+/// The unit of integers that are as large as they can be without overflowing a sum of their products with unpacked
+/// codes.
+TANDEM_INLINE float unit_for(const float* values, size_t count) {
   Bits peaks{};
   Floats sums{};
 #pragma GCC unroll 4
@@ -34,15 +34,26 @@ float round_to_words(const float* values, size_t count, int16_t* words) {
     sums += Floats(magnitudes);
   }
   constexpr float kLargestSum = 0x1p31F / (128 * (ops::kLargestFineScale + 1));  // The one more is for the roundings.
-  const float for_peak = largest_lane(Floats(peaks)) / 32766;
+  const float for_peak = __builtin_bit_cast(float, largest_lane(peaks)) / 32766;
   const float for_sum = sum_of_lanes(sums) / kLargestSum;
-  const float unit = for_peak > for_sum ? for_peak : for_sum;  // NaN stays.
-  const float inverse = unit > 1e-35F ? 1 / unit : 0;
+  return for_peak > for_sum ? for_peak : for_sum;  // NaN stays.
+}
+
+/// Rounds `count` values of each query, `stride` apart, to the chunk's words and units. `count` is a multiple of
+/// kLanes. All units are found first, since roundings that waited for their own would keep the core from the next
+/// query.
+void round_to_words(const AttentionChunk& chunk, const float* values, size_t count, size_t stride) {
+  const size_t queries = chunk.query_count;
+  float* const units = chunk.units;
+  int16_t* words = chunk.words;
+  for (size_t query = 0; query < queries; ++query) units[query] = unit_for(values + query * stride, count);
+  for (size_t query = 0; query < queries; ++query, values += stride, words += stride) {
+    const float inverse = units[query] > 1e-35F ? 1 / units[query] : 0;
 #pragma GCC unroll 4
-  for (size_t i = 0; i < count; i += kLanes) {
-    store_words(words + i, Bits(load<Floats>(values + i) * inverse + kRounder) & 0xFFFF);
+    for (size_t i = 0; i < count; i += kLanes) {
+      store_words(words + i, Bits(load<Floats>(values + i) * inverse + kRounder) & 0xFFFF);
+    }
   }
-  return unit;
 }
 
 template <size_t Width>
@@ -208,9 +219,7 @@ void with_bits(const KvFormat& format, const Action& action) {
 
 void score_coded(const AttentionChunk& chunk, size_t keys) {
   const size_t size = chunk.padded_size;
-  for (size_t query = 0; query < chunk.query_count; ++query) {
-    chunk.units[query] = round_to_words(chunk.queries + query * size, size, chunk.words + query * size);
-  }
+  round_to_words(chunk, chunk.queries, size, size);
   auto* codes = reinterpret_cast<Pairs*>(chunk.unpacked);
   for (size_t first = 0; first < keys; first += kTileLanes) {
     WordProduct product{codes, size / 2, chunk.words, size, chunk.units, {}, chunk.scores + first, kChunkKeys};
@@ -242,9 +251,9 @@ void mix_coded(const AttentionChunk& chunk, size_t keys) {
     for (size_t key = 0; key < visible; key += kLanes) {
       store(weights + key, load<Floats>(weights + key) * load<Floats>(scales + key));
     }
-    __builtin_memset(weights + visible, 0, (pages * kPageTokens - visible) * sizeof(float));
-    chunk.units[query] = round_to_words(weights, pages * kPageTokens, chunk.words + query * kChunkKeys);
+    if (visible < kChunkKeys) __builtin_memset(weights + visible, 0, (pages * kPageTokens - visible) * sizeof(float));
   }
+  round_to_words(chunk, chunk.scores, pages * kPageTokens, kChunkKeys);
   auto* codes = reinterpret_cast<Pairs*>(chunk.unpacked);
   // Each strip prefetches a page of the next chunk, or a part of one.
   const size_t parts = (chunk.padded_size / kPanelRows + kChunkPages - 1) / kChunkPages;

@@ -48,6 +48,11 @@ void add_scaled(float* out, const float* values, float factor, size_t count) {
   }
 }
 
+void blend(float* sums, float kept, const float* values, float added, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes)
+    store(sums + i, load<Floats>(sums + i) * kept + load<Floats>(values + i) * added);
+}
+
 void mix_streams(const float* values, const float* gates, size_t streams, size_t width, float* out) {
   for (size_t i = 0; i < width; i += kLanes) {
     const size_t left = width - i;
@@ -80,7 +85,7 @@ void normalise(const float* in, const float* weights, float epsilon, size_t coun
   }
 }
 
-float exponentiate(float* values, size_t count) { return exponentiate_from_peak(values, count).total; }
+float exponentiate(float* values, size_t count) { return exponentiate_from(peak_of(values, count), values, count); }
 
 void narrow(ops::KvType type, const float* values, size_t count, std::byte* out) {
   for (size_t i = 0; i < count; i += kLanes) {

@@ -35,10 +35,6 @@ constexpr size_t strips_in(size_t count) { return (count + kPanelRows - 1) / kPa
 void score_strips(const SpanAttention& work, size_t first, size_t end) {
   const size_t strips = strips_in(end) - first / kPanelRows;
   const size_t strip_size = work.head_size * kPanelRows;
-  for (size_t query = 0; query < work.query_count; ++query) {
-    float* scores = work.scores + query * SpanAttention::kScoreStride;
-    for (size_t i = 0; i < strips * kPanelRows; i += kLanes) store(scores + i, Floats{});
-  }
   for (size_t strip = 0; strip < strips; strip += kTilePanels) {
     const float* keys = work.keys + (first / kPanelRows + strip) * strip_size;
     const bool is_last = strip + kTilePanels >= strips;
@@ -52,7 +48,8 @@ void score_strips(const SpanAttention& work, size_t first, size_t end) {
                                      is_last ? work.values + first * kPanelRows : keys + kTilePanels * strip_size),
                                  .strips = smaller(kTilePanels, strips - strip),
                                  .strip_gap = strip_size * sizeof(float),
-                                 .sums_gap = kPanelRows},
+                                 .sums_gap = kPanelRows,
+                                 .starts_sums = true},
                                 work.query_count);
   }
 }
@@ -98,7 +95,6 @@ void layer_norm(const float* in, const float* weights, const float* bias, float 
 }
 
 void gelu(float* values, size_t count, bool is_exact) {
-  constexpr size_t kRun = 4;
   size_t i = 0;
   if (is_exact) {
     for (; i + kRun * kLanes <= count; i += kRun * kLanes) exact_gelu<kRun>(values + i);
@@ -111,7 +107,7 @@ void gelu(float* values, size_t count, bool is_exact) {
 /// Flash attention. Chunks are counted from the span's first key, so the bits do not depend on its place in the batch.
 void attend_span(const SpanAttention& work) {
   const size_t padded_size = strips_in(work.head_size) * kPanelRows;
-  Exponentiated softmax[SpanAttention::kMostQueries];
+  float peaks[SpanAttention::kMostQueries], totals[SpanAttention::kMostQueries] = {};
   __builtin_memset(work.sums, 0, work.query_count * padded_size * sizeof(float));
   for (size_t first = work.first_key; first < work.end_key; first += kChunkKeys) {
     const size_t keys = smaller(kChunkKeys, work.end_key - first);
@@ -122,23 +118,19 @@ void attend_span(const SpanAttention& work) {
       store(scores + query * SpanAttention::kScoreStride + keys, splat(-kInfinity));
     const size_t padded_keys = (keys + kLanes - 1) / kLanes * kLanes;
     for (size_t query = 0; query < work.query_count; ++query) {
-      float* own = scores + query * SpanAttention::kScoreStride;
-      if (first == work.first_key) {
-        softmax[query] = exponentiate_from_peak(own, padded_keys);
-        continue;
-      }
-      const Exponentiated chunk = exponentiate_from_peak(own, padded_keys, softmax[query].peak);
-      if (chunk.peak != softmax[query].peak) {
-        const float kept = exponential(splat(softmax[query].peak - chunk.peak))[0];
-        scale_values(work.sums + query * padded_size, kept, padded_size);
-        softmax[query].total *= kept;
-      }
-      softmax[query] = {chunk.peak, softmax[query].total + chunk.total};
+      const float before = first == work.first_key ? -kInfinity : peaks[query];
+      peaks[query] = peak_of(scores + query * SpanAttention::kScoreStride, padded_keys, before);
+      if (first == work.first_key || peaks[query] == before) continue;
+      const float kept = exponential(splat(before - peaks[query]))[0];
+      scale_values(work.sums + query * padded_size, kept, padded_size);
+      totals[query] *= kept;
     }
+    for (size_t query = 0; query < work.query_count; ++query)
+      totals[query] += exponentiate_from(peaks[query], scores + query * SpanAttention::kScoreStride, padded_keys);
     add_weighted_values(work, scores, first, first + keys);
   }
   for (size_t query = 0; query < work.query_count; ++query) {
-    const float share = 1 / softmax[query].total;
+    const float share = 1 / totals[query];
     for (size_t i = 0; i < work.head_size; i += kLanes) {
       store_up_to(work.out + query * work.out_stride + i, work.head_size - i,
                   load<Floats>(work.sums + query * padded_size + i) * share);

@@ -28,6 +28,7 @@ void attend_span(const SpanAttention& work);
 float exponentiate(float* values, size_t count);
 void narrow(ops::KvType type, const float* values, size_t count, std::byte* out);
 void attend(const AttentionChunk& chunk);
+void blend(float* sums, float kept, const float* values, float added, size_t count);
 void scale_by_sigmoid(float* values, const float* gates, size_t count);
 void score_blocks(const BlockScores& work);
 void scale_values(float* values, float factor, size_t count);
@@ -36,7 +37,7 @@ void add_scaled(float* out, const float* values, float factor, size_t count);
 void mix_streams(const float* values, const float* gates, size_t streams, size_t width, float* out);
 void convolve(float* values, float* history, const float* taps, size_t tap_count, size_t count);
 void apply_delta_rule(const DeltaRun& run);
-uint32_t read_memory(const std::byte* bytes, size_t count);
+uint32_t read_memory(const std::byte* bytes, size_t count, bool in_streams);
 uint64_t multiply_in_registers(uint64_t rounds);
 
 }  // namespace tandem::cpu::TANDEM_ISA

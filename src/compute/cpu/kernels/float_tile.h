@@ -33,6 +33,7 @@ struct StripProduct {
   size_t strips = 1;     ///< Up to kTilePanels, which share each load of `x`.
   size_t strip_gap = 0;  ///< From a strip's bytes to the next one's, and likewise for `prefetch`.
   size_t sums_gap = 0;
+  bool starts_sums = false;  ///< Whether the sums start from zero, whatever their memory holds.
 };
 
 template <class Element, size_t Strips, size_t Tokens>
@@ -44,10 +45,12 @@ template <class Element, size_t Strips, size_t Tokens>
                        size_t token, size_t v) TANDEM_INLINE_LAMBDA {
     return first + token * stride + v / kPanelVectors * gap + v % kPanelVectors * kLanes;
   };
-  Floats sums[Tokens][kVectors];
+  Floats sums[Tokens][kVectors] = {};
+  if (!p.starts_sums) {
 #pragma GCC unroll 32
-  for (size_t i = 0; i < Tokens * kVectors; ++i)
-    sums[i / kVectors][i % kVectors] = load<Floats>(out(i / kVectors, i % kVectors));
+    for (size_t i = 0; i < Tokens * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] = load<Floats>(out(i / kVectors, i % kVectors));
+  }
 #pragma GCC unroll 2
   for (size_t i = 0; i < p.length; ++i) {
     Floats weights[kVectors];

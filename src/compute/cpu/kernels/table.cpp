@@ -45,6 +45,7 @@ constexpr Kernels kTable{
     .narrow = narrow,
     .hadamard = TANDEM_BASE_ISA::hadamard,
     .attend = attend,
+    .blend = blend,
     .scale_by_sigmoid = scale_by_sigmoid,
     .score_blocks = score_blocks,
     .scale = scale_values,

@@ -26,21 +26,38 @@ TANDEM_INLINE void store_up_to(float* destination, size_t count, Floats values) 
   for (size_t i = 0; i < count; ++i) destination[i] = values[i];
 }
 
+/// Lane i takes lane i ^ Distance.
+template <size_t Distance, class Vector>
+TANDEM_INLINE Vector swap_lanes(Vector v) {
+  constexpr size_t kD = Distance;
+#if TANDEM_LANES == 4
+  return __builtin_shufflevector(v, v, 0 ^ kD, 1 ^ kD, 2 ^ kD, 3 ^ kD);
+#elif TANDEM_LANES == 8
+  return __builtin_shufflevector(v, v, 0 ^ kD, 1 ^ kD, 2 ^ kD, 3 ^ kD, 4 ^ kD, 5 ^ kD, 6 ^ kD, 7 ^ kD);
+#else
+  return __builtin_shufflevector(v, v, 0 ^ kD, 1 ^ kD, 2 ^ kD, 3 ^ kD, 4 ^ kD, 5 ^ kD, 6 ^ kD, 7 ^ kD, 8 ^ kD, 9 ^ kD,
+                                 10 ^ kD, 11 ^ kD, 12 ^ kD, 13 ^ kD, 14 ^ kD, 15 ^ kD);
+#endif
+}
+
+/// Combines all lanes in a tree. The order of its levels is part of the results' bits.
+template <class Vector, class Combine>
+TANDEM_INLINE auto combine_lanes(Vector v, const Combine& combine) {
+  if constexpr (kLanes >= 8) v = combine(v, swap_lanes<4>(v));
+  v = combine(v, swap_lanes<2>(v));
+  v = combine(v, swap_lanes<1>(v));
+  if constexpr (kLanes == 16) v = combine(v, swap_lanes<8>(v));
+  return v[0];
+}
+
 template <class Vector>
-TANDEM_INLINE auto sum_of_lanes(Vector v) {
-  const auto eight = [&](size_t i) TANDEM_INLINE_LAMBDA {
-    return ((v[i] + v[i + 4]) + (v[i + 2] + v[i + 6])) + ((v[i + 1] + v[i + 5]) + (v[i + 3] + v[i + 7]));
-  };
-  if constexpr (kLanes == 4) return (v[0] + v[2]) + (v[1] + v[3]);
-  return kLanes == 8 ? eight(0) : eight(0) + eight(kLanes - 8);
+TANDEM_INLINE auto sum_of_lanes(Vector values) {
+  return combine_lanes(values, [](Vector a, Vector b) TANDEM_INLINE_LAMBDA { return a + b; });
 }
 
 template <class Vector>
 TANDEM_INLINE auto largest_lane(Vector values) {
-  auto largest = values[0];
-#pragma GCC unroll 16
-  for (size_t i = 1; i < kLanes; ++i) largest = values[i] > largest ? values[i] : largest;
-  return largest;
+  return combine_lanes(values, [](Vector a, Vector b) TANDEM_INLINE_LAMBDA { return larger_of(b, a); });
 }
 
 /// Replaces each x with exp(x), within two units in the last place. Below e^-60 it gives zero, so that products with it
@@ -81,22 +98,25 @@ TANDEM_INLINE Floats tanh_gelu(Floats x) {
   return times_sigmoid(x, x * multiply_add(x * x, splat(ops::kGeluCubic), splat(ops::kGeluLinear)));
 }
 
-struct Exponentiated {
-  float peak;
-  float total;
-};
+/// Whole runs of this many vectors need no test for their ends, and give the core independent chains.
+inline constexpr size_t kRun = 4;
 
-/// Writes exp(value - peak) over the values, where the peak is the highest of them and `least_peak`.
-inline Exponentiated exponentiate_from_peak(float* values, size_t count, float least_peak = -kInfinity) {
-  // Whole runs of vectors need no test for their ends, and give the core independent chains.
-  constexpr size_t kRun = 4;
+/// The highest of the values and `least`.
+inline float peak_of(const float* values, size_t count, float least = -kInfinity) {
   const size_t in_runs = count / (kRun * kLanes) * kRun * kLanes;
-  Floats peaks = splat(least_peak);
-#pragma GCC unroll 4
-  for (size_t i = 0; i < in_runs; i += kLanes) peaks = larger_of(peaks, load<Floats>(values + i));
+  Floats peaks = splat(least);
+  for (size_t i = 0; i < in_runs; i += kRun * kLanes) {
+    const auto at = [&](size_t vector) TANDEM_INLINE_LAMBDA { return load<Floats>(values + i + vector * kLanes); };
+    peaks = larger_of(peaks, larger_of(larger_of(at(0), at(1)), larger_of(at(2), at(3))));
+  }
   for (size_t i = in_runs; i < count; i += kLanes)
     peaks = larger_of(peaks, load_up_to(values + i, count - i, -kInfinity));
-  const float peak = largest_lane(peaks);
+  return largest_lane(peaks);
+}
+
+/// Writes exp(value - peak) over the values, and returns their sum.
+inline float exponentiate_from(float peak, float* values, size_t count) {
+  const size_t in_runs = count / (kRun * kLanes) * kRun * kLanes;
   Floats totals{};
   for (size_t first = 0; first < in_runs; first += kRun * kLanes) {
     Floats run[kRun];
@@ -114,7 +134,7 @@ inline Exponentiated exponentiate_from_peak(float* values, size_t count, float l
     store_up_to(values + i, count - i, weights);
     totals += weights;
   }
-  return {peak, sum_of_lanes(totals)};
+  return sum_of_lanes(totals);
 }
 
 }  // namespace tandem::cpu::TANDEM_ISA
