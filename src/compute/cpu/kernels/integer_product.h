@@ -87,6 +87,8 @@ template <class Format>
         slab, slab_ahead(product, index * kSlabBytes, kSlabBytes, all_groups * kSlabBytes / kSlabGroups)};
     if (const Upcoming& next = product.upcoming; next.streams != nullptr) {
       codes = {slab, next.streams + index * kSlabBytes / kStreams, next.stream_gap};
+    } else {
+      __builtin_prefetch(slab + kPageWalkDistance, 0, 2);
     }
     with_count<kIntegerTileTokens>(product.tokens, [&]<size_t N>(Count<N>) {
       Scheme::template tile<N>(codes, &scales, groups,

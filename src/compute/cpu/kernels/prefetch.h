@@ -11,6 +11,10 @@ inline constexpr size_t kPrefetchDistance = size_t{7} * 1024;
 /// The prefetch distance for bytes that were fetched a whole round of streams ago, and have since left L1 for L2.
 inline constexpr size_t kSecondLevelDistance = 1536;
 
+/// How far ahead of a single stream to prefetch one line of each slab, so that its page is in the TLB in time. Without
+/// huge pages, as on Windows, that gains up to 3% in decoding.
+inline constexpr size_t kPageWalkDistance = size_t{32} * 1024;
+
 /// Prefetches a cache line from each stream in turn. A run of lines from each measures slower than a single stream.
 template <size_t Bytes, size_t Streams = 1>
 TANDEM_INLINE void prefetch(const std::byte* first, size_t gap = 0) {
