@@ -305,6 +305,7 @@ void Attention::merge(const Group& group, size_t first_key, const PartialAttenti
     if (group.keys_of(group.row_of(query)) <= first_key) continue;
     if (later.total[query] == 0) continue;  // These keys precede the window. Two such peaks would give NaN.
     const float peak = std::max(sum.peak[query], later.peak[query]);
+    // One of the two is the peak, and needs no exponential.
     const auto share_of = [peak](float own) { return own - peak == 0 ? 1 : std::exp(own - peak); };
     const float old_share = share_of(sum.peak[query]);
     const float new_share = share_of(later.peak[query]);

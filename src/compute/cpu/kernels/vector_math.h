@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "compute/cpu/kernels/simd.h"
 #include "compute/ops/glu.h"
 
@@ -27,26 +29,19 @@ TANDEM_INLINE void store_up_to(float* destination, size_t count, Floats values) 
 }
 
 /// Lane i takes lane i ^ Distance.
-template <size_t Distance, class Vector>
-TANDEM_INLINE Vector swap_lanes(Vector v) {
-  constexpr size_t kD = Distance;
-#if TANDEM_LANES == 4
-  return __builtin_shufflevector(v, v, 0 ^ kD, 1 ^ kD, 2 ^ kD, 3 ^ kD);
-#elif TANDEM_LANES == 8
-  return __builtin_shufflevector(v, v, 0 ^ kD, 1 ^ kD, 2 ^ kD, 3 ^ kD, 4 ^ kD, 5 ^ kD, 6 ^ kD, 7 ^ kD);
-#else
-  return __builtin_shufflevector(v, v, 0 ^ kD, 1 ^ kD, 2 ^ kD, 3 ^ kD, 4 ^ kD, 5 ^ kD, 6 ^ kD, 7 ^ kD, 8 ^ kD, 9 ^ kD,
-                                 10 ^ kD, 11 ^ kD, 12 ^ kD, 13 ^ kD, 14 ^ kD, 15 ^ kD);
-#endif
+template <size_t Distance, class Vector, size_t... Lane>
+TANDEM_INLINE Vector swap_lanes(Vector v, std::index_sequence<Lane...> /*lanes*/) {
+  return Vector{v[Lane ^ Distance]...};
 }
 
 /// Combines all lanes in a tree. The order of its levels is part of the results' bits.
 template <class Vector, class Combine>
 TANDEM_INLINE auto combine_lanes(Vector v, const Combine& combine) {
-  if constexpr (kLanes >= 8) v = combine(v, swap_lanes<4>(v));
-  v = combine(v, swap_lanes<2>(v));
-  v = combine(v, swap_lanes<1>(v));
-  if constexpr (kLanes == 16) v = combine(v, swap_lanes<8>(v));
+  constexpr std::make_index_sequence<kLanes> kAll;
+  if constexpr (kLanes >= 8) v = combine(v, swap_lanes<4>(v, kAll));
+  v = combine(v, swap_lanes<2>(v, kAll));
+  v = combine(v, swap_lanes<1>(v, kAll));
+  if constexpr (kLanes == 16) v = combine(v, swap_lanes<8>(v, kAll));
   return v[0];
 }
 
