@@ -31,7 +31,11 @@ TANDEM_INLINE void store_up_to(float* destination, size_t count, Floats values) 
 /// Lane i takes lane i ^ Distance.
 template <size_t Distance, class Vector, size_t... Lane>
 TANDEM_INLINE Vector swap_lanes(Vector v, std::index_sequence<Lane...> /*lanes*/) {
-  return Vector{v[Lane ^ Distance]...};
+#if defined(__clang__)
+  return __builtin_shufflevector(v, v, (Lane ^ Distance)...);
+#else
+  return __builtin_shuffle(v, Bits{(Lane ^ Distance)...});  // g++ has the other builtin only from version 12.
+#endif
 }
 
 /// Combines all lanes in a tree. The order of its levels is part of the results' bits.
