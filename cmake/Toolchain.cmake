@@ -28,6 +28,8 @@ add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options($<$<CONFIG:Release>:-fmacro-prefix-map=${CMAKE_SOURCE_DIR}/=>) # No message names the checkout.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # g++ 12 may address a loop's store from a null base, then take the store for unreachable and delete the function's calls.
+  add_compile_options(-fno-delete-null-pointer-checks)
   add_compile_options(-Wno-subobject-linkage) # It takes the files of a unity source for headers.
   if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     add_compile_options(-Wno-restrict) # GCC 12 raises it falsely on std::string's operator+.

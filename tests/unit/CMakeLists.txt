@@ -45,6 +45,12 @@ tandem_tests(session tandem_session tandem_cuda_absent tandem_transport_absent)
 tandem_tests(app OpenSSL::Crypto tandem_config tandem_http)
 target_sources(app_test PRIVATE ${PROJECT_SOURCE_DIR}/src/app/server/openai/response_store.cpp)
 
+# Apart from the others, which are not optimised.
+add_executable(toolchain_test toolchain_test.cpp)
+target_link_libraries(toolchain_test PRIVATE GTest::gtest_main)
+add_dependencies(unit_tests toolchain_test)
+add_test(NAME toolchain COMMAND toolchain_test --gtest_brief=1)
+
 # The longest start first. The simulator's tests take longer than all others together, so they run in two halves.
 add_test(NAME cuda_second_half COMMAND cuda_test --gtest_brief=1)
 set_tests_properties(cuda PROPERTIES COST 2000 ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=0")

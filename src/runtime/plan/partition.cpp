@@ -263,7 +263,10 @@ class Partitioner {
 
   template <class What>
   void act(What what) {
-    result_.actions.push_back({std::move(what), is_for_logits_});
+    // In place, since g++ 12 takes a move of the variant for a read of its other alternatives.
+    Action& action = result_.actions.emplace_back();
+    action.what = std::move(what);
+    action.is_for_logits = is_for_logits_;
   }
 
   size_t start_segment(size_t device) {
