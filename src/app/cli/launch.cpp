@@ -67,7 +67,7 @@ class Launcher {
     } catch (const Error&) {
       if (!is_stopped()) throw;
     }
-    if (is_stopped()) return was_terminated_ ? kStatusOfTermination : kStatusOfInterrupt;
+    if (const std::optional<int> stopped = stop_status()) return *stopped;
     if (client_.is_loopback()) bypass_proxies(command);
 
     ChildProcess agent(command);
@@ -93,11 +93,8 @@ class Launcher {
 
   std::filesystem::path log_file() { return scratch() / "server.log"; }
 
-  bool is_stopped() {
-    if (!trap_) return false;
-    was_terminated_ = trap_->take_termination() || was_terminated_;
-    return was_terminated_ || trap_->was_interrupted();
-  }
+  std::optional<int> stop_status() const { return trap_ ? trap_->stop_status() : std::nullopt; }
+  bool is_stopped() const { return stop_status().has_value(); }
 
   bool is_given(std::string_view flag) const {
     const config::Option* option = config::find_option(flag, config::kServe);
@@ -264,7 +261,6 @@ class Launcher {
 
   const config::Config& config_;
   std::optional<StopTrap> trap_;
-  bool was_terminated_ = false;
   ServerClient client_;
   std::optional<ScratchFolder> folder_;
   size_t relayed_ = 0;

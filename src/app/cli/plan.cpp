@@ -71,19 +71,16 @@ Json survey_as_json(const session::QuantSurvey& survey) {
 
 /// Ctrl-C, SIGTERM or a closed terminal must unwind the survey, or its temporary files would stay.
 std::optional<session::QuantSurvey> survey_until_stopped(const config::Config& config) {
-  StopTrap trap;
-  bool was_terminated = false;
-  const auto is_stopped = [&] {
-    was_terminated |= trap.take_termination();
-    return was_terminated || trap.was_interrupted();
-  };
+  const StopTrap trap;
+  const auto is_stopped = [&] { return trap.stop_status().has_value(); };
+  std::optional<session::QuantSurvey> survey;
   try {
-    auto survey = session::survey_quants(config, config.assumed_speeds, is_stopped);
-    if (!is_stopped()) return survey;
+    survey = session::survey_quants(config, config.assumed_speeds, is_stopped);
   } catch (const Error&) {
     if (!is_stopped()) throw;
   }
-  throw ExitStatus{was_terminated ? kStatusOfTermination : kStatusOfInterrupt};
+  if (const std::optional<int> status = trap.stop_status()) throw ExitStatus{*status};
+  return survey;
 }
 
 void write_lines(const std::vector<std::string>& lines) {

@@ -56,9 +56,10 @@ class StopTrap {
   StopTrap();
   ~StopTrap();
 
-  /// Whether Ctrl-C or its like has been pressed. A child that shares the terminal has had it too.
-  bool was_interrupted() const;
-  /// Whether this process has been told to end, or has lost its terminal, since the last call.
+  /// The status to exit with, once Ctrl-C or its like has been pressed or while a termination has not been taken.
+  std::optional<int> stop_status() const;
+  /// Whether this process has been told to end, or has lost its terminal, since the last call. Ctrl-C does not count,
+  /// since a child that shares the terminal has had it too.
   bool take_termination();
 
  private:

@@ -167,7 +167,10 @@ StopTrap::~StopTrap() {
   for (size_t i = 0; i < kTrappedSignals.size(); ++i) sigaction(kTrappedSignals[i], &state_->previous[i], nullptr);
 }
 
-bool StopTrap::was_interrupted() const { return has_stop_key; }
+std::optional<int> StopTrap::stop_status() const {
+  if (has_stop_signal) return kStatusOfTermination;
+  return has_stop_key ? std::optional(kStatusOfInterrupt) : std::nullopt;
+}
 
 bool StopTrap::take_termination() { return has_stop_signal.exchange(false); }
 

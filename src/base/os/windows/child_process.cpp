@@ -183,7 +183,10 @@ StopTrap::StopTrap() {
 // Removing the handler would wait for it to return, which it never does once the window has closed.
 StopTrap::~StopTrap() { is_trapping_stops = false; }
 
-bool StopTrap::was_interrupted() const { return has_stop_key; }
+std::optional<int> StopTrap::stop_status() const {
+  if (has_stop_signal) return kStatusOfTermination;
+  return has_stop_key ? std::optional(kStatusOfInterrupt) : std::nullopt;
+}
 
 bool StopTrap::take_termination() { return has_stop_signal.exchange(false); }
 
