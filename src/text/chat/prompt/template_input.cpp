@@ -83,8 +83,13 @@ Json json_of(const Message& message, const Dialect& dialect, std::vector<std::st
   Json json = Json::object();
   json["role"] = message.role;
   if (std::holds_alternative<std::nullptr_t>(message.content)) json["content"] = nullptr;
-  if (const auto* text = std::get_if<std::string>(&message.content))
-    json["content"] = dialect.needs_lists ? json_of(std::vector<Part>{{.text = *text}}, false) : Json(*text);
+  if (const auto* text = std::get_if<std::string>(&message.content)) {
+    if (dialect.needs_lists) {
+      json["content"] = json_of(std::vector<Part>{{.text = *text}}, false);
+    } else {
+      json["content"] = *text;
+    }
+  }
   if (const auto* parts = std::get_if<std::vector<Part>>(&message.content))
     json["content"] = json_of(*parts, dialect.takes_images.at(static_cast<size_t>(turn_of(message))));
   if (message.reasoning) add_reasoning(json, message, dialect);
