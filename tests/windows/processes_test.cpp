@@ -1,10 +1,11 @@
-// What only Windows has: a console that closes, and batch files.
+// What only Windows has: a console that closes, batch files, and pipes that cannot be waited on.
 
 #include <cstdlib>
 #include <thread>
 
 #include "base/os/child_process.h"
 #include "base/os/file.h"
+#include "base/os/piped_input.h"
 #include "base/os/process.h"
 #include "base/os/windows/api.h"
 #include "support/errors.h"
@@ -40,6 +41,45 @@ TEST(BatchFiles, RefuseALineBreakThatWouldStartAnotherCommand) {
   const TempDir folder;
   const ChildCommand command{.program = folder.write("agent.bat", ""), .arguments = {"a\nb"}};
   EXPECT_THAT(error_of([&] { ChildProcess{command}; }), mentions("line break"));
+}
+
+/// Wine cannot peek into a pipe of the host's, so only one that is made here behaves as on Windows.
+class PipedInput : public testing::Test {
+ protected:
+  void SetUp() override {
+    HANDLE reader = nullptr, writer = nullptr;
+    ASSERT_NE(CreatePipe(&reader, &writer, nullptr, 0), 0);
+    reader_ = win::own(reader);
+    writer_ = win::own(writer);
+    SetStdHandle(STD_INPUT_HANDLE, reader);
+  }
+  void TearDown() override { SetStdHandle(STD_INPUT_HANDLE, usual_); }
+
+  HANDLE usual_ = GetStdHandle(STD_INPUT_HANDLE);
+  win::Handle reader_, writer_;
+};
+
+TEST_F(PipedInput, IsGivenUpWhileSilent) {
+  EXPECT_TRUE(stdin_is_piped());
+  EXPECT_FALSE(wait_for_stdin(std::chrono::milliseconds(30)));
+}
+
+TEST_F(PipedInput, IsReadyOnceBytesArrive) {
+  const std::jthread writing([&] {
+    DWORD written = 0;
+    WriteFile(writer_.get(), "late", 4, &written, nullptr);
+  });
+  EXPECT_TRUE(wait_for_stdin(std::chrono::minutes(1)));
+}
+
+TEST_F(PipedInput, IsReadyAtItsEnd) {
+  writer_.reset();
+  EXPECT_TRUE(wait_for_stdin(std::chrono::minutes(1)));
+}
+
+TEST_F(PipedInput, IsAbsentWithoutAHandle) {
+  SetStdHandle(STD_INPUT_HANDLE, nullptr);
+  EXPECT_FALSE(stdin_is_piped());
 }
 
 }  // namespace
