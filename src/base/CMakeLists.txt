@@ -7,7 +7,7 @@ tandem_library(base FOLDERS base base/os ${posix}
                PkgConfig::pcre2 PkgConfig::icu PkgConfig::yaml)
 if(WIN32)
   # Apart, so that the macros of windows.h reach less, and clang-tidy can check just these.
-  tandem_library(windows FOLDERS base/os/windows LINK PUBLIC tandem_base crypt32)
+  tandem_library(windows FOLDERS base/os/windows LINK PUBLIC tandem_base crypt32 ntdll)
   target_link_libraries(tandem_base PUBLIC tandem_windows)
   # For runtime_fixes.cpp.
   target_link_options(tandem_windows INTERFACE -Wl,--wrap=__gthr_win32_create,--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)

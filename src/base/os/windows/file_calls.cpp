@@ -4,9 +4,17 @@
 #include <cstring>
 #include <vector>
 
+#include <winternl.h>
+
 #include "base/os/windows/api.h"
 #include "base/os/windows/private_access.h"
+#include "base/os/windows/read_handles.h"
 #include "base/sizes.h"
+
+// Documented, but not in MinGW's headers for programs.
+extern "C" NTSTATUS NTAPI NtReadFile(  // NOLINT(readability-identifier-naming)
+    HANDLE file, HANDLE event, PIO_APC_ROUTINE routine, void* context, IO_STATUS_BLOCK* result, void* buffer,
+    ULONG length, LARGE_INTEGER* offset, ULONG* key);
 
 namespace tandem::os {
 namespace {
@@ -16,13 +24,6 @@ using win::handle_of;
 
 /// A call takes a 32-bit count, and network drives refuse much less than that.
 DWORD one_transfer(size_t bytes) { return static_cast<DWORD>(std::min<uint64_t>(bytes, 16 * kMiB)); }
-
-OVERLAPPED position_at(uint64_t offset) {
-  OVERLAPPED position{};
-  position.Offset = static_cast<DWORD>(offset);
-  position.OffsetHigh = static_cast<DWORD>(offset >> 32);
-  return position;
-}
 
 uint64_t join_halves(DWORD high, DWORD low) { return uint64_t{high} << 32 | low; }
 
@@ -88,8 +89,7 @@ std::optional<std::wstring> move_aside(const fs::path& path) {
 
 int open_file(const fs::path& path, OpenMode mode) {
   const bool writes = mode == OpenMode::Append || mode == OpenMode::Private;
-  // Reads through a handle that is not overlapped would wait for each other.
-  const DWORD read_flags = mode == OpenMode::Positioned ? FILE_FLAG_OVERLAPPED : FILE_FLAG_SEQUENTIAL_SCAN;
+  const DWORD read_flags = mode == OpenMode::Positioned ? 0 : FILE_FLAG_SEQUENTIAL_SCAN;
   const std::wstring name = win::long_path(path);
   SECURITY_ATTRIBUTES* access = mode == OpenMode::Private ? win::private_access() : nullptr;
   HANDLE file = INVALID_HANDLE_VALUE;
@@ -113,7 +113,9 @@ int open_file(const fs::path& path, OpenMode mode) {
 }
 
 void close_file(int file) {
-  if (file != -1) CloseHandle(handle_of(file));
+  if (file == -1) return;
+  win::ReadHandle::close_all(file);
+  CloseHandle(handle_of(file));
 }
 
 int standard_input() { return HandleToLong(GetStdHandle(STD_INPUT_HANDLE)); }
@@ -145,22 +147,22 @@ int64_t read_some(int file, std::span<std::byte> out) {
   return count_of_read(succeeded, count);
 }
 
+// With an offset, ReadFile also asks for a completion packet, which under Wine costs more than a small read.
 int64_t read_at(int file, uint64_t offset, std::span<std::byte> out) {
-  thread_local win::Handle finished;
-  if (!finished) finished.reset(CreateEventW(nullptr, TRUE, FALSE, nullptr));
-  if (!finished) return -1;
-  OVERLAPPED position = position_at(offset);
-  // The low bit says that no completion port is to be told.
-  position.hEvent = win::handle_of(HandleToLong(finished.get()) | 1);
-  DWORD count = 0;
-  BOOL succeeded = ReadFile(handle_of(file), out.data(), one_transfer(out.size()), nullptr, &position);
-  if (succeeded != 0 || GetLastError() == ERROR_IO_PENDING)
-    succeeded = GetOverlappedResult(handle_of(file), &position, &count, TRUE);
-  return count_of_read(succeeded, count);
+  const win::ReadHandle handle(file);
+  LARGE_INTEGER position{.QuadPart = static_cast<LONGLONG>(offset)};
+  IO_STATUS_BLOCK result{};
+  const NTSTATUS status = NtReadFile(handle.get(), nullptr, nullptr, nullptr, &result, out.data(),
+                                     one_transfer(out.size()), &position, nullptr);
+  if (NT_SUCCESS(status)) return static_cast<int64_t>(result.Information);
+  SetLastError(RtlNtStatusToDosError(status));
+  return count_of_read(FALSE, 0);
 }
 
 int64_t write_at(int file, uint64_t offset, std::span<const std::byte> bytes) {
-  OVERLAPPED position = position_at(offset);
+  OVERLAPPED position{};
+  position.Offset = static_cast<DWORD>(offset);
+  position.OffsetHigh = static_cast<DWORD>(offset >> 32);
   DWORD count = 0;
   return WriteFile(handle_of(file), bytes.data(), one_transfer(bytes.size()), &count, &position) != 0 ? int64_t{count}
                                                                                                       : -1;
