@@ -183,20 +183,26 @@ def print_loading(args: argparse.Namespace) -> None:
         print(f"| {name} | {own:.1f} | {other:.1f} |", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("peer")
+def parse_with_cases(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds the names of cases, the threads and the models' folder to a script's own arguments."""
     parser.add_argument("cases", nargs="*", default=list(USUAL_CASES), help=", ".join(CASES))
-    parser.add_argument("--binary", default="build/tandem")
-    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--models", type=Path, default=Path("build/models"))
-    parser.add_argument("--plot", type=Path)
-    parser.add_argument("--few-tokens", action="store_true", help="time steps of 2 to 8 tokens instead")
-    parser.add_argument("--loading", action="store_true", help="time loading from the page cache instead")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
+    return args
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("peer")
+    parser.add_argument("--binary", default="build/tandem")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--few-tokens", action="store_true", help="time steps of 2 to 8 tokens instead")
+    parser.add_argument("--loading", action="store_true", help="time loading from the page cache instead")
+    args = parse_with_cases(parser)
     (print_few_tokens if args.few_tokens else print_loading if args.loading else print_speeds)(args)
 
 

@@ -7,15 +7,13 @@ usage: two_builds.py BINARY BASELINE [CASE...] [--starts 5] [--rounds 10] [--thr
 """
 
 import argparse
-import os
 import random
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 from local_server import Server, serve
-from side_by_side import CASES, DECODED, USUAL_CASES, Case, model_of, print_header
+from side_by_side import CASES, DECODED, Case, model_of, parse_with_cases, print_header
 
 LOWEST_TOKEN, HIGHEST_TOKEN = 300, 30_000  # Ordinary tokens of every shape.
 
@@ -67,14 +65,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("binary")
     parser.add_argument("baseline")
-    parser.add_argument("cases", nargs="*", default=list(USUAL_CASES), help=", ".join(CASES))
     parser.add_argument("--starts", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=10, help="in each start")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--models", type=Path, default=Path("build/models"))
-    args = parser.parse_args()
-    if unknown := set(args.cases) - set(CASES):
-        parser.error(f"no such case: {', '.join(unknown)}; choose from {', '.join(CASES)}")
+    args = parse_with_cases(parser)
     print_header("Prefill", "By start", "Decode", "By start")
     for name in args.cases:
         prefill, decode = zip(*(measure_start(CASES[name], args, i % 2) for i in range(args.starts)), strict=True)
